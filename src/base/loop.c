@@ -1,0 +1,113 @@
+#include "base/loop.h"
+
+#include <event2/dns.h>
+#include <event2/event.h>
+#include <event2/event_struct.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+struct timer {
+    struct event event;
+    void (*fire)(void *arg);
+    void *arg;
+};
+
+static struct event_base *base;
+static struct evdns_base *resolver;
+
+static void log_from_libevent(int severity, const char *message)
+{
+    log_at(severity == EVENT_LOG_ERR ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG, "libevent: %s", message);
+}
+
+struct event_base *loop_base(void)
+{
+    if (base == NULL) {
+        event_set_log_callback(log_from_libevent);
+        base = allocated(event_base_new());
+    }
+    return base;
+}
+
+struct evdns_base *loop_resolver(void)
+{
+    if (resolver == NULL) {
+        resolver = allocated(evdns_base_new(loop_base(), EVDNS_BASE_DISABLE_WHEN_INACTIVE));
+        /* Without the file it still loads /etc/hosts, and asks a name server on this host. */
+        evdns_base_resolv_conf_parse(resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
+    }
+    return resolver;
+}
+
+void loop_run(void)
+{
+    event_base_loop(loop_base(), EVLOOP_NO_EXIT_ON_EMPTY);
+}
+
+void loop_stop(void)
+{
+    event_base_loopbreak(loop_base());
+}
+
+void loop_fini(void)
+{
+    if (base == NULL)
+        return;
+    /* Cancelled lookups and closed connections free themselves in a last turn. */
+    event_base_loop(base, EVLOOP_NONBLOCK);
+    if (resolver != NULL)
+        evdns_base_free(resolver, 0);
+    event_base_free(base);
+    resolver = NULL;
+    base = NULL;
+}
+
+static void on_timeout(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    const struct timer *timer = arg;
+
+    timer->fire(timer->arg);
+}
+
+struct timer *timer_new(void (*fire)(void *arg), void *arg)
+{
+    struct timer *timer = NEW(struct timer);
+
+    timer->fire = fire;
+    timer->arg = arg;
+    evtimer_assign(&timer->event, loop_base(), on_timeout, timer);
+    return timer;
+}
+
+void timer_start(struct timer *timer, int64_t delay_ms)
+{
+    int64_t delay = MAX(delay_ms, 0);
+    struct timeval timeout = { .tv_sec = delay / SECOND, .tv_usec = delay % SECOND * 1000 };
+
+    evtimer_add(&timer->event, &timeout);
+}
+
+void timer_defer(struct timer *timer)
+{
+    evtimer_del(&timer->event);
+    event_active(&timer->event, EV_TIMEOUT, 0);
+}
+
+void timer_stop(struct timer *timer)
+{
+    evtimer_del(&timer->event);
+}
+
+bool timer_is_pending(const struct timer *timer)
+{
+    return evtimer_pending(&timer->event, NULL);
+}
+
+void timer_free(struct timer *timer)
+{
+    if (timer == NULL)
+        return;
+    evtimer_del(&timer->event);
+    free(timer);
+}

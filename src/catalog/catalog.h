@@ -1,0 +1,87 @@
+/* Services in memory: ours, and those imported from each peer. It is a view of the db's records, so
+ * everything here is read-only and borrowed until the next commit. */
+#pragma once
+
+#include "base/id.h"
+#include "base/map.h"
+#include "catalog_records.pb-c.h"
+#include "store/db.h"
+
+struct catalog;
+
+/* From best to worst. */
+enum health {
+    HEALTH_PASSING,
+    HEALTH_WARNING,
+    HEALTH_CRITICAL,
+};
+
+const char *health_name(enum health health);
+/* Anything but "passing" and "warning" is critical. */
+enum health health_parse(const char *status);
+
+/* This cluster, or one peer. */
+struct source {
+    char *peer;          /* NULL for our own. */
+    struct map services; /* By name. Only those with an instance. */
+    size_t instance_count;
+    size_t stored_bytes;  /* Of its imports' record values. */
+    struct digest digest; /* The sum of its imports' digests. */
+};
+
+struct service {
+    char *name;
+    struct source *source;
+    struct map instances; /* By instance_key(). */
+    size_t stored_bytes;
+    struct digest digest;
+};
+
+struct instance {
+    struct service *service;
+    const struct record *record; /* Holds a Stored__Instance or a Stored__Import. */
+};
+
+/* Identifies an instance within its service. The caller frees it. */
+NEVER_NULL char *instance_key(const char *node, const char *id);
+const Wire__Node *instance_node(const struct instance *instance);
+const Wire__Service *instance_service(const struct instance *instance);
+/* Its own checks and its node's, or those that came with an import. */
+size_t instance_check_count(const struct instance *instance);
+/* The worst of those; critical if its source is stale. */
+enum health instance_health(const struct instance *instance);
+
+/* Adds the catalog's tables to the db, which is not open yet. */
+NEVER_NULL struct catalog *catalog_new(struct db *db);
+void catalog_free(struct catalog *catalog);
+
+/* `peer` is NULL for our own. Both may return NULL when there is nothing. */
+const struct source *catalog_source(const struct catalog *catalog, const char *peer);
+const struct service *catalog_service(const struct catalog *catalog, const char *peer,
+                                      const char *name);
+/* Never NULL: empty if there is no entry. */
+const Stored__Exports *catalog_exports(const struct catalog *catalog);
+
+/* What the peerings tell the catalog about reading a peer's imports. Costs a peer that has no
+ * imports next to nothing. */
+struct source_settings {
+    bool use_wan_addresses; /* HTTP and DNS give each instance's `wan` address. */
+    bool stale;             /* Every instance reads as critical. */
+};
+
+/* Makes `peer` known, as a datacenter too, or with NULL settings unknown. May be called from a
+ * table's callbacks or outside a commit. If anything differs, watches and observers hear of it. */
+void catalog_configure_peer(struct catalog *catalog, const char *peer,
+                            const struct source_settings *settings);
+
+/* Hears of every change, once the catalog is whole again. Any of these may be NULL. */
+struct catalog_observer {
+    /* The instance with this key came, went, or changed in anything that it reads as, including its
+     * node and checks. The strings are borrowed for the call. */
+    void (*instance_changed)(void *arg, const char *peer, const char *service, const char *key);
+    void (*exports_changed)(void *arg);
+    void (*settled)(void *arg); /* After each run of the above. */
+};
+
+/* For the catalog's whole life. */
+void catalog_observe(struct catalog *catalog, const struct catalog_observer *observer, void *arg);

@@ -1,0 +1,23 @@
+/* A gRPC listener. It bounds what strangers can hold; see grpc_call_trust(). */
+#pragma once
+
+#include "grpc/call.h"
+
+struct grpc_server;
+struct tls_identity;
+
+/* Gets each new call of a method, and must attach a handler or end the call. */
+typedef void grpc_method_fn(void *arg, struct grpc_call *call);
+
+/* Binds at once, and accepts when the loop runs. The identity is borrowed; NULL means plaintext.
+ * With TLS it asks every client for a certificate and leaves judging it to the methods. */
+MUST_USE struct grpc_server *grpc_server_new(const char *address, struct tls_identity *identity,
+                                             struct error *err);
+
+/* `path` is "/package.Service/Method", and is borrowed. */
+void grpc_server_add(struct grpc_server *server, const char *path, grpc_method_fn *begin,
+                     void *arg);
+
+/* Closes the calls that are still open with UNAVAILABLE, writes out what the sockets take without
+ * waiting, and frees. Not from within a gRPC callback. Accepts NULL. */
+void grpc_server_free(struct grpc_server *server);

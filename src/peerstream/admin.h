@@ -1,0 +1,29 @@
+/* What an operator does to peerings. Requests are the HTTP API's bodies, with keys in any case:
+ *
+ *   token      PeerName, Meta, ServerExternalAddresses, TTL, Revoke, and settings
+ *   establish  PeerName, PeeringToken, Meta, and settings
+ *   settings   ClientCA (PEM), RequireMTLS, Dialect ("released" or "draft"), Addresses,
+ *              Import (patterns; [] for none, ["*"] for all), StaleAfter, UseWANAddresses
+ *
+ * A setting that is left out keeps its value. Requests are borrowed for the call. Each `done` is
+ * called once, maybe before the function returns. They work on any member of a cluster. */
+#pragma once
+
+#include "cluster/cluster.h"
+#include "peerstream/peerstream.h"
+
+/* Answers {"PeeringToken": ...}. */
+void peering_generate_token(struct peerstream *ps, const json_t *request, cluster_answer_fn *done,
+                            void *arg);
+/* These answer {}. */
+void peering_establish(struct peerstream *ps, const json_t *request, cluster_answer_fn *done,
+                       void *arg);
+void peering_update(struct peerstream *ps, const char *name, const json_t *settings,
+                    cluster_answer_fn *done, void *arg);
+void peering_delete(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg);
+
+struct batch;
+
+/* peering_update() as part of a larger write, whose scope must cover the area "peer/NAME". */
+MUST_USE bool peering_stage_settings(struct peerstream *ps, struct batch *batch, const char *name,
+                                     const json_t *settings, struct error *err);

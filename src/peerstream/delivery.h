@@ -1,0 +1,22 @@
+/* Whether what is exported has arrived. */
+#pragma once
+
+#include "catalog_records.pb-c.h"
+#include "peerstream/peerstream.h"
+
+/* Whether these exports, which need not be the present ones, send the local plain service
+ * `service` to `peer`, given that it exists. */
+bool exports_send(const Stored__Exports *exports, const char *service, const char *peer);
+
+enum delivery_state {
+    DELIVERY_DONE,     /* The peer has ACKed, or has no need to hear. */
+    DELIVERY_PENDING,  /* It is connected and has not. */
+    DELIVERY_OFFLINE,  /* It has no stream. */
+    DELIVERY_REJECTED, /* It NACKed, or the service is held back. */
+    DELIVERY_NO_PEER,  /* There is no such live peering. */
+};
+
+/* On the leader: has `peer` ACKed `service` as it stood at db index `index`, or later? If it is not
+ * exported to that peer, has the peer ACKed its absence? `reason` is filled for REJECTED. */
+enum delivery_state peering_delivery(const struct peerstream *ps, const char *peer,
+                                     const char *service, uint64_t index, struct error *reason);

@@ -1,0 +1,37 @@
+/* Peerings, as the rest of the gateway sees them. */
+#pragma once
+
+#include "base/error.h"
+
+struct catalog;
+struct cluster;
+struct db;
+struct grpc_server;
+struct peerstream;
+
+struct peerstream_options {
+    int64_t heartbeat_interval_ms, heartbeat_timeout_ms;
+    bool require_mtls;
+    size_t max_message;
+    size_t max_import_count; /* Instances, or services, from one peer. */
+    size_t max_import_bytes;
+    size_t max_peerings;
+};
+
+extern const struct peerstream_options peerstream_defaults;
+
+/* Call it after catalog_new(), and before the db is opened and the cluster started. It adds its
+ * methods to `server`, and streams while this gateway leads. The options are copied. */
+NEVER_NULL struct peerstream *peerstream_new(const struct peerstream_options *options,
+                                             struct db *db, struct catalog *catalog,
+                                             struct cluster *cluster, struct grpc_server *server);
+
+/* Ends every stream, without Terminated, and fails whatever was waiting for a peer. Call it first
+ * when shutting down, and peerstream_free() after db_close() and grpc_server_free(). */
+void peerstream_stop(struct peerstream *ps);
+void peerstream_free(struct peerstream *ps);
+
+/* Pairs in the background until it works, and does nothing once `name` is paired by this token.
+ * Fails only for a bad name or a malformed token. */
+MUST_USE bool peerstream_enrol(struct peerstream *ps, const char *name, const char *token,
+                               struct error *err);
