@@ -17,9 +17,9 @@ enum grpc_channel_step {
 /* Copied or counted, except for the identity, which must outlive the channel. */
 struct grpc_channel_options {
     const char *address;           /* HOST:PORT; a name is resolved without blocking. */
-    struct tls_identity *identity; /* NULL means plaintext. */
+    struct tls_identity *identity; /* NULL means plaintext; an empty one, no certificate. */
     struct tls_roots *roots;       /* The server must lead to one of these, */
-    const char *server_name;       /* and hold this name, which is also sent as SNI. */
+    const char *server_name;       /* and hold this name or IP address; NULL means HOST. */
     int64_t connect_timeout_ms;
     size_t max_message;
 };

@@ -6,14 +6,14 @@
 
 struct tls_identity;
 
-/* Presents nothing until one of the two calls below. A server then refuses handshakes, and a client
+/* Presents nothing until one of the three calls below. A server then refuses handshakes, and a client
  * goes without a certificate. */
 NEVER_NULL struct tls_identity *tls_identity_new(void);
 void tls_identity_free(struct tls_identity *identity); /* Open connections are unaffected. */
 
 struct tls_issuer {
     const char *root_pem, *key_pem;
-    const char *cross_pem; /* NULL, or this root as signed by the one before it; presented too. */
+    const char *cross_pem; /* NULL, or this root as signed by those before it; presented too. */
     const char *server_name;
     const char *uri; /* NULL, or a URI name for the leaf. */
     int64_t leaf_lifetime_ms;
@@ -24,7 +24,13 @@ struct tls_issuer {
 MUST_USE bool tls_identity_issue(struct tls_identity *identity, const struct tls_issuer *issuer,
                                  struct error *err);
 
-/* Presents the operator's certificate. Call it again to reread. On failure nothing changes. */
+/* Presents a chain, leaf first, as it is. On failure nothing changes. */
+MUST_USE bool tls_identity_set(struct tls_identity *identity, const char *chain_pem,
+                               const char *key_pem, struct error *err);
+
+/* Presents the operator's certificate. Call it again to reread. On failure nothing changes.
+ * `ca_file` is NULL except for peering, where the certificate must have a DNS name and lead to a
+ * root in that file, which is then presented too. */
 MUST_USE bool tls_identity_load(struct tls_identity *identity, const char *cert_file,
                                 const char *key_file, const char *ca_file, struct error *err);
 
