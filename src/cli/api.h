@@ -1,0 +1,22 @@
+/* The gateway's HTTP API, for commands that list api_flags. */
+#pragma once
+
+#include "cli/command.h"
+#include "client/client.h"
+
+/* Owned by the invocation. NULL on failure. */
+MUST_USE struct client *api_client(struct invocation *cli, struct error *err);
+
+/* Each returns the reply, which lasts as long as the invocation, or NULL. A reply that is not JSON
+ * reads as null. A 404 is ERR_NOT_FOUND. api_send() takes `body`, which may be NULL. */
+MUST_USE json_t *api_get(struct invocation *cli, const char *path, struct error *err);
+MUST_USE json_t *api_send(struct invocation *cli, const char *method, const char *path,
+                          json_t *body, struct error *err);
+
+/* client_call(), with advice added to the errors that flags can mend. */
+MUST_USE bool api_call(struct invocation *cli, const struct client_request *request,
+                       struct client_reply *reply, struct error *err);
+
+/* `pattern` with each "{}" replaced by the next string, escaped: API_PATH(cli, "/v1/x/{}", id). */
+#define API_PATH(cli, pattern, ...) api_path(cli, pattern, (const char *const[]){ __VA_ARGS__ })
+NEVER_NULL char *api_path(struct invocation *cli, const char *pattern, const char *const *values);
