@@ -4,12 +4,52 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "cluster/authority.h"
+#include "store/etcd_options.h"
 
+struct catalog;
 struct cluster;
+struct grpc_server;
+
+/* The strings must outlive the cluster. */
+struct cluster_options {
+    const char *data_dir;
+    const char *datacenter;
+    const char *node;                   /* NULL for the one that the data folder remembers. */
+    const char *advertise;              /* HOST:PORT */
+    struct authority_options authority; /* Its datacenter is filled in from the above. */
+    /* With neither endpoints nor a token it runs alone, unless its data folder is a member's. */
+    struct etcd_options etcd;
+    const char *join_token;
+};
+
+/* Locks the data folder and creates the authority. Call it after catalog_new(). */
+MUST_USE struct cluster *cluster_new(const struct cluster_options *options, struct db *db,
+                                     struct catalog *catalog, struct error *err);
+
+/* Call it once every table is added: it opens the db. A lone gateway's records are loaded when it
+ * returns. `fatal` is called from the loop, at most once, if this gateway cannot go on: its token
+ * was refused, say, or it was removed. */
+MUST_USE bool cluster_start(struct cluster *cluster, struct grpc_server *server,
+                            void (*fatal)(void *arg, const struct error *err), void *arg,
+                            struct error *err);
+
+/* The first step of shutting down, while the loop still runs: passes the lead to another member, so
+ * that streams end with a redirect. `done` is called within a second, maybe before this returns. */
+void cluster_hand_over(struct cluster *cluster, void (*done)(void *arg), void *arg);
+/* Before db_close(). Fails whatever waits for another member. */
+void cluster_stop(struct cluster *cluster);
+/* After db_close(), grpc_server_free(), and the modules that use the authority. Accepts NULL. */
+void cluster_free(struct cluster *cluster);
+
+/* Rereads the certificate files of the authority and for etcd. On failure the old ones stay. */
+MUST_USE bool cluster_reload(struct cluster *cluster, struct error *err);
 
 struct member {
     const char *node;
     const char *address; /* Advertised: where its peering port can be dialled. */
+    const char *id;      /* Never reused. Empty for a lone gateway. */
+    bool alive, leads;   /* As far as this member knows. */
 };
 
 /* Its records are loaded and the authority exists, so it can serve reads. */
@@ -18,6 +58,8 @@ bool cluster_is_ready(const struct cluster *cluster);
 bool cluster_is_leader(const struct cluster *cluster);
 /* The leader's advertised address, or "" while none is known. */
 const char *cluster_leader_address(const struct cluster *cluster);
+/* How long ago this member last knew its records to be current, in milliseconds. 0 on the leader. */
+int64_t cluster_last_contact(const struct cluster *cluster);
 
 /* Borrowed until the next change. The members are in a stable order. */
 const struct member *cluster_self(const struct cluster *cluster);

@@ -23,6 +23,11 @@ struct record {
 #define DB_KEY(...) db_key((const char *const[]){ __VA_ARGS__, NULL })
 NEVER_NULL char *db_key(const char *const *parts);
 
+/* Tables whose names begin with this say who is a member of one cluster. Their records are not
+ * saved in snapshots, and a restore leaves them alone. */
+#define DB_MEMBERSHIP_PREFIX "cluster."
+bool db_key_is_membership(const char *key);
+
 /* How a module keeps its own view of one kind of record. */
 struct table {
     const char *name;
@@ -44,11 +49,13 @@ MUST_USE bool db_open(struct db *db, struct store *store, struct error *err);
  * ERR_UNAVAILABLE. Each `done` has been called when it returns. Shut down in this order: db_close,
  * then the modules, then db_free, which tells no table. */
 void db_close(struct db *db);
-void db_free(struct db *db);
+void db_free(struct db *db); /* Accepts NULL. */
 
 const struct record *db_get(const struct db *db, const char *key);
 /* Rises with each commit and never falls. At least 1. */
 uint64_t db_index(const struct db *db);
+/* Every record, in no particular order. One of a table that nobody added has no message. */
+void db_walk(const struct db *db, void (*visit)(void *arg, const struct record *record), void *arg);
 
 /* The actions of one write. They are applied together or not at all. */
 struct batch;
@@ -57,6 +64,11 @@ struct batch;
  * there, or removing what is not, adds nothing. A later action on a key replaces an earlier one. */
 void batch_put(struct batch *batch, char *key, const void *message);
 void batch_remove(struct batch *batch, char *key);
+/* As batch_put(), for a value that is packed already. With either, a value that cannot be unpacked
+ * as its table's type, such as one with text that is not UTF-8, fails the write with ERR_INVALID. */
+void batch_put_packed(struct batch *batch, char *key, struct bytes value);
+/* The commit's index will be at least this, even if the batch is empty. */
+void batch_raise_index(struct batch *batch, uint64_t index);
 size_t batch_count(const struct batch *batch);
 /* Scratch memory that lasts until `prepare` has returned. */
 struct arena *batch_arena(struct batch *batch);
@@ -81,3 +93,7 @@ struct scope {
 
 /* The scope is copied. On a follower the write goes through the leader, unseen by the caller. */
 void db_submit(struct db *db, struct scope scope, const struct write_ops *ops, void *arg);
+
+/* Calls `done`, as for a write, once this member has applied every write that any member had
+ * acknowledged by now. */
+void db_barrier(struct db *db, void (*done)(void *arg, const struct error *err), void *arg);
