@@ -1,0 +1,6 @@
+.PHONY: demo
+
+demo:
+	@scripts/packages install build demo
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@scripts/demo $(BUILD)/peerstream
