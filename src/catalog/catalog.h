@@ -20,13 +20,23 @@ const char *health_name(enum health health);
 /* Anything but "passing" and "warning" is critical. */
 enum health health_parse(const char *status);
 
+/* What the peerings tell the catalog about reading a peer's imports. Costs a peer that has no
+ * imports next to nothing. */
+struct source_settings {
+    bool use_wan_addresses; /* HTTP and DNS give each instance's `wan` address. */
+    bool stale;             /* Every instance reads as critical. */
+    int64_t unlinked_at_ms; /* The date since which there is no link, or zero. It wakes nobody. */
+};
+
 /* This cluster, or one peer. */
 struct source {
     char *peer;          /* NULL for our own. */
     struct map services; /* By name. Only those with an instance. */
+    struct map nodes;    /* By name. */
     size_t instance_count;
     size_t stored_bytes;  /* Of its imports' record values. */
     struct digest digest; /* The sum of its imports' digests. */
+    struct source_settings settings;
 };
 
 struct service {
@@ -37,9 +47,27 @@ struct service {
     struct digest digest;
 };
 
+/* The lists below are utlist's: walk them with DL_FOREACH. */
+struct node {
+    char *name;
+    struct source *source;
+    const struct record *record; /* Holds a Wire__Node. NULL for a peer's: see node_message(). */
+    struct instance *instances;
+    struct check *checks; /* Those of the whole node, and of none of its instances. */
+};
+
 struct instance {
     struct service *service;
     const struct record *record; /* Holds a Stored__Instance or a Stored__Import. */
+    struct node *node;
+    struct check *checks;         /* Its own. An import's are in its record instead. */
+    struct instance *prev, *next; /* On its node. */
+};
+
+/* A local check. */
+struct check {
+    const struct record *record; /* Holds a Stored__Check. */
+    struct check *prev, *next;
 };
 
 /* Identifies an instance within its service. The caller frees it. */
@@ -51,6 +79,25 @@ size_t instance_check_count(const struct instance *instance);
 /* The worst of those; critical if its source is stale. */
 enum health instance_health(const struct instance *instance);
 
+/* Visits those same checks, its node's first, each with the record that holds it. */
+void instance_each_check(const struct instance *instance,
+                         void (*visit)(void *arg, const Wire__Check *check,
+                                       const struct record *record),
+                         void *arg);
+
+/* What HTTP and DNS give out, with use_wan_addresses applied. */
+struct endpoint {
+    const char *address; /* Empty means that of its node: node_address(). */
+    int32_t port;
+};
+
+struct endpoint instance_endpoint(const struct instance *instance);
+const char *node_address(const struct source *source, const Wire__Node *node);
+
+/* A peer's node is as its latest instance describes it. */
+const Wire__Node *node_message(const struct node *node);
+const struct record *node_record(const struct node *node); /* Holds that message. */
+
 /* Adds the catalog's tables to the db, which is not open yet. */
 NEVER_NULL struct catalog *catalog_new(struct db *db);
 void catalog_free(struct catalog *catalog);
@@ -59,15 +106,25 @@ void catalog_free(struct catalog *catalog);
 const struct source *catalog_source(const struct catalog *catalog, const char *peer);
 const struct service *catalog_service(const struct catalog *catalog, const char *peer,
                                       const char *name);
+const struct node *catalog_node(const struct catalog *catalog, const char *peer, const char *name);
+/* For DNS: the one of that very name, or else one that differs only in letter case. */
+const struct service *catalog_service_any_case(const struct catalog *catalog, const char *peer,
+                                               const char *name);
+const struct node *catalog_node_any_case(const struct catalog *catalog, const char *peer,
+                                         const char *name);
+/* Local ones, or NULL. */
+const struct instance *catalog_instance(const struct catalog *catalog, const char *node,
+                                        const char *id);
+const struct check *catalog_check(const struct catalog *catalog, const char *node, const char *id);
+
 /* Never NULL: empty if there is no entry. */
 const Stored__Exports *catalog_exports(const struct catalog *catalog);
+/* The record that holds them, or NULL. */
+const struct record *catalog_exports_record(const struct catalog *catalog);
 
-/* What the peerings tell the catalog about reading a peer's imports. Costs a peer that has no
- * imports next to nothing. */
-struct source_settings {
-    bool use_wan_addresses; /* HTTP and DNS give each instance's `wan` address. */
-    bool stale;             /* Every instance reads as critical. */
-};
+bool catalog_knows_peer(const struct catalog *catalog, const char *peer);
+/* The known peers' names, sorted and ending with NULL. The caller frees the array. */
+NEVER_NULL const char **catalog_peers(const struct catalog *catalog);
 
 /* Makes `peer` known, as a datacenter too, or with NULL settings unknown. May be called from a
  * table's callbacks or outside a commit. If anything differs, watches and observers hear of it. */
@@ -80,7 +137,9 @@ struct catalog_observer {
      * node and checks. The strings are borrowed for the call. */
     void (*instance_changed)(void *arg, const char *peer, const char *service, const char *key);
     void (*exports_changed)(void *arg);
-    void (*settled)(void *arg); /* After each run of the above. */
+    void (*settled)(void *arg); /* After each run of the others. */
+    /* A local check came, went or changed. */
+    void (*check_changed)(void *arg, const char *node, const char *id);
 };
 
 /* For the catalog's whole life. */
