@@ -1,0 +1,46 @@
+/* This gateway's own node: the services and checks registered with it, whose probes it runs. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "config/config.h"
+
+struct agent;
+struct cluster;
+
+/* Call it after cluster_new() and before cluster_start(). Once the cluster is ready it puts its
+ * node in the catalog, at `node_address`, and runs the checks that it finds there. */
+NEVER_NULL struct agent *agent_new(const char *node_address, struct db *db, struct catalog *catalog,
+                                   struct cluster *cluster);
+/* After db_close(), and before the gRPC channels are flushed. Accepts NULL. */
+void agent_free(struct agent *agent);
+
+/* This node as the agent writes it. Borrowed. */
+const Wire__Node *agent_node(const struct agent *agent);
+
+/* Each function below copies its arguments and calls `done` once, maybe before it returns. With no
+ * error the change is durable and readable. */
+typedef void agent_done_fn(void *arg, const struct error *err);
+
+/* In one write, makes the services and checks that come from --config exactly those of `config`,
+ * which may be empty. A check that was there keeps its status. It may be called before the cluster
+ * is ready: it waits for that, and tries again while there is no leader. ERR_UNAVAILABLE therefore
+ * means only that a later call took its place, or that the agent was freed. */
+void agent_configure(struct agent *agent, const struct config *config, agent_done_fn *done,
+                     void *arg);
+
+/* The service's other checks stay, unless `replace_checks` is set. */
+void agent_register_service(struct agent *agent, const struct service_definition *definition,
+                            bool replace_checks, agent_done_fn *done, void *arg);
+void agent_deregister_service(struct agent *agent, const char *id, agent_done_fn *done, void *arg);
+
+void agent_register_check(struct agent *agent, const Stored__Check *check, agent_done_fn *done,
+                          void *arg);
+void agent_deregister_check(struct agent *agent, const char *id, agent_done_fn *done, void *arg);
+
+/* Reports on a TTL check, and starts its time again. */
+void agent_update_check(struct agent *agent, const char *id, enum health health, const char *output,
+                        agent_done_fn *done, void *arg);
+
+/* Adds or removes a critical check on a service, or on the node if `service_id` is NULL. */
+void agent_set_maintenance(struct agent *agent, const char *service_id, bool enable,
+                           const char *reason, agent_done_fn *done, void *arg);
