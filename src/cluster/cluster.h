@@ -58,7 +58,8 @@ bool cluster_is_ready(const struct cluster *cluster);
 bool cluster_is_leader(const struct cluster *cluster);
 /* The leader's advertised address, or "" while none is known. */
 const char *cluster_leader_address(const struct cluster *cluster);
-/* How long ago this member last knew its records to be current, in milliseconds. 0 on the leader. */
+/* How long ago this member last knew its records to be current, in milliseconds. 0 on the leader.
+ */
 int64_t cluster_last_contact(const struct cluster *cluster);
 
 /* Borrowed until the next change. The members are in a stable order. */

@@ -65,7 +65,8 @@ struct batch;
 void batch_put(struct batch *batch, char *key, const void *message);
 void batch_remove(struct batch *batch, char *key);
 /* As batch_put(), for a value that is packed already. With either, a value that cannot be unpacked
- * as its table's type, such as one with text that is not UTF-8, fails the write with ERR_INVALID. */
+ * as its table's type, such as one with text that is not UTF-8, fails the write with ERR_INVALID.
+ */
 void batch_put_packed(struct batch *batch, char *key, struct bytes value);
 /* The commit's index will be at least this, even if the batch is empty. */
 void batch_raise_index(struct batch *batch, uint64_t index);

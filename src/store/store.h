@@ -57,7 +57,8 @@ struct store_ops {
     bool (*open)(struct store *store, const struct store_listener *listener, void *arg,
                  struct error *err);
     /* One at a time, and borrowed until `committed`, which comes from the loop. A shared store also
-     * takes one with no actions and its present index, and then only confirms that we still lead. */
+     * takes one with no actions and its present index, and then only confirms that we still lead.
+     */
     void (*commit)(struct store *store, const struct commit *commit);
     /* Ends the commit in flight before it returns. The listener hears nothing after that. */
     void (*close)(struct store *store);

@@ -1,0 +1,338 @@
+#include "store/database.h"
+
+#include <sqlite3.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/file.h"
+#include "store/checksum.h"
+
+enum {
+    APPLICATION_ID = 0x70656572
+}; /* "peer" */
+
+#define SCHEMA                                                                                     \
+    "PRAGMA application_id = %d; PRAGMA user_version = %d;"                                        \
+    "CREATE TABLE records (key TEXT PRIMARY KEY, value BLOB NOT NULL,"                             \
+    "  create_index INTEGER NOT NULL, modify_index INTEGER NOT NULL, checksum INTEGER NOT NULL)"   \
+    "  WITHOUT ROWID;"                                                                             \
+    "CREATE TABLE state (last_index INTEGER NOT NULL);"                                            \
+    "INSERT INTO state VALUES (%d);"
+
+enum statement {
+    SQL_CREATE = ACTION_CREATE,
+    SQL_UPDATE = ACTION_UPDATE,
+    SQL_REMOVE = ACTION_REMOVE,
+    SQL_SET_INDEX,
+    SQL_BEGIN,
+    SQL_COMMIT,
+    SQL_COUNT,
+};
+
+static const char *const statement_texts[SQL_COUNT] = {
+    [SQL_CREATE] = "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5)",
+    [SQL_UPDATE] = ("UPDATE records SET value = ?2, create_index = ?3, modify_index = ?4,"
+                    " checksum = ?5 WHERE key = ?1"),
+    [SQL_REMOVE] = "DELETE FROM records WHERE key = ?1",
+    [SQL_SET_INDEX] = "UPDATE state SET last_index = ?1",
+    [SQL_BEGIN] = "BEGIN IMMEDIATE",
+    [SQL_COMMIT] = "COMMIT",
+};
+
+struct database {
+    char *path;
+    sqlite3 *sqlite;
+    sqlite3_stmt *statements[SQL_COUNT];
+};
+
+/* SQLite checks its own structure, but not what a row holds. */
+static int64_t checksum_of(const struct action *action)
+{
+    uint64_t sum = checksum_add(CHECKSUM_START, bytes_of(action->key, strlen(action->key) + 1));
+
+    sum = checksum_add(sum, action->value) ^ action->create_index ^ (action->modify_index << 32);
+    return (int64_t)(sum >> 1);
+}
+
+static bool damaged(const struct database *database, const char *how, struct error *err)
+{
+    return failure(err, ERR_INVALID,
+                   "the database %s is damaged (%.200s) and was left as it is; restore a snapshot "
+                   "into an empty data folder",
+                   database->path, how);
+}
+
+static bool unreadable(const struct database *database, struct error *err)
+{
+    int code = sqlite3_errcode(database->sqlite);
+
+    /* SQLITE_ERROR here means that a table or a column is missing. */
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
+        return damaged(database, sqlite3_errmsg(database->sqlite), err);
+    return failure(err, ERR_INTERNAL, "cannot open the database %s: %s; check the disk",
+                   database->path, sqlite3_errmsg(database->sqlite));
+}
+
+static bool execute(const struct database *database, const char *sql, struct error *err)
+{
+    return sqlite3_exec(database->sqlite, sql, NULL, NULL, NULL) == SQLITE_OK ||
+           unreadable(database, err);
+}
+
+/* A statement that stands at its first row, for the caller to finalize. */
+static sqlite3_stmt *first_row(const struct database *database, const char *sql, struct error *err)
+{
+    sqlite3_stmt *query = NULL;
+    int code = sqlite3_prepare_v2(database->sqlite, sql, -1, &query, NULL);
+
+    if (code == SQLITE_OK)
+        code = sqlite3_step(query);
+    if (code == SQLITE_ROW)
+        return query;
+    if (code == SQLITE_DONE)
+        damaged(database, "a row is missing", err);
+    else
+        unreadable(database, err);
+    sqlite3_finalize(query);
+    return NULL;
+}
+
+static bool read_number(const struct database *database, const char *sql, int64_t *number,
+                        struct error *err)
+{
+    sqlite3_stmt *query = first_row(database, sql, err);
+
+    if (query == NULL)
+        return false;
+    *number = sqlite3_column_int64(query, 0);
+    sqlite3_finalize(query);
+    return true;
+}
+
+/* The file appears whole or not at all, so an empty one is known to be damaged. */
+static bool create_file(const char *path, struct error *err)
+{
+    char *schema = xasprintf(SCHEMA, APPLICATION_ID, STORE_FORMAT, STORE_FIRST_INDEX);
+    sqlite3 *sqlite = NULL;
+    sqlite3_int64 size = 0;
+    uint8_t *image = NULL;
+
+    if (sqlite3_open(":memory:", &sqlite) == SQLITE_OK &&
+        sqlite3_exec(sqlite, schema, NULL, NULL, NULL) == SQLITE_OK)
+        image = sqlite3_serialize(sqlite, "main", &size, 0);
+
+    bool ok = image ? file_replace(path, bytes_of(image, (size_t)size), 0600, err)
+                    : failure(err, ERR_INTERNAL, "cannot create the database %s: %s", path,
+                              sqlite3_errmsg(sqlite));
+    sqlite3_free(image);
+    sqlite3_close(sqlite);
+    free(schema);
+    return ok;
+}
+
+static bool connect_to_file(struct database *database, struct error *err)
+{
+    char *log_path = xasprintf("%s-wal", database->path);
+    bool has_log = access(log_path, F_OK) == 0;
+    struct stat status;
+
+    free(log_path);
+    if (stat(database->path, &status) == 0) {
+        if (status.st_size == 0)
+            return damaged(database, "it is empty", err);
+    } else if (has_log) {
+        return damaged(database, "only its log is left", err);
+    } else if (!create_file(database->path, err)) {
+        return false;
+    }
+    if (sqlite3_open_v2(database->path, &database->sqlite,
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
+        return unreadable(database, err);
+    /* Closing would fold the log into a file that we may yet refuse. */
+    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log, NULL);
+    return execute(database, "PRAGMA locking_mode = EXCLUSIVE", err);
+}
+
+static bool check_format(const struct database *database, struct error *err)
+{
+    int64_t application, format;
+
+    if (!read_number(database, "PRAGMA application_id", &application, err) ||
+        !read_number(database, "PRAGMA user_version", &format, err))
+        return false;
+    if (application != APPLICATION_ID || format < 1)
+        return damaged(database, "it was not written by peerstream", err);
+    if (format > STORE_FORMAT)
+        return failure(err, ERR_CONFLICT,
+                       "the database %s is in format %lld, newer than this version's format %d, "
+                       "and was left as it is; run a newer peerstream",
+                       database->path, (long long)format, STORE_FORMAT);
+    return true;
+}
+
+static bool check_structure(const struct database *database, struct error *err)
+{
+    sqlite3_stmt *query = first_row(database, "PRAGMA quick_check(1)", err);
+
+    if (query == NULL)
+        return false;
+    const char *verdict = allocated((char *)sqlite3_column_text(query, 0));
+    bool ok = streq(verdict, "ok") || damaged(database, verdict, err);
+    sqlite3_finalize(query);
+    return ok;
+}
+
+static bool read_row(sqlite3_stmt *query, struct arena *arena, struct action *action)
+{
+    const char *key = (const char *)sqlite3_column_text(query, 0);
+    const void *value = sqlite3_column_blob(query, 1);
+    size_t len = (size_t)sqlite3_column_bytes(query, 1);
+
+    *action = (struct action){
+        .kind = ACTION_CREATE,
+        .key = arena_strdup(arena, key ? key : ""),
+        .value = bytes_of(arena_copy(arena, value, len), len),
+        .create_index = (uint64_t)sqlite3_column_int64(query, 2),
+        .modify_index = (uint64_t)sqlite3_column_int64(query, 3),
+    };
+    return checksum_of(action) == sqlite3_column_int64(query, 4);
+}
+
+static bool read_records(const struct database *database, struct arena *arena,
+                         struct buffer *actions, struct error *err)
+{
+    sqlite3_stmt *query = NULL;
+    int code = sqlite3_prepare_v2(database->sqlite, "SELECT * FROM records", -1, &query, NULL);
+    struct action action;
+
+    if (code != SQLITE_OK)
+        return unreadable(database, err);
+    while ((code = sqlite3_step(query)) == SQLITE_ROW && read_row(query, arena, &action))
+        buffer_append(actions, &action, sizeof(action));
+    if (code == SQLITE_ROW)
+        damaged(database, "a record does not match its checksum", err);
+    else if (code != SQLITE_DONE)
+        unreadable(database, err);
+    sqlite3_finalize(query);
+    return code == SQLITE_DONE;
+}
+
+static bool load(const struct database *database, const struct store_listener *listener, void *arg,
+                 struct error *err)
+{
+    struct arena arena = { 0 };
+    struct buffer actions = { 0 };
+    struct error cause;
+    int64_t index;
+    bool ok = read_number(database, "SELECT last_index FROM state", &index, err) &&
+              read_records(database, &arena, &actions, err);
+
+    if (ok) {
+        const struct commit whole = {
+            .index = (uint64_t)index,
+            .whole = true,
+            .actions = (const struct action *)actions.data,
+            .action_count = actions.len / sizeof(struct action),
+        };
+        ok = listener->received(arg, &whole, &cause) || damaged(database, cause.text, err);
+    }
+    buffer_fini(&actions);
+    arena_fini(&arena);
+    return ok;
+}
+
+static bool begin_writing(struct database *database, struct error *err)
+{
+    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    if (!execute(database,
+                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                 "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY",
+                 err))
+        return false;
+    for (size_t i = 0; i < SQL_COUNT; i++) {
+        if (sqlite3_prepare_v3(database->sqlite, statement_texts[i], -1, SQLITE_PREPARE_PERSISTENT,
+                               &database->statements[i], NULL) != SQLITE_OK)
+            return unreadable(database, err);
+    }
+    return true;
+}
+
+struct database *database_open(const char *path, const struct store_listener *listener, void *arg,
+                               struct error *err)
+{
+    struct database *database = NEW(struct database);
+
+    database->path = xstrdup(path);
+    if (connect_to_file(database, err) && check_format(database, err) &&
+        check_structure(database, err) && load(database, listener, arg, err) &&
+        begin_writing(database, err))
+        return database;
+    database_close(database);
+    return NULL;
+}
+
+static bool run(const struct database *database, enum statement which, struct error *err)
+{
+    bool ok = sqlite3_step(database->statements[which]) == SQLITE_DONE;
+
+    if (!ok)
+        error_set(err, ERR_INTERNAL,
+                  "cannot write to the database %s: %s; free some space or mend the disk, and try "
+                  "again",
+                  database->path, sqlite3_errmsg(database->sqlite));
+    sqlite3_reset(database->statements[which]);
+    return ok;
+}
+
+static bool write_action(const struct database *database, const struct action *action,
+                         struct error *err)
+{
+    enum statement which = (enum statement)action->kind;
+    sqlite3_stmt *statement = database->statements[which];
+
+    sqlite3_clear_bindings(statement);
+    sqlite3_bind_text(statement, 1, action->key, -1, SQLITE_STATIC);
+    if (action->kind != ACTION_REMOVE) {
+        /* A NULL pointer would be bound as NULL rather than as an empty value. */
+        const void *value = action->value.len > 0 ? (const void *)action->value.data : "";
+
+        sqlite3_bind_blob64(statement, 2, value, action->value.len, SQLITE_STATIC);
+        sqlite3_bind_int64(statement, 3, (int64_t)action->create_index);
+        sqlite3_bind_int64(statement, 4, (int64_t)action->modify_index);
+        sqlite3_bind_int64(statement, 5, checksum_of(action));
+    }
+    if (!run(database, which, err))
+        return false;
+    return sqlite3_changes(database->sqlite) == 1 ||
+           failure(err, ERR_INTERNAL, "the database %s has lost the record %s; check the disk",
+                   database->path, action->key);
+}
+
+bool database_commit(struct database *database, const struct commit *commit, struct error *err)
+{
+    bool ok = run(database, SQL_BEGIN, err);
+
+    for (size_t i = 0; ok && i < commit->action_count; i++)
+        ok = write_action(database, &commit->actions[i], err);
+    sqlite3_bind_int64(database->statements[SQL_SET_INDEX], 1, (int64_t)commit->index);
+    if (ok && run(database, SQL_SET_INDEX, err) && run(database, SQL_COMMIT, err))
+        return true;
+
+    if (!sqlite3_get_autocommit(database->sqlite))
+        sqlite3_exec(database->sqlite, "ROLLBACK", NULL, NULL, NULL);
+    /* On a full disk, starting the log over may leave room for the next commit. */
+    sqlite3_wal_checkpoint_v2(database->sqlite, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    return false;
+}
+
+void database_close(struct database *database)
+{
+    if (database == NULL)
+        return;
+    for (size_t i = 0; i < SQL_COUNT; i++)
+        sqlite3_finalize(database->statements[i]);
+    sqlite3_close(database->sqlite);
+    free(database->path);
+    free(database);
+}
