@@ -6,8 +6,8 @@
 
 struct tls_identity;
 
-/* Presents nothing until one of the three calls below. A server then refuses handshakes, and a client
- * goes without a certificate. */
+/* Presents nothing until one of the three calls below. A server then refuses handshakes, and a
+ * client goes without a certificate. */
 NEVER_NULL struct tls_identity *tls_identity_new(void);
 void tls_identity_free(struct tls_identity *identity); /* Open connections are unaffected. */
 
