@@ -1,6 +1,7 @@
 /* Definition files, in JSON or HCL 1, and the folders that hold them. */
 #pragma once
 
+#include "base/map.h"
 #include "config/definitions.h"
 
 /* A part of a file. Everything in it is borrowed from the config. */
@@ -30,6 +31,7 @@ struct config {
 
     struct arena arena;
     struct document *documents;
+    struct map places; /* Where each ID was defined. */
 };
 
 /* Adds a file, standard input for "-", or each *.json and *.hcl in a folder in the order of their

@@ -49,3 +49,25 @@ struct blocks {
 /* Appends what `key` holds: one object, a list of them, or repeated blocks. */
 MUST_USE bool read_blocks(struct reader *reader, const json_t *object, const char *key,
                           struct blocks *blocks);
+
+/* An entry of a map whose keys the user chooses. Those keys are taken exactly as written. */
+struct map_member {
+    const json_t *object;
+    char *key;
+    const json_t *value;
+};
+
+struct members {
+    struct map_member *items;
+    size_t count;
+};
+
+/* The entries of the map at `key`, which may be split over several blocks. Nulls are left out. */
+MUST_USE bool read_members(struct reader *reader, const json_t *object, const char *key,
+                           struct members *members);
+/* Moves the reader to a member, before its value is read. */
+void reader_enter(struct reader *reader, const struct map_member *member);
+MUST_USE bool read_value_strings(struct reader *reader, const json_t *list, char ***values,
+                                 size_t *count);
+
+NEVER_NULL Wire__Pair *reader_pair(struct reader *reader, char *key, char *value);

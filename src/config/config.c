@@ -1,0 +1,306 @@
+#include "config/config.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <sys/stat.h>
+#include <utlist.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "config/document.h"
+
+#define LARGEST_FILE (4 * MIB)
+
+/* Reads one document into the config. */
+struct loader {
+    struct config *config;
+    const struct document *document;
+    struct reader reader;
+};
+
+typedef bool block_fn(struct loader *loader, const json_t *block);
+
+/* Returns the array with room for one more. Its capacity is the next power of two. */
+static void *grown(struct arena *arena, void *array, size_t count, size_t size)
+{
+    if ((count & (count - 1)) != 0)
+        return array;
+    void *larger = arena_alloc(arena, MAX(2 * count, 1) * size);
+    return count > 0 ? memcpy(larger, array, count * size) : larger;
+}
+
+/* The item is `object` itself, or with a key that member of it. */
+static struct config_item *add_item(struct loader *loader, struct config_items *list,
+                                    const json_t *object, const char *key)
+{
+    list->items = grown(&loader->config->arena, list->items, list->count, sizeof(*list->items));
+    list->items[list->count] = (struct config_item){
+        .key = key,
+        .value = key != NULL ? json_object_get(object, key) : object,
+        .file = loader->document->name,
+        .line = document_line(loader->document, object, key),
+    };
+    return &list->items[list->count++];
+}
+
+static bool claim_id(struct loader *loader, const char *what, const char *id,
+                     const struct config_item *item)
+{
+    struct arena *arena = &loader->config->arena;
+    const char *earlier = map_put(&loader->config->places, arena_printf(arena, "%s %s", what, id),
+                                  arena_printf(arena, "%s:%d", item->file, item->line));
+
+    return earlier == NULL ||
+           reader_refuse(&loader->reader, item->value, NULL,
+                         "the %s at %s also has the ID \"%.80s\"; give each its own \"id\"", what,
+                         earlier, id);
+}
+
+static bool load_service(struct loader *loader, const json_t *block)
+{
+    struct config *config = loader->config;
+    struct service_definition definition;
+
+    if (!service_definition_read(&loader->reader, block, &definition))
+        return false;
+    config->definitions =
+        grown(&config->arena, config->definitions, config->services.count, sizeof(definition));
+    config->definitions[config->services.count] = definition;
+
+    const struct config_item *item = add_item(loader, &config->services, block, NULL);
+    bool ok = claim_id(loader, "service", definition.service->id, item);
+    for (size_t i = 0; ok && i < definition.check_count; i++)
+        ok = claim_id(loader, "check", definition.checks[i]->check->id, item);
+    return ok;
+}
+
+static bool load_check(struct loader *loader, const json_t *block)
+{
+    struct config *config = loader->config;
+    Stored__Check *check;
+
+    if (!check_definition_read(&loader->reader, block, &check))
+        return false;
+    config->check_definitions = grown(&config->arena, config->check_definitions,
+                                      config->checks.count, sizeof(Stored__Check *));
+    config->check_definitions[config->checks.count] = check;
+    return claim_id(loader, "check", check->check->id,
+                    add_item(loader, &config->checks, block, NULL));
+}
+
+static bool load_entry(struct loader *loader, const json_t *block)
+{
+    struct config *config = loader->config;
+    Stored__Exports *entry;
+
+    if (!exports_definition_read(&loader->reader, block, &entry))
+        return false;
+    add_item(loader, &config->entries, block, NULL);
+    if (config->exports == NULL) {
+        config->exports = ARENA_NEW(&config->arena, Stored__Exports);
+        stored__exports__init(config->exports);
+    }
+    Stored__Exports *all = config->exports;
+    for (size_t i = 0; i < entry->n_exports; i++) {
+        all->exports =
+            grown(&config->arena, all->exports, all->n_exports, sizeof(Stored__Export *));
+        all->exports[all->n_exports++] = entry->exports[i];
+    }
+    if (entry->n_meta > 0) {
+        all->meta = entry->meta;
+        all->n_meta = entry->n_meta;
+    }
+    return true;
+}
+
+static bool load_each(struct loader *loader, const json_t *object, const char *key, block_fn *load)
+{
+    struct blocks blocks = { 0 };
+    bool ok = read_blocks(&loader->reader, object, key, &blocks);
+
+    for (size_t i = 0; ok && i < blocks.count; i++)
+        ok = load(loader, blocks.items[i]);
+    return ok;
+}
+
+static const char *kind_of(const json_t *object)
+{
+    const char *kind = json_string_value(json_field(object, "Kind"));
+
+    return kind != NULL ? kind : "";
+}
+
+static bool load_bootstrap_entry(struct loader *loader, const json_t *block)
+{
+    return !streq(kind_of(block), "exported-services") || load_entry(loader, block);
+}
+
+static bool load_config_entries(struct loader *loader, const json_t *block)
+{
+    return load_each(loader, block, "bootstrap", load_bootstrap_entry);
+}
+
+static bool load_task(struct loader *loader, const json_t *block)
+{
+    add_item(loader, &loader->config->tasks, block, NULL);
+    return true;
+}
+
+static bool load_peering(struct loader *loader, const json_t *block)
+{
+    /* A Consul agent's own setting, `peering { enabled = true }`, is about no one peer. */
+    if (json_field(block, "enabled") == NULL || json_field(block, "name") != NULL)
+        add_item(loader, &loader->config->peerings, block, NULL);
+    return true;
+}
+
+static const struct section {
+    const char *key;
+    block_fn *load;
+} sections[] = {
+    { "service", load_service },
+    { "services", load_service },
+    { "check", load_check },
+    { "checks", load_check },
+    { "task", load_task },
+    { "tasks", load_task },
+    { "peering", load_peering },
+    { "peerings", load_peering },
+    { "config_entries", load_config_entries },
+};
+
+static bool is_section(const char *key)
+{
+    for (size_t i = 0; i < ARRAY_LEN(sections); i++) {
+        if (json_keys_match(key, sections[i].key))
+            return true;
+    }
+    return false;
+}
+
+static bool load_sections(struct loader *loader, const json_t *object)
+{
+    const char *key;
+    json_t *value;
+
+    for (size_t i = 0; i < ARRAY_LEN(sections); i++) {
+        if (!load_each(loader, object, sections[i].key, sections[i].load))
+            return false;
+    }
+    json_object_foreach((json_t *)object, key, value) {
+        if (!is_section(key) && !json_is_null(value))
+            add_item(loader, &loader->config->settings, object, key);
+    }
+    return true;
+}
+
+/* A service has a kind too, if it is a proxy or a gateway. */
+static bool is_entry(const json_t *object)
+{
+    const char *kind = kind_of(object);
+
+    if (json_field(object, "Name") && json_field(object, "Services"))
+        return true;
+    return !is_empty(kind) && !streq(kind, "connect-proxy") && !text_has_suffix(kind, "-gateway");
+}
+
+static bool is_bare_service(const json_t *object)
+{
+    return json_field(object, "Name") || json_field(object, "ID") || json_field(object, "Port");
+}
+
+static bool load_object(struct loader *loader, const json_t *object)
+{
+    if (!json_is_object(object))
+        return reader_refuse(&loader->reader, NULL, NULL, "expected a list of objects");
+    if (json_field(object, "Node") && json_field(object, "Address"))
+        return reader_refuse(&loader->reader, object, "Node",
+                             "with \"Node\", this is a body for PUT /v1/catalog/register; a file "
+                             "defines services of the gateway's own node");
+    if (is_entry(object))
+        return load_entry(loader, object);
+    return is_bare_service(object) ? load_service(loader, object) : load_sections(loader, object);
+}
+
+bool config_blame(const struct config *config, const struct reader *reader)
+{
+    const struct document *document;
+
+    LL_FOREACH(config->documents, document) {
+        int line = document_line(document, reader->object, reader->key);
+
+        if (line != 0)
+            return failure_in(reader->err, "%s:%d", document->name, line);
+    }
+    return config->documents != NULL && failure_in(reader->err, "%s:1", config->documents->name);
+}
+
+bool config_parse(struct config *config, const char *name, struct bytes text, struct error *err)
+{
+    struct document *document = document_parse(name, text, err);
+    struct loader loader = { config, document, { .arena = &config->arena, .err = err } };
+
+    if (document == NULL)
+        return false;
+    LL_PREPEND(config->documents, document);
+
+    bool ok = json_is_array(document->root) || load_object(&loader, document->root);
+    for (size_t i = 0; ok && i < json_array_size(document->root); i++)
+        ok = load_object(&loader, json_array_get(document->root, i));
+    return ok || config_blame(config, &loader.reader);
+}
+
+static bool load_file(struct config *config, const char *path, struct error *err)
+{
+    struct buffer text = { 0 };
+    bool ok = file_read(path, LARGEST_FILE, &text, err) &&
+              config_parse(config, streq(path, "-") ? "stdin" : path, buffer_bytes(&text), err);
+
+    buffer_fini(&text);
+    return ok;
+}
+
+/* Editors and Kubernetes keep their own files under names that begin with a dot. */
+static int is_definition_file(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.' && entry->d_type != DT_DIR &&
+           (text_has_suffix(entry->d_name, ".json") || text_has_suffix(entry->d_name, ".hcl"));
+}
+
+static bool load_folder(struct config *config, const char *path, struct error *err)
+{
+    const char *slash = text_has_suffix(path, "/") ? "" : "/";
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_definition_file, alphasort);
+    bool ok = true;
+
+    if (count < 0)
+        return failure(err, ERR_INVALID, "cannot read %s: %s", path, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        const char *file = arena_printf(&config->arena, "%s%s%s", path, slash, entries[i]->d_name);
+
+        ok = ok && load_file(config, file, err);
+        free(entries[i]);
+    }
+    free(entries);
+    return ok;
+}
+
+bool config_load(struct config *config, const char *path, struct error *err)
+{
+    struct stat status;
+    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+
+    return (is_folder ? load_folder : load_file)(config, path, err);
+}
+
+void config_fini(struct config *config)
+{
+    struct document *document, *next;
+
+    LL_FOREACH_SAFE(config->documents, document, next)
+        document_free(document);
+    map_fini(&config->places, NULL);
+    arena_fini(&config->arena);
+    *config = (struct config){ 0 };
+}
