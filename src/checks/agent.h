@@ -7,8 +7,8 @@
 struct agent;
 struct cluster;
 
-/* Call it after cluster_new() and before cluster_start(). Once the cluster is ready it puts its
- * node in the catalog, at `node_address`, and runs the checks that it finds there. */
+/* Call it after cluster_new() and before cluster_start(). It runs the checks that it finds on its
+ * node, which enters the catalog at `node_address` with its first write. */
 NEVER_NULL struct agent *agent_new(const char *node_address, struct db *db, struct catalog *catalog,
                                    struct cluster *cluster);
 /* After db_close(), and before the gRPC channels are flushed. Accepts NULL. */
@@ -16,6 +16,9 @@ void agent_free(struct agent *agent);
 
 /* This node as the agent writes it. Borrowed. */
 const Wire__Node *agent_node(const struct agent *agent);
+/* One of its instances, or NULL with ERR_NOT_FOUND. */
+const struct instance *agent_find_service(const struct agent *agent, const char *id,
+                                          struct error *err);
 
 /* Each function below copies its arguments and calls `done` once, maybe before it returns. With no
  * error the change is durable and readable. */

@@ -1,0 +1,226 @@
+#include "checks/configured.h"
+
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "checks/stage.h"
+
+#define RETRY_DELAY SECOND
+
+/* One --config. Checks that were written apart from their service have been put with it. */
+struct wanted {
+    struct map services;        /* struct registration, by service ID. */
+    struct map checks;          /* Stored__Check, by ID. */
+    struct registration others; /* The node itself, and checks of no service in the config. */
+    agent_done_fn *done;
+    void *arg;
+    struct arena arena;
+};
+
+struct configured {
+    const Wire__Node *node;
+    struct db *db;
+    const struct catalog *catalog;
+    bool started;
+    struct wanted *waiting, *writing;
+    struct timer *retry;
+};
+
+static void add_check(struct wanted *wanted, struct registration *to, const Stored__Check *check)
+{
+    Stored__Check **checks = (Stored__Check **)to->checks;
+    size_t count = to->check_count++;
+
+    if ((count & (count - 1)) == 0) {
+        checks = ARENA_ARRAY(&wanted->arena, Stored__Check *, MAX(2 * count, 1));
+        for (size_t i = 0; i < count; i++)
+            checks[i] = to->checks[i];
+        to->checks = checks;
+    }
+    checks[count] = pb_copy(&wanted->arena, check);
+    map_put(&wanted->checks, check->check->id, checks[count]);
+}
+
+static struct wanted *wanted_new(const Wire__Node *node, const struct config *config)
+{
+    struct wanted *wanted = NEW(struct wanted);
+
+    wanted->others = (struct registration){ .node = node,
+                                            .keep_node = true,
+                                            .origin = STORED__ORIGIN__ORIGIN_CONFIG };
+    for (size_t i = 0; i < config->services.count; i++) {
+        const struct service_definition *definition = &config->definitions[i];
+        struct registration *service =
+            arena_copy(&wanted->arena, &wanted->others, sizeof(*service));
+
+        service->service = pb_copy(&wanted->arena, definition->service);
+        for (size_t j = 0; j < definition->check_count; j++)
+            add_check(wanted, service, definition->checks[j]);
+        map_put(&wanted->services, service->service->id, service);
+    }
+    for (size_t i = 0; i < config->checks.count; i++) {
+        const Stored__Check *check = config->check_definitions[i];
+        struct registration *service = map_get(&wanted->services, check->check->service_id);
+
+        add_check(wanted, service != NULL ? service : &wanted->others, check);
+    }
+    return wanted;
+}
+
+static void wanted_end(struct wanted *wanted, const struct error *err)
+{
+    if (wanted == NULL)
+        return;
+    wanted->done(wanted->arg, err);
+    map_fini(&wanted->services, NULL);
+    map_fini(&wanted->checks, NULL);
+    arena_fini(&wanted->arena);
+    free(wanted);
+}
+
+static bool is_dropped(const struct wanted *wanted, const struct instance *instance)
+{
+    const Stored__Instance *stored = instance->record->message;
+
+    return stored->origin == STORED__ORIGIN__ORIGIN_CONFIG &&
+           map_get(&wanted->services, stored->service->id) == NULL;
+}
+
+static void remove_dropped_checks(const struct wanted *wanted, struct batch *batch,
+                                  const struct check *checks)
+{
+    const struct check *check;
+
+    DL_FOREACH(checks, check)
+        if (check_message(check)->origin == STORED__ORIGIN__ORIGIN_CONFIG &&
+            map_get(&wanted->checks, check_message(check)->check->id) == NULL)
+            catalog_remove_check(batch, check);
+}
+
+static void remove_dropped(const struct wanted *wanted, struct batch *batch,
+                           const struct node *node)
+{
+    const struct instance *instance;
+
+    remove_dropped_checks(wanted, batch, node->checks);
+    DL_FOREACH(node->instances, instance) {
+        if (is_dropped(wanted, instance))
+            catalog_remove_instance(batch, instance);
+        else
+            remove_dropped_checks(wanted, batch, instance->checks);
+    }
+}
+
+static bool refuse_orphans(const struct configured *configured, struct error *err)
+{
+    const struct registration *others = &configured->writing->others;
+
+    for (size_t i = 0; i < others->check_count; i++) {
+        const Wire__Check *check = others->checks[i]->check;
+        const struct instance *instance =
+            catalog_instance(configured->catalog, configured->node->name, check->service_id);
+
+        if (!is_empty(check->service_id) &&
+            (instance == NULL || is_dropped(configured->writing, instance)))
+            return failure(err, ERR_INVALID,
+                           "check \"%s\" belongs to service \"%s\", which is not defined; define "
+                           "it, or remove the check",
+                           check->id, check->service_id);
+    }
+    return true;
+}
+
+/* The address is ours to say. Metadata that was given through the catalog API stays. */
+static bool stage_node(const struct configured *configured, struct batch *batch,
+                       const struct node *present, struct error *err)
+{
+    struct registration registration = configured->writing->others;
+    Wire__Node node = present != NULL ? *node_message(present) : *configured->node;
+
+    node.address = configured->node->address;
+    node.datacenter = configured->node->datacenter;
+    registration.node = &node;
+    registration.keep_node = false;
+    return stage_registration(configured->catalog, batch, &registration, err);
+}
+
+static bool prepare(void *arg, struct batch *batch, struct error *err)
+{
+    const struct configured *configured = arg;
+    const struct node *node = catalog_node(configured->catalog, NULL, configured->node->name);
+    const struct registration *service;
+
+    if (!refuse_orphans(configured, err))
+        return false;
+    if (node != NULL)
+        remove_dropped(configured->writing, batch, node);
+    MAP_FOREACH(&configured->writing->services, service)
+        if (!stage_registration(configured->catalog, batch, service, err))
+            return failure_in(err, "service \"%s\"", service->service->id);
+    return stage_node(configured, batch, node, err);
+}
+
+static void on_written(void *arg, const struct error *err)
+{
+    struct configured *configured = arg;
+    struct wanted *written = configured->writing;
+
+    configured->writing = NULL;
+    if (err != NULL && err->kind == ERR_UNAVAILABLE && configured->waiting == NULL) {
+        log_debug("the configured services must wait: %s", err->text);
+        configured->waiting = written;
+    } else {
+        wanted_end(written, err);
+    }
+    timer_start(configured->retry, err != NULL && err->kind == ERR_UNAVAILABLE ? RETRY_DELAY : 0);
+}
+
+static void write_next(void *arg)
+{
+    static const struct write_ops ops = { prepare, on_written };
+    struct configured *configured = arg;
+
+    if (!configured->started || configured->writing != NULL || configured->waiting == NULL)
+        return;
+    configured->writing = configured->waiting;
+    configured->waiting = NULL;
+    db_submit(configured->db, node_scope(&configured->writing->arena, configured->node->name, NULL),
+              &ops, configured);
+}
+
+struct configured *configured_new(const Wire__Node *node, struct db *db,
+                                  const struct catalog *catalog)
+{
+    struct configured *configured = NEW(struct configured);
+
+    *configured = (struct configured){ .node = node, .db = db, .catalog = catalog };
+    configured->retry = timer_new(write_next, configured);
+    return configured;
+}
+
+void configured_free(struct configured *configured)
+{
+    wanted_end(configured->waiting, &(struct error){ ERR_UNAVAILABLE, "shutting down" });
+    timer_free(configured->retry);
+    free(configured);
+}
+
+void configured_start(struct configured *configured)
+{
+    configured->started = true;
+    write_next(configured);
+}
+
+void configured_set(struct configured *configured, const struct config *config, agent_done_fn *done,
+                    void *arg)
+{
+    struct wanted *replaced = configured->waiting;
+
+    configured->waiting = wanted_new(configured->node, config);
+    configured->waiting->done = done;
+    configured->waiting->arg = arg;
+    wanted_end(replaced, &(struct error){ ERR_UNAVAILABLE, "a newer configuration replaced it" });
+    write_next(configured);
+}

@@ -1,0 +1,46 @@
+/* What the kinds of probe share. A kind starts its work, and sooner or later calls probe_finish().
+ * Its `stop` runs afterwards, or at the timeout, and never within one of its own callbacks. */
+#pragma once
+
+#include "base/address.h"
+#include "checks/probe.h"
+
+#define PROBE_MAX_OUTPUT (4 * KIB)
+
+struct probe {
+    const Stored__Probe *definition;
+    const char *label;                 /* What the output begins with. */
+    void *state;                       /* The kind's. */
+    void (*stop)(struct probe *probe); /* Releases what the state holds. May be NULL. */
+    struct arena arena;
+
+    bool finished;
+    enum health result;
+    const char *output;
+    struct timer *end;
+    struct lookup *lookup;
+    struct tls_roots *roots;
+    probe_done_fn *done;
+    void *arg;
+};
+
+void probe_start_tcp(struct probe *probe);
+void probe_start_http(struct probe *probe);
+void probe_start_grpc(struct probe *probe);
+
+int64_t probe_timeout(const struct probe *probe);
+
+/* Only the first call counts. */
+void probe_finish(struct probe *probe, enum health result, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+/* Parses HOST:PORT, where no host means localhost. Finishes the probe if it cannot. */
+MUST_USE bool probe_parse_address(struct probe *probe, const char *text, struct address *address);
+
+/* Calls `found`, maybe at once, with one or more IP addresses in the probe's arena, ending with
+ * NULL; or finishes the probe. */
+void probe_resolve(struct probe *probe, const char *host,
+                   void (*found)(struct probe *probe, const char *const *ips));
+
+/* What a server's certificate is checked against. Borrowed. */
+struct tls_roots *probe_roots(struct probe *probe);

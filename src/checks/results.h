@@ -1,0 +1,21 @@
+/* What the checks of one node found, on its way into the catalog. Only a check's latest result
+ * waits, so memory stays bounded for however long writes fail. */
+#pragma once
+
+#include "catalog/catalog.h"
+
+struct results;
+
+/* `node` is borrowed. */
+NEVER_NULL struct results *results_new(const char *node, struct db *db,
+                                       const struct catalog *catalog);
+void results_free(struct results *results); /* After db_close(). */
+
+/* Each replaces what was waiting for that check. The strings are copied. */
+void results_set_status(struct results *results, const char *id, enum health health,
+                        const char *output);
+void results_remove_service_of(struct results *results, const char *id);
+void results_forget(struct results *results, const char *id);
+
+/* Whether the check's record may be about to change. */
+bool results_pending(const struct results *results, const char *id);
