@@ -27,14 +27,15 @@ class Relay:
     """Listens on `address`, and passes each connection to the next of its targets, which are on loopback too.
 
     `delay` (seconds) and `rate` (bytes a second) hold for each direction of each connection, and may be changed at
-    any time. `bytes_up` counts what was delivered to targets, and `bytes_down` what came back.
+    any time. `bytes_up` counts what was delivered to targets, and `bytes_down` what came back. With an
+    ssl.SSLContext as `tls`, the relay ends TLS itself.
     """
 
-    def __init__(self, *targets, delay=0.0, rate=None):
+    def __init__(self, *targets, delay=0.0, rate=None, tls=None):
         self.address, self.delay, self.rate = free_address(), delay, rate
         self.bytes_up = self.bytes_down = self.connections = 0
         self._targets, self._links, self._server = itertools.cycle(targets), set(), None
-        self._flowing = asyncio.Event()
+        self._flowing, self._tls = asyncio.Event(), tls
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -86,7 +87,8 @@ class Relay:
 
     async def _restore(self):
         self._flowing.set()
-        self._server = self._server or await asyncio.start_server(self._serve, *endpoint(self.address))
+        if not self._server:
+            self._server = await asyncio.start_server(self._serve, *endpoint(self.address), ssl=self._tls)
 
     async def _close(self):
         await self._cut()
