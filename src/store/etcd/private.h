@@ -1,0 +1,44 @@
+/* What the etcd store's writer (store.c) and its reader (reader.c) share. */
+#pragma once
+
+#include "base/map.h"
+#include "store/etcd/store.h"
+#include "store/etcd/upload.h"
+
+/* What reading one more entry of the log costs, as a number of bytes. */
+#define LOG_ENTRY_COST (4 * KIB)
+
+/* The checkpoint that counts. All zero on an empty prefix. */
+struct root {
+    uint64_t index, size;
+    int64_t fence;
+    int64_t revision; /* That wrote it. */
+};
+
+struct etcd_store {
+    struct store base;
+    struct etcd_store_options options;
+    const struct store_listener *listener;
+    void *listener_arg;
+
+    uint64_t index; /* Of what the listener has. Zero before the first load. */
+    struct root root;
+    size_t log_cost; /* Of the entries since the checkpoint. */
+    struct map offices;
+    bool current, founded;
+    struct reader *reader;
+
+    int64_t fence;
+    const struct commit *commit; /* In flight. */
+    struct upload entry, checkpoint;
+    struct root next_root; /* Of the last checkpoint begun under this fence. */
+    struct etcd_call *confirming, *compacting;
+    struct timer *refuse;
+};
+
+/* It begins at once. */
+NEVER_NULL struct reader *reader_new(struct etcd_store *store);
+void reader_free(struct reader *reader);
+
+/* Whether this part belongs to the commit in flight, which its last part then ends. */
+bool writer_recognises(struct etcd_store *store, struct part part);

@@ -1,0 +1,369 @@
+/* Keeps a member's records current. It reads the root, the checkpoint if that is ahead of us, and
+ * the log from our index on, all at one revision and a page at a time; then it watches. Whatever
+ * goes wrong, be it a lost watch, a compaction or a gap, it starts again from the root. */
+#include "store/etcd/private.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/text.h"
+#include "store/encoding.h"
+
+enum {
+    PAGE_KEYS = 64
+};
+
+#define RETRY_MS 50
+#define RETRY_UNREADABLE_MS SECOND
+
+struct reader {
+    struct etcd_store *store;
+    struct etcd *etcd;
+    struct etcd_call *call;
+    struct timer *restart;
+    int64_t revision;   /* At which it reads; the latest seen, once it watches. */
+    bool in_checkpoint; /* Rather than in the log. */
+    struct map offices; /* As read so far. */
+    struct part awaited;
+    struct buffer payload; /* The parts before that one. */
+};
+
+static void start_over(struct reader *reader, int64_t delay_ms)
+{
+    etcd_cancel(&reader->call);
+    map_fini(&reader->offices, free);
+    buffer_fini(&reader->payload);
+    reader->awaited = (struct part){ 0 };
+    reader->store->current = false;
+    timer_start(reader->restart, delay_ms);
+}
+
+static void interrupted(struct reader *reader, const struct error *err)
+{
+    log_throttled(reader->store->founded ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
+                  "reading the records from etcd again: %s", err->text);
+    start_over(reader, RETRY_MS);
+}
+
+static void unreadable(struct reader *reader, struct error *err)
+{
+    const struct etcd_store_options *options = &reader->store->options;
+
+    start_over(reader, RETRY_UNREADABLE_MS);
+    error_prefix(err, "etcd prefix %s", etcd_prefix(reader->etcd));
+    options->unreadable(options->arg, err);
+}
+
+static bool damaged(struct error *err, const char *name, const char *how)
+{
+    return failure(err, ERR_INVALID,
+                   "the records are damaged (%s %s) and were left as they are; restore a snapshot "
+                   "into a new cluster",
+                   name, how);
+}
+
+static bool deliver(struct reader *reader, struct error *err)
+{
+    struct etcd_store *store = reader->store;
+    struct arena arena = { 0 };
+    struct commit commit;
+    bool ok = commit_unpack(&arena, buffer_bytes(&reader->payload), &commit, err);
+
+    /* Once there are records, only another leader can have written what we lack. */
+    if (store->index != 0)
+        etcd_store_set_fence(store, 0);
+    commit.whole = reader->in_checkpoint;
+    ok = ok && store->listener->received(store->listener_arg, &commit, err);
+    if (ok) {
+        store->index = commit.index;
+        store->log_cost = commit.whole ? 0 : store->log_cost + reader->payload.len + LOG_ENTRY_COST;
+    }
+    arena_fini(&arena);
+    buffer_fini(&reader->payload);
+    reader->awaited = (struct part){ 0 };
+    return ok;
+}
+
+static bool take_part(struct reader *reader, const char *name, struct part part, struct bytes value,
+                      struct error *err)
+{
+    if (part.index != reader->awaited.index || part.fence != reader->awaited.fence) {
+        /* Any parts that we hold are what a deposed leader left unfinished. */
+        buffer_fini(&reader->payload);
+        reader->awaited = (struct part){ .index = part.index, .fence = part.fence };
+    }
+    if (part.number < reader->awaited.number)
+        return true; /* It was written twice. */
+    if (part.number > reader->awaited.number)
+        return damaged(err, name, "lacks the part before it");
+    if (!unseal(&reader->store->options.key, name, value, &reader->payload))
+        return damaged(err, name, "does not open with this cluster's key");
+    reader->awaited.number++;
+    return !part.last || deliver(reader, err);
+}
+
+static bool take_log(struct reader *reader, const char *name, struct bytes value, struct error *err)
+{
+    struct part part;
+
+    if (!part_parse(LOG, name, &part) || part.index < reader->store->index ||
+        writer_recognises(reader->store, part))
+        return true;
+    if (part.index > reader->store->index)
+        return damaged(err, name, "lacks the commit before it");
+    return take_part(reader, name, part, value, err);
+}
+
+static bool take_root(struct reader *reader, const Etcd__Item *item, struct error *err)
+{
+    struct etcd_store *store = reader->store;
+    struct arena arena = { 0 };
+    const Stored__Root *root =
+        pb_unpack(&arena, &stored__root__descriptor, pb_bytes(item->value), err);
+    bool ok = false;
+
+    if (root == NULL || root->format == 0) {
+        damaged(err, ROOT_KEY, "is not ours");
+    } else if (root->format > STORE_FORMAT) {
+        error_set(err, ERR_INVALID,
+                  "the records are in format %" PRIu32 ", newer than this version's format %d, and "
+                  "were left as they are; run a newer peerstream",
+                  root->format, STORE_FORMAT);
+    } else if (!streq(root->cluster_id, store->options.cluster_id)) {
+        error_set(
+            err, ERR_CONFLICT,
+            "it holds another cluster; join that with --join, or choose another --etcd-prefix");
+    } else {
+        if (item->mod_revision != store->root.revision)
+            store->log_cost = 0;
+        store->root = (struct root){ root->index, root->size, root->fence, item->mod_revision };
+        ok = true;
+    }
+    arena_fini(&arena);
+    return ok;
+}
+
+static void take_office(struct map *offices, const char *name, const Etcd__Item *item)
+{
+    struct office *office = xcalloc(1, sizeof(*office) + item->value.len + 1);
+
+    office->created_at = item->create_revision;
+    office->lease = item->lease;
+    if (item->value.len > 0)
+        memcpy(office->holder, item->value.data, item->value.len);
+    free(map_put(offices, name, office));
+}
+
+static void offices_changed(struct etcd_store *store)
+{
+    const struct office *leader = etcd_store_office(store, LEADER_KEY);
+
+    if (leader == NULL || leader->created_at != store->fence)
+        etcd_store_set_fence(store, 0);
+    store->options.changed(store->options.arg);
+}
+
+/* False means that the watch does not suffice, and we must read again. */
+static bool take_event(struct reader *reader, const char *name, const Etcd__Event *event,
+                       struct error *err)
+{
+    struct etcd_store *store = reader->store;
+
+    if (text_has_prefix(name, OFFICE)) {
+        if (event->deleted)
+            free(map_remove(&store->offices, name));
+        else
+            take_office(&store->offices, name, event->item);
+        offices_changed(store);
+        return true;
+    }
+    if (!streq(name, ROOT_KEY))
+        return event->deleted || take_log(reader, name, pb_bytes(event->item->value), err);
+    return store->founded && !event->deleted && take_root(reader, event->item, err);
+}
+
+static void on_events(void *arg, const void *message, const struct error *lost)
+{
+    static const struct error cancelled = { ERR_UNAVAILABLE, "etcd cancelled the watch" };
+    const Etcd__WatchReply *reply = message;
+    struct reader *reader = arg;
+    struct arena arena = { 0 };
+    struct error err;
+
+    if (lost != NULL || reply->cancelled) {
+        interrupted(reader, lost ? lost : &cancelled);
+        return;
+    }
+    for (size_t i = 0; i < reply->n_events; i++) {
+        const Etcd__Event *event = reply->events[i];
+
+        if (event->item == NULL)
+            continue;
+        reader->revision = event->item->mod_revision;
+        if (!take_event(reader, etcd_name(reader->etcd, &arena, event->item->key), event, &err)) {
+            start_over(reader, 0);
+            break;
+        }
+    }
+    arena_fini(&arena);
+}
+
+static void watch(struct reader *reader)
+{
+    struct etcd_store *store = reader->store;
+    Etcd__Watch__Create create = ETCD__WATCH__CREATE__INIT;
+    Etcd__Watch request = ETCD__WATCH__INIT;
+    struct arena arena = { 0 };
+
+    create.key = etcd_key(reader->etcd, &arena, LIVE);
+    create.end = etcd_key(reader->etcd, &arena, LIVE_END);
+    create.start_revision = reader->revision + 1;
+    create.fragment = true;
+    request.create = &create;
+    etcd_send(reader->etcd, &reader->call, ETCD_WATCH, &request, on_events, reader);
+    arena_fini(&arena);
+
+    map_fini(&store->offices, free);
+    store->offices = reader->offices;
+    reader->offices = (struct map){ 0 };
+    store->current = true;
+    store->founded = store->index != 0;
+    offices_changed(store);
+}
+
+static void on_page(void *arg, const void *message, const struct error *refusal);
+
+/* The first name of the checkpoint that counts, or with 1, the first after it. */
+static struct part_name checkpoint_name(const struct root *root, int64_t after)
+{
+    return part_name(CHECKPOINTS, (struct part){ root->index, root->fence + after, 0, false });
+}
+
+static void read_page(struct reader *reader, const char *from)
+{
+    const struct part_name checkpoint_end = checkpoint_name(&reader->store->root, 1);
+    Etcd__Range request = ETCD__RANGE__INIT;
+    struct arena arena = { 0 };
+
+    request.key = etcd_key(reader->etcd, &arena, from);
+    request.end =
+        etcd_key(reader->etcd, &arena, reader->in_checkpoint ? checkpoint_end.text : LIVE_END);
+    request.limit = PAGE_KEYS;
+    request.revision = reader->revision;
+    etcd_send(reader->etcd, &reader->call, ETCD_SCAN, &request, on_page, reader);
+    arena_fini(&arena);
+}
+
+static void read_what_we_lack(struct reader *reader)
+{
+    const struct etcd_store *store = reader->store;
+
+    reader->in_checkpoint = store->index < store->root.index;
+    if (reader->in_checkpoint)
+        read_page(reader, checkpoint_name(&store->root, 0).text);
+    else
+        read_page(reader, part_name(LOG, (struct part){ .index = store->index }).text);
+}
+
+static bool take_item(struct reader *reader, const char *name, const Etcd__Item *item,
+                      struct error *err)
+{
+    struct part part;
+
+    if (part_parse(CHECKPOINTS, name, &part))
+        return take_part(reader, name, part, pb_bytes(item->value), err);
+    if (text_has_prefix(name, OFFICE))
+        take_office(&reader->offices, name, item);
+    return take_log(reader, name, pb_bytes(item->value), err);
+}
+
+static bool take_page(struct reader *reader, const Etcd__RangeReply *page, struct arena *arena,
+                      struct error *err)
+{
+    const char *name = NULL;
+
+    for (size_t i = 0; i < page->n_items; i++) {
+        name = etcd_name(reader->etcd, arena, page->items[i]->key);
+        if (!take_item(reader, name, page->items[i], err))
+            return false;
+    }
+    if (page->more && name != NULL)
+        read_page(reader, arena_printf(arena, "%s\x01", name));
+    else if (!reader->in_checkpoint)
+        watch(reader);
+    else if (reader->store->index < reader->store->root.index)
+        return damaged(err, "the checkpoint", "lacks its last part");
+    else
+        read_what_we_lack(reader);
+    return true;
+}
+
+static void on_page(void *arg, const void *message, const struct error *refusal)
+{
+    struct arena arena = { 0 };
+    struct error err;
+
+    if (refusal != NULL)
+        interrupted(arg, refusal);
+    else if (!take_page(arg, message, &arena, &err))
+        unreadable(arg, &err);
+    arena_fini(&arena);
+}
+
+static bool begin_reading(struct reader *reader, const Etcd__RangeReply *reply, struct error *err)
+{
+    int64_t revision = reply->header ? reply->header->revision : 0;
+
+    if (reader->store->founded && (reply->n_items == 0 || revision < reader->revision))
+        return failure(err, ERR_INVALID,
+                       "etcd has lost records that this member has read; once it holds what it "
+                       "should, restart every member");
+    if (reply->n_items > 0 && !take_root(reader, reply->items[0], err))
+        return false;
+    reader->revision = revision;
+    read_what_we_lack(reader);
+    return true;
+}
+
+static void on_root(void *arg, const void *message, const struct error *refusal)
+{
+    struct error err;
+
+    if (refusal != NULL) {
+        err = *refusal;
+        unreadable(arg, &err);
+    } else if (!begin_reading(arg, message, &err)) {
+        unreadable(arg, &err);
+    }
+}
+
+static void read_root(void *arg)
+{
+    struct reader *reader = arg;
+    Etcd__Range request = ETCD__RANGE__INIT;
+    struct arena arena = { 0 };
+
+    request.key = etcd_key(reader->etcd, &arena, ROOT_KEY);
+    etcd_send(reader->etcd, &reader->call, ETCD_GET, &request, on_root, reader);
+    arena_fini(&arena);
+}
+
+struct reader *reader_new(struct etcd_store *store)
+{
+    struct reader *reader = NEW(struct reader);
+
+    reader->store = store;
+    reader->etcd = store->options.etcd;
+    reader->restart = timer_new(read_root, reader);
+    read_root(reader);
+    return reader;
+}
+
+void reader_free(struct reader *reader)
+{
+    start_over(reader, 0);
+    timer_free(reader->restart);
+    free(reader);
+}

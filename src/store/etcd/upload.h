@@ -1,0 +1,28 @@
+/* Writes one packed commit or checkpoint to etcd: sealed, part by part, and each part fenced. */
+#pragma once
+
+#include "store/etcd/layout.h"
+#include "store/etcd/seal.h"
+#include "store/etcd/txn.h"
+
+struct upload {
+    /* Set once by its owner. */
+    struct etcd *etcd;
+    const struct seal_key *key;
+    const char *folder;
+    /* Adds to the transaction that writes the last part. May be NULL. */
+    void (*conclude)(void *arg, struct txn *txn);
+    /* After an error it may still turn out to have been written. */
+    void (*done)(void *arg, const struct error *err);
+    void *arg;
+
+    struct buffer payload;
+    struct part part; /* The one in flight. */
+    struct etcd_call *call;
+};
+
+/* Uploads what the owner has put into `payload`. */
+void upload_start(struct upload *upload, uint64_t index, int64_t fence);
+bool upload_is_running(const struct upload *upload);
+/* Empties the payload. `done` is not called. */
+void upload_stop(struct upload *upload);
