@@ -58,7 +58,8 @@ void grpc_call_trust(struct grpc_call *call, size_t max_message);
 int64_t grpc_call_last_data(const struct grpc_call *call);
 
 /* Borrowed. Metadata is the request's for a server and the response's for a client. It and the
- * chain are NULL when absent, and are dropped, to save memory, by grpc_call_forget_headers(). */
+ * chain are NULL when absent. To save memory, grpc_call_forget_headers() drops the metadata and
+ * shrinks the chain. */
 const char *grpc_call_metadata(const struct grpc_call *call, const char *name);
 const struct tls_chain *grpc_call_peer_chain(const struct grpc_call *call);
 void grpc_call_forget_headers(struct grpc_call *call);

@@ -20,8 +20,8 @@ struct grpc_channel_options {
     struct tls_identity *identity; /* NULL means plaintext; an empty one, no certificate. */
     struct tls_roots *roots;       /* The server must lead to one of these, */
     const char *server_name;       /* and hold this name or IP address; NULL means HOST. */
-    int64_t connect_timeout_ms;
-    size_t max_message;
+    int64_t connect_timeout_ms;    /* Until the handshake is over; 0 means 10 s. */
+    size_t max_message;            /* 0 means 4 MiB. */
 };
 
 /* Both come from the loop, never from within grpc_channel_open(). Either may be NULL, and either
@@ -39,6 +39,9 @@ NEVER_NULL struct grpc_channel *grpc_channel_open(const struct grpc_channel_opti
 /* Hands the channel to another user. The handler may be NULL. */
 void grpc_channel_attach(struct grpc_channel *channel, const struct grpc_channel_handler *handler,
                          void *arg);
+
+/* After `failed`: the host was reached, and said that nothing listens on the port. */
+bool grpc_channel_was_refused(const struct grpc_channel *channel);
 
 /* Lets go of the channel, and no more of its own callbacks come. Its calls go on, and the
  * connection closes once the last has ended and had its grace. Accepts NULL. */

@@ -172,3 +172,10 @@ struct tls_chain *tls_session_take_chain(SSL *session)
         x509_must(sk_X509_push(certificates, sk_X509_shift(held)));
     return tls_chain_new(certificates);
 }
+
+bool tls_session_sent_certificate(SSL *session)
+{
+    int digest;
+
+    return SSL_get_signature_nid(session, &digest) == 1;
+}

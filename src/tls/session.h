@@ -32,3 +32,5 @@ void tls_session_explain(const SSL *session, unsigned long code, struct error *e
 
 /* Moves what the other end presented out of a session whose handshake is over; NULL if nothing. */
 struct tls_chain *tls_session_take_chain(SSL *session);
+/* Whether we presented a certificate in a handshake that is over. */
+bool tls_session_sent_certificate(SSL *session);

@@ -1,0 +1,162 @@
+#include "grpc/dial.h"
+
+#include <errno.h>
+#include <event2/dns.h>
+#include <event2/event.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/loop.h"
+
+struct dial {
+    void (*done)(void *arg, const struct dial_result *result); /* NULL once cancelled. */
+    void *arg;
+    struct address address;
+    int64_t deadline;
+    struct timer *timer;
+
+    struct evdns_getaddrinfo_request *lookup;
+    struct evutil_addrinfo *addresses, *next;
+    struct event *connecting;
+    struct dial_result result;
+};
+
+static void abandon_attempt(struct dial *dial)
+{
+    if (dial->connecting != NULL)
+        event_free(dial->connecting);
+    if (dial->result.fd >= 0)
+        close(dial->result.fd);
+    dial->connecting = NULL;
+    dial->result.fd = -1;
+}
+
+void dial_cancel(struct dial *dial)
+{
+    if (dial == NULL)
+        return;
+    abandon_attempt(dial);
+    timer_free(dial->timer);
+    if (dial->addresses != NULL)
+        evutil_freeaddrinfo(dial->addresses);
+    dial->done = NULL;
+    if (dial->lookup != NULL)
+        evdns_getaddrinfo_cancel(dial->lookup); /* Its callback still comes, and frees. */
+    else
+        free(dial);
+}
+
+static void finish(struct dial *dial)
+{
+    struct dial finished = *dial;
+
+    dial->result.fd = -1;
+    dial_cancel(dial);
+    finished.done(finished.arg, &finished.result);
+}
+
+static void attempt_failed(struct dial *dial, int cause)
+{
+    abandon_attempt(dial);
+    dial->result.refused = cause == ECONNREFUSED;
+    error_set(&dial->result.err, ERR_UNAVAILABLE, "cannot connect: %s", strerror(cause));
+    timer_start(dial->timer, 0);
+}
+
+static void on_connected(evutil_socket_t fd, short what UNUSED, void *arg)
+{
+    int cause = 0;
+    socklen_t len = sizeof(cause);
+
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &len) != 0)
+        cause = errno;
+    if (cause != 0)
+        attempt_failed(arg, cause);
+    else
+        finish(arg);
+}
+
+static void attempt_next(struct dial *dial)
+{
+    const struct evutil_addrinfo *target = dial->next;
+    int fd = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    dial->next = target->ai_next;
+    dial->result.fd = fd;
+    if (fd < 0 || (connect(fd, target->ai_addr, target->ai_addrlen) != 0 && errno != EINPROGRESS)) {
+        attempt_failed(dial, errno);
+        return;
+    }
+    dial->connecting = allocated(event_new(loop_base(), fd, EV_WRITE, on_connected, dial));
+    event_add(dial->connecting, NULL);
+    /* An address that never answers leaves time for the others. */
+    timer_start(dial->timer, (dial->deadline - clock_now()) / (dial->next ? 3 : 1));
+}
+
+/* Whatever was being waited for is over. */
+static void move_on(void *arg)
+{
+    struct dial *dial = arg;
+
+    if (dial->connecting != NULL)
+        attempt_failed(dial, ETIMEDOUT);
+    else if (dial->next != NULL)
+        attempt_next(dial);
+    else
+        finish(dial);
+}
+
+static void on_resolved(int code, struct evutil_addrinfo *addresses, void *arg)
+{
+    struct dial *dial = arg;
+
+    if (dial->done == NULL) {
+        if (addresses != NULL)
+            evutil_freeaddrinfo(addresses);
+        free(dial);
+        return;
+    }
+    dial->lookup = NULL;
+    dial->addresses = dial->next = addresses;
+    dial->result.resolved = addresses != NULL;
+    if (addresses == NULL)
+        error_set(&dial->result.err, ERR_UNAVAILABLE, "cannot resolve the name: %s",
+                  evutil_gai_strerror(code));
+    timer_start(dial->timer, 0);
+}
+
+static void resolve(struct dial *dial)
+{
+    struct evutil_addrinfo hints = { .ai_socktype = SOCK_STREAM }, *addresses = NULL;
+    char port[8];
+
+    snprintf(port, sizeof(port), "%u", dial->address.port);
+    if (host_is_ip(dial->address.host)) {
+        hints.ai_flags = EVUTIL_AI_NUMERICHOST;
+        int code = evutil_getaddrinfo(dial->address.host, port, &hints, &addresses);
+        on_resolved(code, addresses, dial);
+        return;
+    }
+    error_set(&dial->result.err, ERR_UNAVAILABLE, "cannot resolve the name: no answer in time");
+    timer_start(dial->timer, dial->deadline - clock_now());
+    dial->lookup =
+        evdns_getaddrinfo(loop_resolver(), dial->address.host, port, &hints, on_resolved, dial);
+}
+
+struct dial *dial_start(const char *address, int64_t timeout_ms,
+                        void (*done)(void *arg, const struct dial_result *result), void *arg)
+{
+    struct dial *dial = NEW(struct dial);
+
+    dial->done = done;
+    dial->arg = arg;
+    dial->deadline = clock_now() + timeout_ms;
+    dial->timer = timer_new(move_on, dial);
+    dial->result.fd = -1;
+    if (address_parse(address, &dial->address, &dial->result.err))
+        resolve(dial);
+    else
+        timer_start(dial->timer, 0);
+    return dial;
+}

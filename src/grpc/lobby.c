@@ -1,0 +1,236 @@
+#include "grpc/lobby.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/address.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "grpc/transport.h"
+
+#define MAX_GUESTS 16384
+#define ACCEPTS_PER_TURN 128
+#define MAX_WAITING_HANDSHAKES 16
+#define SPARE_DESCRIPTORS 128 /* Left for the store, the API and our own dials. */
+#define SILENCE_LIMIT (10 * SECOND)
+#define SILENCE_LIMIT_WHEN_FULL SECOND
+#define RETRY_DELAY 100
+
+struct guest {
+    struct lobby *lobby;
+    struct guest **list, *prev, *next;
+    struct event event;
+    int64_t arrival;
+    struct sockaddr_in6 address; /* Or any that is smaller. */
+};
+
+struct lobby {
+    const struct lobby_handler *handler;
+    void *arg;
+    int fd;
+    struct address_text address;
+    struct event acceptable;
+    struct timer *reopening, *admission;
+    struct guest *silent, *queued; /* Oldest first. */
+    size_t guest_count;
+};
+
+static void guest_move(struct guest *guest, struct guest **list)
+{
+    if (guest->list != NULL)
+        DL_DELETE(*guest->list, guest);
+    guest->list = list;
+    if (list != NULL)
+        DL_APPEND(*list, guest);
+}
+
+/* Returns the socket. */
+static int guest_leave(struct guest *guest)
+{
+    int fd = event_get_fd(&guest->event);
+
+    event_del(&guest->event);
+    guest_move(guest, NULL);
+    guest->lobby->guest_count--;
+    free(guest);
+    return fd;
+}
+
+/* A client that gave up while it waited is not worth a handshake. */
+static bool has_hung_up(int fd)
+{
+    return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
+static void admit_queued(void *arg)
+{
+    struct lobby *lobby = arg;
+
+    for (int n = 0; lobby->queued != NULL; n++) {
+        if (n == ACCEPTS_PER_TURN || transport_waiting_handshakes() >= MAX_WAITING_HANDSHAKES) {
+            timer_start(lobby->admission, 0);
+            return;
+        }
+        if (has_hung_up(event_get_fd(&lobby->queued->event))) {
+            close(guest_leave(lobby->queued));
+            continue;
+        }
+        if (!lobby->handler->has_room(lobby->arg)) {
+            timer_start(lobby->admission, RETRY_DELAY);
+            return;
+        }
+        struct address_text peer = address_of_socket((struct sockaddr *)&lobby->queued->address);
+        lobby->handler->admit(lobby->arg, guest_leave(lobby->queued), peer.text);
+    }
+}
+
+void lobby_call_next(struct lobby *lobby)
+{
+    if (lobby->queued != NULL)
+        timer_defer(lobby->admission);
+}
+
+static void on_guest_event(evutil_socket_t fd UNUSED, short what, void *arg)
+{
+    struct guest *guest = arg;
+
+    if (!(what & EV_READ)) {
+        close(guest_leave(guest));
+        return;
+    }
+    guest_move(guest, &guest->lobby->queued);
+    lobby_call_next(guest->lobby);
+}
+
+static bool accept_guest(struct lobby *lobby)
+{
+    struct sockaddr_in6 address;
+    socklen_t len = sizeof(address);
+    int fd = accept4(lobby->fd, (struct sockaddr *)&address, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+
+    struct guest *guest = NEW(struct guest);
+    *guest = (struct guest){ .lobby = lobby, .arrival = clock_now(), .address = address };
+    lobby->guest_count++;
+    guest_move(guest, &lobby->silent);
+    event_assign(&guest->event, loop_base(), fd, EV_READ, on_guest_event, guest);
+    event_add(&guest->event, &(struct timeval){ .tv_sec = SILENCE_LIMIT / SECOND });
+    return true;
+}
+
+/* The lowest free descriptor is handed out first, so its number tells how many are in use. */
+static bool has_spare_descriptors(const struct lobby *lobby)
+{
+    struct rlimit limit;
+    int lowest = fcntl(lobby->fd, F_DUPFD_CLOEXEC, 0);
+
+    if (lowest < 0)
+        return false;
+    close(lowest);
+    return getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+           (rlim_t)lowest < limit.rlim_cur - MIN(limit.rlim_cur / 4, SPARE_DESCRIPTORS);
+}
+
+static bool make_room(struct lobby *lobby)
+{
+    if (lobby->silent != NULL && clock_now() - lobby->silent->arrival >= SILENCE_LIMIT_WHEN_FULL) {
+        close(guest_leave(lobby->silent));
+        return true;
+    }
+    return lobby->guest_count < MAX_GUESTS && lobby->handler->evict(lobby->arg);
+}
+
+/* Clients wait in the kernel's queue meanwhile. */
+static void stop_accepting(struct lobby *lobby, const char *cause)
+{
+    log_throttled(LOG_LEVEL_WARN, "new connections to %s have to wait: %s", lobby->address.text,
+                  cause);
+    event_del(&lobby->acceptable);
+    timer_start(lobby->reopening, RETRY_DELAY);
+}
+
+static void resume_accepting(void *arg)
+{
+    struct lobby *lobby = arg;
+
+    event_add(&lobby->acceptable, NULL);
+}
+
+static void on_acceptable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    struct lobby *lobby = arg;
+
+    for (int n = 0; n < ACCEPTS_PER_TURN; n++) {
+        bool is_crowded = lobby->guest_count >= MAX_GUESTS;
+        if (is_crowded || !has_spare_descriptors(lobby)) {
+            /* Only in the first round is someone known to be waiting. */
+            if (n == 0 && !make_room(lobby))
+                stop_accepting(lobby, is_crowded ? "too many are waiting already"
+                                                 : "few file descriptors are left; raise the "
+                                                   "open-file limit if the load is real");
+            return;
+        }
+        if (!accept_guest(lobby)) {
+            if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)
+                stop_accepting(lobby, strerror(errno));
+            return;
+        }
+    }
+}
+
+struct lobby *lobby_new(const char *address, const struct lobby_handler *handler, void *arg,
+                        struct error *err)
+{
+    int fd = address_listen(address, SOCK_STREAM, err);
+    struct sockaddr_storage bound = { 0 };
+    socklen_t len = sizeof(bound);
+
+    if (fd < 0)
+        return NULL;
+    transport_tune(fd);
+    getsockname(fd, (struct sockaddr *)&bound, &len);
+
+    struct lobby *lobby = NEW(struct lobby);
+    *lobby = (struct lobby){
+        .handler = handler,
+        .arg = arg,
+        .fd = fd,
+        .address = address_of_socket((struct sockaddr *)&bound),
+        .reopening = timer_new(resume_accepting, lobby),
+        .admission = timer_new(admit_queued, lobby),
+    };
+    event_assign(&lobby->acceptable, loop_base(), fd, EV_READ | EV_PERSIST, on_acceptable, lobby);
+    resume_accepting(lobby);
+    return lobby;
+}
+
+const char *lobby_address(const struct lobby *lobby)
+{
+    return lobby->address.text;
+}
+
+void lobby_free(struct lobby *lobby)
+{
+    struct guest *guest, *next;
+
+    if (lobby == NULL)
+        return;
+    DL_FOREACH_SAFE(lobby->silent, guest, next)
+        close(guest_leave(guest));
+    DL_FOREACH_SAFE(lobby->queued, guest, next)
+        close(guest_leave(guest));
+    event_del(&lobby->acceptable);
+    close(lobby->fd);
+    timer_free(lobby->reopening);
+    timer_free(lobby->admission);
+    free(lobby);
+}
