@@ -81,7 +81,6 @@ void probe_cancel(struct probe *probe)
     }
     if (probe->stop != NULL)
         probe->stop(probe);
-    tls_roots_unref(probe->roots);
     timer_free(probe->end);
     arena_fini(&probe->arena);
     free(probe);
@@ -146,10 +145,12 @@ void probe_resolve(struct probe *probe, const char *host,
         lookup->request = request;
 }
 
-struct tls_roots *probe_roots(struct probe *probe)
+struct tls_roots *probe_roots(const struct probe *probe)
 {
-    if (probe->roots == NULL)
-        probe->roots =
-            probe->definition->tls_skip_verify ? tls_roots_unverified() : tls_roots_system();
-    return probe->roots;
+    /* Kept for good, since reading the system's costs far more than a handshake. */
+    static struct tls_roots *verified, *unverified;
+
+    if (probe->definition->tls_skip_verify)
+        return unverified != NULL ? unverified : (unverified = tls_roots_unverified());
+    return verified != NULL ? verified : (verified = tls_roots_system());
 }

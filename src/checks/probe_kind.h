@@ -19,7 +19,6 @@ struct probe {
     const char *output;
     struct timer *end;
     struct lookup *lookup;
-    struct tls_roots *roots;
     probe_done_fn *done;
     void *arg;
 };
@@ -43,4 +42,4 @@ void probe_resolve(struct probe *probe, const char *host,
                    void (*found)(struct probe *probe, const char *const *ips));
 
 /* What a server's certificate is checked against. Borrowed. */
-struct tls_roots *probe_roots(struct probe *probe);
+struct tls_roots *probe_roots(const struct probe *probe);
