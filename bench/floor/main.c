@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/address.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "bench/samples.h"
@@ -131,15 +130,24 @@ static json_t *run_heartbeats(struct peers *peers)
                      (double)(hub_usage(peers).cpu_us - cpu) / (double)peers->received);
 }
 
+static int listen_on_loopback(struct sockaddr_in *address)
+{
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    socklen_t len = sizeof(*address);
+
+    *address =
+        (struct sockaddr_in){ .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+    require(bind(fd, (struct sockaddr *)address, len) == 0 && listen(fd, SOMAXCONN) == 0 &&
+                getsockname(fd, (struct sockaddr *)address, &len) == 0,
+            "listen");
+    return fd;
+}
+
 static void start_hub(struct peers *peers)
 {
-    struct error err;
-    int listener = address_listen("127.0.0.1:0", SOCK_STREAM, &err), orders[2], ready[2];
-    socklen_t len = sizeof(peers->address);
+    int listener = listen_on_loopback(&peers->address), orders[2], ready[2];
     char byte;
 
-    require(listener >= 0, err.text);
-    require(getsockname(listener, (struct sockaddr *)&peers->address, &len) == 0, "read the port");
     require(pipe(orders) == 0 && pipe(ready) == 0, "make a pipe");
     peers->hub = fork();
     require(peers->hub >= 0, "fork");
