@@ -20,3 +20,8 @@ MUST_USE bool api_call(struct invocation *cli, const struct client_request *requ
 /* `pattern` with each "{}" replaced by the next string, escaped: API_PATH(cli, "/v1/x/{}", id). */
 #define API_PATH(cli, pattern, ...) api_path(cli, pattern, (const char *const[]){ __VA_ARGS__ })
 NEVER_NULL char *api_path(struct invocation *cli, const char *pattern, const char *const *values);
+
+#define POLL_INTERVAL 50 /* Milliseconds. */
+
+/* Waits between two calls. The loop runs meanwhile, so a connection that closes is noticed. */
+void cli_pause(int64_t ms);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/map.h"
 
 enum flag_kind {
     FLAG_TEXT,
@@ -25,8 +26,9 @@ struct flag {
 };
 
 /* Shared by many commands. */
-extern const struct flag api_flags[];    /* --http-addr, --token-file, --ca-file */
-extern const struct flag format_flags[]; /* --format */
+extern const struct flag api_flags[];       /* --http-addr, --token-file, --ca-file */
+extern const struct flag format_flags[];    /* --format */
+extern const struct flag peer_name_flags[]; /* --name PEER */
 
 /* One run of a command. Flags have been checked against their kinds, and operands counted. */
 struct invocation {
@@ -35,7 +37,7 @@ struct invocation {
     size_t operand_count;
     struct arena arena; /* Freed when the command has returned. */
 
-    struct flag_value *values;
+    struct map values;
     struct client *client;
     json_t *kept;
     bool misused;
@@ -52,6 +54,7 @@ struct command {
     const char *details; /* Sentences, which are wrapped; "\n" parts paragraphs. May be NULL. */
     const char *example; /* Whole command lines, parted by "\n". */
     const struct flag *flags[5];
+    bool from_environment; /* Each flag can also be PEERSTREAM_FLAG_NAME. */
     /* False prints the error, if it has a text, and exits with 1, or with 2 after misuse(). */
     bool (*run)(struct invocation *cli, struct error *err);
 };
@@ -63,8 +66,13 @@ bool flag_is_on(const struct invocation *cli, const char *name);
 int64_t flag_duration(const struct invocation *cli, const char *name);
 uint64_t flag_number(const struct invocation *cli, const char *name);
 char **flag_list(const struct invocation *cli, const char *name, size_t *count);
-/* Whether it has a value other than its fallback's. */
+/* Whether it has a value of its own, and not just a fallback. */
 bool flag_is_given(const struct invocation *cli, const char *name);
+
+/* As duration_parse(), but a bare number is refused: nobody who types 30 means nanoseconds. */
+MUST_USE bool flag_parse_duration(const char *text, int64_t *ms, struct error *err);
+/* Sets the body's "Meta" from each --meta KEY=VALUE. */
+MUST_USE bool add_meta_flags(struct invocation *cli, json_t *body, struct error *err);
 
 /* For `return misuse(cli, err, ...)`: the command line itself is wrong. */
 bool misuse(struct invocation *cli, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -76,3 +84,8 @@ json_t *cli_keep(struct invocation *cli, json_t *value);
 MUST_USE char *cli_read_file(struct invocation *cli, const char *path, struct error *err);
 /* The contents of --token-file, or NULL without one. */
 MUST_USE bool cli_token(struct invocation *cli, const char **token, struct error *err);
+/* SECRET itself, or what "@FILE" or "-" holds. NULL on failure. */
+MUST_USE const char *cli_read_secret(struct invocation *cli, const char *argument,
+                                     struct error *err);
+
+void invocation_fini(struct invocation *cli);

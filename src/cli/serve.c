@@ -1,0 +1,351 @@
+
+#include "base/address.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/settings.h"
+#include "gateway/gateway.h"
+#include "provision/provision.h"
+
+static const struct flag serve_flags[] = {
+    { "datacenter", "NAME", "This cluster's name", .fallback = "dc1" },
+    { "node", "NAME", .help = "This gateway's name (default: the host name at first start)" },
+    { "data-dir", "DIR", "Where its state is kept", .fallback = "./peerstream-data" },
+    { "config", "FILE|DIR", "Settings, services, exports and tasks, in JSON or HCL",
+      .kind = FLAG_REPEATED },
+    { "listen", "HOST:PORT", "Where peers and members connect", .fallback = "127.0.0.1:8503" },
+    { "advertise", "HOST:PORT",
+      .help = "What they dial to get there; needed with a wildcard --listen" },
+    { "node-address", "HOST",
+      .help = "What a service without an address gets (default: the advertised host)" },
+    { "peer", "NAME=@FILE", "Pair by the token in FILE, in the background, unless paired already",
+      .kind = FLAG_REPEATED },
+    { "heartbeat-interval", "DURATION", "Between heartbeats to each peer", FLAG_DURATION,
+      .fallback = "15s" },
+    { "heartbeat-timeout", "DURATION", "Silence after which a link counts as lost", FLAG_DURATION,
+      .fallback = "45s" },
+    { "require-mtls", .help = "Refuse every peer that has no client certificate",
+      .kind = FLAG_SWITCH },
+    { "tls-cert", "FILE",
+      .help = "Your own certificate for peerings, in place of the built-in authority" },
+    { "tls-key", "FILE", .help = "Its key" },
+    { "tls-ca", "FILE", .help = "The roots that it leads to, which tokens carry" },
+    { "leaf-lifetime", "DURATION", "Of the certificates that the built-in authority issues",
+      FLAG_DURATION, .fallback = "72h" },
+    { "http", "HOST:PORT", "The HTTP API; off loopback it needs tokens",
+      .fallback = "127.0.0.1:8500" },
+    { "control", "HOST:PORT", .help = "The gRPC port for plan, apply and workers (default: off)" },
+    { "admin-token-file", "FILE", .help = "Holds the token that may do anything on those two" },
+    { "read-token-file", "FILE", .help = "Holds the token that may only read" },
+    { "http-cert", "FILE", .help = "Serve those two over TLS, with this certificate" },
+    { "http-key", "FILE", .help = "Its key" },
+    { "dns", "HOST:PORT", .help = "Serve DNS here, on UDP and TCP (default: off)" },
+    { "dns-domain", "DOMAIN", "The domain that it answers for", .fallback = "consul" },
+    { "failover-peers", "A,B", "The peers that NAME.failover.consul falls back on, in order",
+      .kind = FLAG_LIST },
+    { "etcd", "URL,URL", "Be the first member of a cluster that keeps its state in this etcd",
+      .kind = FLAG_LIST },
+    { "join", "TOKEN|@FILE", .help = "Join a cluster, by a token from \"cluster join-token\"" },
+    { "etcd-prefix", "PREFIX", .help = "Of the cluster's keys (default: /peerstream/DATACENTER)" },
+    { "etcd-ca", "FILE", .help = "The roots to verify etcd by (default: the system's)" },
+    { "etcd-cert", "FILE", .help = "A client certificate for etcd" },
+    { "etcd-key", "FILE", .help = "Its key" },
+    { "etcd-no-compaction", .help = "Leave compacting a shared etcd to its owner",
+      .kind = FLAG_SWITCH },
+    { "max-message-size", "BYTES", "The largest gRPC message from a peer", FLAG_NUMBER,
+      .fallback = "32MiB" },
+    { "max-imports", "COUNT", "The most instances, or services, from one peer", FLAG_NUMBER,
+      .fallback = "200000" },
+    { "max-import-size", "BYTES", "The most that one peer's imports may take", FLAG_NUMBER,
+      .fallback = "256MiB" },
+    { "max-peerings", "COUNT", "The most peerings", FLAG_NUMBER, .fallback = "50000" },
+    { "max-blocking-queries", "COUNT", "The most HTTP requests that wait at once", FLAG_NUMBER,
+      .fallback = "10000" },
+    { "no-peer-metrics", .help = "Leave the series for each peer out of /metrics",
+      .kind = FLAG_SWITCH },
+    { "log-level", "LEVEL", "debug, info, warn or error", .fallback = "info" },
+    { "log-json", .help = "Log one JSON object a line", .kind = FLAG_SWITCH },
+    { 0 },
+};
+
+struct serving {
+    struct invocation *cli;
+    struct invocation files; /* The settings that the files held at the start. */
+    struct gateway_options options;
+};
+
+/* An empty value turns off what a file or the environment turned on. */
+static const char *optional(const struct invocation *cli, const char *name)
+{
+    return is_empty(flag_text(cli, name)) ? NULL : flag_text(cli, name);
+}
+
+static bool load_config(struct invocation *cli, struct config *config, struct invocation *files,
+                        struct error *err)
+{
+    size_t count;
+    char **paths = flag_list(cli, "config", &count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (streq(paths[i], "-"))
+            return misuse(cli, err, "--config needs a file or folder that can be read again");
+        if (!config_load(config, paths[i], err))
+            return false;
+    }
+    if (config->peerings.count > 0)
+        return failure(err, ERR_INVALID,
+                       "%s:%d: a peering block is for \"peerstream apply\"; remove it here",
+                       config->peerings.items[0].file, config->peerings.items[0].line);
+    return settings_read(files, config, err) && provision_check_tasks(config, err);
+}
+
+static bool configure_log(const struct invocation *level_from, const struct invocation *cli,
+                          struct error *err)
+{
+    const char *name = flag_text(level_from, "log-level");
+    enum log_level level;
+
+    if (!log_level_parse(name, &level))
+        return failure(err, ERR_INVALID,
+                       "the log level \"%.40s\" is not debug, info, warn or error", name);
+    log_configure(level, flag_is_on(cli, "log-json"));
+    return true;
+}
+
+/* Whether the command line or the environment gave it, so that the files have no say. */
+static bool is_overridden(const struct serving *serving, const char *name)
+{
+    return map_get(&serving->cli->values, name) != map_get(&serving->files.values, name);
+}
+
+static bool reread(void *arg, struct config *config, struct error *err)
+{
+    struct serving *serving = arg;
+    struct invocation files = { .command = serving->cli->command };
+    bool ok = load_config(serving->cli, config, &files, err) &&
+              (is_overridden(serving, "log-level") || configure_log(&files, serving->cli, err));
+
+    for (const struct flag *flag = serve_flags; ok && flag->name != NULL; flag++) {
+        if (!streq(flag->name, "log-level") && !is_overridden(serving, flag->name) &&
+            settings_differ(&files, &serving->files, flag->name))
+            log_warn("the setting \"%s\" has changed, which takes a restart", flag->name);
+    }
+    if (ok)
+        settings_log_skipped(&files, config);
+    invocation_fini(&files);
+    return ok;
+}
+
+static bool check_flag(const struct invocation *cli, const struct flag *flag, struct error *err)
+{
+    const char *text = optional(cli, flag->name);
+    struct address address;
+
+    if (text == NULL)
+        return flag->fallback == NULL || failure(err, ERR_INVALID, "must not be empty");
+    if (flag->kind == FLAG_NUMBER || flag->kind == FLAG_DURATION)
+        return flag_number(cli, flag->name) > 0 || failure(err, ERR_INVALID, "must be above zero");
+    return flag->value == NULL || !streq(flag->value, "HOST:PORT") ||
+           address_parse(text, &address, err);
+}
+
+static bool given_together(struct invocation *cli, const char *a, const char *b, struct error *err)
+{
+    bool has_a = optional(cli, a) != NULL, has_b = optional(cli, b) != NULL;
+
+    return has_a == has_b || misuse(cli, err, "--%s needs --%s too", has_a ? a : b, has_a ? b : a);
+}
+
+static bool check_flags(struct invocation *cli, struct error *err)
+{
+    const char *datacenter = flag_text(cli, "datacenter");
+
+    for (const struct flag *flag = serve_flags; flag->name != NULL; flag++) {
+        if (!check_flag(cli, flag, err))
+            return misuse(cli, err, "--%s: %s", flag->name, err->text);
+    }
+    if (strlen(datacenter) > 63 ||
+        datacenter[strspn(datacenter, "abcdefghijklmnopqrstuvwxyz0123456789-_")] != '\0')
+        return misuse(cli, err,
+                      "--datacenter must be up to 63 lower-case letters, digits, '-' and '_'");
+    if (flag_duration(cli, "heartbeat-timeout") <= flag_duration(cli, "heartbeat-interval"))
+        return misuse(cli, err, "--heartbeat-timeout must be longer than --heartbeat-interval");
+    if (flag_duration(cli, "leaf-lifetime") < SECOND)
+        return misuse(cli, err, "--leaf-lifetime must be at least 1s");
+    return given_together(cli, "tls-cert", "tls-key", err) &&
+           given_together(cli, "tls-cert", "tls-ca", err) &&
+           given_together(cli, "http-cert", "http-key", err) &&
+           given_together(cli, "etcd-cert", "etcd-key", err);
+}
+
+static bool read_addresses(struct invocation *cli, struct gateway_options *options,
+                           struct error *err)
+{
+    const char *advertise = optional(cli, "advertise");
+    struct address address;
+
+    options->listen = flag_text(cli, "listen");
+    options->http = flag_text(cli, "http");
+    options->control = optional(cli, "control");
+    options->cluster.advertise = advertise != NULL ? advertise : options->listen;
+    if (!address_parse(options->cluster.advertise, &address, err))
+        return false;
+    if (host_is_wildcard(address.host))
+        return misuse(
+            cli, err,
+            "peers cannot dial %s; give this machine's address with --advertise HOST:PORT",
+            options->cluster.advertise);
+    options->node_address = optional(cli, "node-address");
+    if (options->node_address == NULL)
+        options->node_address = arena_strdup(&cli->arena, address.host);
+    else if (!address_parse(address_text(options->node_address, 1).text, &address, err) ||
+             host_is_wildcard(address.host))
+        return misuse(cli, err,
+                      "--node-address must be a host name or an IP address, with no port");
+    return true;
+}
+
+static const char *etcd_endpoints(struct invocation *cli)
+{
+    size_t count;
+    char **urls = flag_list(cli, "etcd", &count);
+    const char *joined = count > 0 ? urls[0] : NULL;
+
+    for (size_t i = 1; i < count; i++)
+        joined = arena_printf(&cli->arena, "%s,%s", joined, urls[i]);
+    return joined;
+}
+
+static bool read_cluster(struct invocation *cli, struct cluster_options *options, struct error *err)
+{
+    const char *join = optional(cli, "join");
+
+    options->data_dir = flag_text(cli, "data-dir");
+    options->datacenter = flag_text(cli, "datacenter");
+    options->node = optional(cli, "node");
+    options->authority = (struct authority_options){
+        .cert_file = optional(cli, "tls-cert"),
+        .key_file = optional(cli, "tls-key"),
+        .ca_file = optional(cli, "tls-ca"),
+        .leaf_lifetime_ms = flag_duration(cli, "leaf-lifetime"),
+    };
+    options->etcd = (struct etcd_options){
+        .endpoints = etcd_endpoints(cli),
+        .prefix = optional(cli, "etcd-prefix"),
+        .ca_file = optional(cli, "etcd-ca"),
+        .cert_file = optional(cli, "etcd-cert"),
+        .key_file = optional(cli, "etcd-key"),
+        .no_compaction = flag_is_on(cli, "etcd-no-compaction"),
+    };
+    options->join_token = join != NULL ? cli_read_secret(cli, join, err) : NULL;
+    return join == NULL || options->join_token != NULL || failure_in(err, "--join");
+}
+
+static bool read_enrolment(struct invocation *cli, const char *text, struct enrolment *enrolment,
+                           struct error *err)
+{
+    char *source = arena_strdup(&cli->arena, text);
+
+    enrolment->name = strsep(&source, "=");
+    if (is_empty(source) || !text_is_dns_label(enrolment->name))
+        return misuse(
+            cli, err,
+            "--peer takes NAME=@FILE, with a name of lower-case letters, digits and hyphens");
+    enrolment->file = source + 1;
+    enrolment->token = cli_read_secret(cli, source, err);
+    return enrolment->token != NULL || err->kind == ERR_NOT_FOUND ||
+           failure_in(err, "--peer %s", enrolment->name);
+}
+
+static bool read_enrolments(struct invocation *cli, struct gateway_options *options,
+                            struct error *err)
+{
+    char **peers = flag_list(cli, "peer", &options->enrolment_count);
+    struct enrolment *enrolments =
+        ARENA_ARRAY(&cli->arena, struct enrolment, options->enrolment_count);
+
+    options->enrolments = enrolments;
+    for (size_t i = 0; i < options->enrolment_count; i++) {
+        if (!read_enrolment(cli, peers[i], &enrolments[i], err))
+            return false;
+    }
+    return true;
+}
+
+static bool read_options(struct invocation *cli, struct gateway_options *options, struct error *err)
+{
+    options->peerstream = peerstream_defaults;
+    options->peerstream.heartbeat_interval_ms = flag_duration(cli, "heartbeat-interval");
+    options->peerstream.heartbeat_timeout_ms = flag_duration(cli, "heartbeat-timeout");
+    options->peerstream.require_mtls = flag_is_on(cli, "require-mtls");
+    options->peerstream.max_message = flag_number(cli, "max-message-size");
+    options->peerstream.max_import_count = flag_number(cli, "max-imports");
+    options->peerstream.max_import_bytes = flag_number(cli, "max-import-size");
+    options->peerstream.max_peerings = flag_number(cli, "max-peerings");
+    options->dns.address = optional(cli, "dns");
+    options->dns.domain = flag_text(cli, "dns-domain");
+    options->dns.failover_peers =
+        flag_list(cli, "failover-peers", &options->dns.failover_peer_count);
+    options->admin_token_file = optional(cli, "admin-token-file");
+    options->read_token_file = optional(cli, "read-token-file");
+    options->http_cert = optional(cli, "http-cert");
+    options->http_key = optional(cli, "http-key");
+    options->max_blocking = flag_number(cli, "max-blocking-queries");
+    options->peer_metrics = !flag_is_on(cli, "no-peer-metrics");
+    return read_addresses(cli, options, err) && read_cluster(cli, &options->cluster, err) &&
+           read_enrolments(cli, options, err);
+}
+
+static bool serve(struct serving *serving, struct config *config, struct error *err)
+{
+    struct invocation *cli = serving->cli;
+
+    if (!load_config(cli, config, &serving->files, err))
+        return false;
+    settings_fill(cli, &serving->files);
+    if (!configure_log(cli, cli, err))
+        return misuse(cli, err, "%s", err->text);
+    settings_log_skipped(&serving->files, config);
+    if (!check_flags(cli, err) || !read_options(cli, &serving->options, err))
+        return false;
+    if (gateway_run(&serving->options, config, err))
+        return true;
+    log_error("%s", err->text);
+    *err = (struct error){ 0 };
+    return false;
+}
+
+static bool run_serve(struct invocation *cli, struct error *err)
+{
+    struct serving serving = {
+        .cli = cli,
+        .files = { .command = cli->command },
+        .options = { .reread = reread, .arg = &serving },
+    };
+    struct config config = { 0 };
+    bool ok = serve(&serving, &config, err);
+
+    config_fini(&config);
+    invocation_fini(&serving.files);
+    return ok;
+}
+
+const struct command serve_commands[] = {
+    {
+        .name = "serve",
+        .summary = "Run a gateway",
+        .details = "Each flag can also be a variable, such as PEERSTREAM_DATA_DIR, or a key in a "
+                   "--config file, such as data_dir. A flag wins over a variable, and that over a "
+                   "file.\nSIGHUP rereads the configuration, certificates and API tokens. SIGTERM "
+                   "stops the gateway and keeps its peerings.",
+        .example = "peerstream serve --datacenter east\n"
+                   "peerstream serve --datacenter east --listen 0.0.0.0:8503 \\\n"
+                   "    --advertise east.example.com:8503 --config /etc/peerstream",
+        .flags = { serve_flags },
+        .from_environment = true,
+        .run = run_serve,
+    },
+    { 0 },
+};

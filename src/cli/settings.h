@@ -1,0 +1,16 @@
+/* The keys of --config files as a third source of flags, after the command line and environment. */
+#pragma once
+
+#include "cli/command.h"
+#include "config/config.h"
+
+/* Makes the config's settings the flags of `files`, which has a command and no values yet. Keys
+ * that name no flag are skipped, since a Consul agent's files hold many. */
+MUST_USE bool settings_read(struct invocation *files, const struct config *config,
+                            struct error *err);
+void settings_log_skipped(struct invocation *files, const struct config *config);
+
+/* Gives `cli` each value of `files` that it lacks. They stay borrowed. */
+void settings_fill(struct invocation *cli, const struct invocation *files);
+
+bool settings_differ(const struct invocation *a, const struct invocation *b, const char *name);

@@ -1,0 +1,108 @@
+#include "gateway/configurer.h"
+
+#include "base/clock.h"
+#include "base/loop.h"
+#include "catalog/write.h"
+#include "checks/agent.h"
+#include "cluster/cluster.h"
+#include "provision/provision.h"
+
+#define RETRY_DELAY SECOND
+
+/* The services go first, since only they can still be refused; then the exports. */
+struct configurer {
+    const struct api *parts;
+    configured_fn *done;
+    void *arg;
+    struct config applying, waiting;
+    bool is_applying, is_waiting;
+    struct timer *retry;
+};
+
+static void apply_next(struct configurer *configurer);
+
+static void finish(struct configurer *configurer, const struct error *err)
+{
+    if (err == NULL)
+        provision_set_tasks(configurer->parts->provisioner, &configurer->applying);
+    config_fini(&configurer->applying);
+    configurer->is_applying = false;
+    configurer->done(configurer->arg, err);
+    apply_next(configurer);
+}
+
+static bool prepare_exports(void *arg, struct batch *batch, struct error *err)
+{
+    const struct configurer *configurer = arg;
+    const struct api *parts = configurer->parts;
+    Stored__Exports *exports = configurer->applying.exports;
+
+    if (exports == NULL && catalog_exports(parts->catalog)->origin != STORED__ORIGIN__ORIGIN_CONFIG)
+        return true;
+    return catalog_set_exports(parts->catalog, batch, exports, STORED__ORIGIN__ORIGIN_CONFIG, err);
+}
+
+static void on_exports(void *arg, const struct error *err)
+{
+    struct configurer *configurer = arg;
+
+    if (err != NULL && err->kind == ERR_UNAVAILABLE)
+        timer_start(configurer->retry, RETRY_DELAY);
+    else
+        finish(configurer, err);
+}
+
+static void write_exports(void *arg)
+{
+    static const struct write_ops ops = { prepare_exports, on_exports };
+    struct configurer *configurer = arg;
+
+    db_submit(configurer->parts->db, EXPORTS_SCOPE, &ops, configurer);
+}
+
+static void on_services(void *arg, const struct error *err)
+{
+    if (err == NULL)
+        write_exports(arg);
+    else if (err->kind != ERR_UNAVAILABLE) /* Which means that the gateway is stopping. */
+        finish(arg, err);
+}
+
+static void apply_next(struct configurer *configurer)
+{
+    if (configurer->is_applying || !configurer->is_waiting)
+        return;
+    configurer->applying = configurer->waiting;
+    configurer->waiting = (struct config){ 0 };
+    configurer->is_applying = true;
+    configurer->is_waiting = false;
+    agent_configure(configurer->parts->agent, &configurer->applying, on_services, configurer);
+}
+
+struct configurer *configurer_new(const struct api *parts, configured_fn *done, void *arg)
+{
+    struct configurer *configurer = NEW(struct configurer);
+
+    *configurer = (struct configurer){ .parts = parts, .done = done, .arg = arg };
+    configurer->retry = timer_new(write_exports, configurer);
+    return configurer;
+}
+
+void configurer_free(struct configurer *configurer)
+{
+    if (configurer == NULL)
+        return;
+    timer_free(configurer->retry);
+    config_fini(&configurer->applying);
+    config_fini(&configurer->waiting);
+    free(configurer);
+}
+
+void configurer_apply(struct configurer *configurer, struct config *config)
+{
+    config_fini(&configurer->waiting);
+    configurer->waiting = *config;
+    *config = (struct config){ 0 };
+    configurer->is_waiting = true;
+    apply_next(configurer);
+}

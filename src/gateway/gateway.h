@@ -1,0 +1,36 @@
+/* A whole gateway: puts the parts together, runs them, and takes them apart. */
+#pragma once
+
+#include "cluster/cluster.h"
+#include "config/config.h"
+#include "dns/server.h"
+#include "peerstream/peerstream.h"
+
+struct enrolment {
+    const char *name;
+    const char *token; /* NULL if its file is gone, which is fine once the peering exists. */
+    const char *file;
+};
+
+/* Everything in it must outlive the gateway. */
+struct gateway_options {
+    struct cluster_options cluster;
+    struct peerstream_options peerstream;
+    struct dns_options dns;              /* Off without an address. */
+    const char *listen, *http, *control; /* Only `control` may be NULL. */
+    const char *node_address;
+    const char *admin_token_file, *read_token_file;
+    const char *http_cert, *http_key;
+    size_t max_blocking;
+    bool peer_metrics;
+    const struct enrolment *enrolments;
+    size_t enrolment_count;
+
+    /* Fills an empty config from the files as they now are, for SIGHUP. */
+    bool (*reread)(void *arg, struct config *config, struct error *err);
+    void *arg;
+};
+
+/* Serves until SIGTERM or SIGINT, or until it cannot go on. Takes what `config` holds. */
+MUST_USE bool gateway_run(const struct gateway_options *options, struct config *config,
+                          struct error *err);
