@@ -32,7 +32,7 @@ MUST_USE bool authority_reload(struct authority *authority, struct error *err);
 const char *authority_trust_domain(const struct authority *authority);
 /* The name that peers verify: "server.DATACENTER.peering.TRUST_DOMAIN". */
 const char *authority_server_name(const struct authority *authority);
-/* One PEM each: what tokens and trust bundles carry. */
+/* One PEM each: what tokens and trust bundles carry. The first is the one that signs. */
 char *const *authority_roots(const struct authority *authority, size_t *count);
 /* The same, parsed: with the name above, what another member's port is verified by. */
 struct tls_roots *authority_trusted(const struct authority *authority);
@@ -53,11 +53,14 @@ MUST_USE bool authority_sign_member(const struct authority *authority, const cha
 MUST_USE char *authority_verify_member(const struct authority *authority,
                                        const struct tls_chain *chain, struct error *err);
 
-/* Publishes a new root beside the present one. `done` is called as for db_submit(). */
+/* Publishes a new root beside the present one; if a rotation is under way, it can only shorten
+ * the overlap. `done` is called as for db_submit(). */
 void authority_rotate(struct authority *authority, int64_t overlap_ms,
                       void (*done)(void *arg, const struct error *err), void *arg);
 
 /* A rotation has published a new root that does not sign yet. It starts to sign when the overlap
  * has passed, or earlier if the leader calls authority_roots_acknowledged() with this set. */
 bool authority_awaits_peers(const struct authority *authority);
+/* The date at which the overlap ends, or 0. */
+int64_t authority_rotation_deadline(const struct authority *authority);
 void authority_roots_acknowledged(struct authority *authority);

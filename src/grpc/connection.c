@@ -86,6 +86,7 @@ static void serve(void *arg)
         send_output(connection);
     } while (connection->due != NULL || (connection->cause != NULL && !connection->told_broke));
     connection->awake = false;
+    transport_end_turn(&connection->transport);
 
     bool is_spent = connection->closing || connection->cause != NULL;
     if (is_spent && connection->calls == NULL && !connection->held)

@@ -320,7 +320,11 @@ void transport_flush(struct transport *transport)
     write_record(transport);
     if (transport->written >= BYTES_PER_TURN)
         event_add(&transport->write_event, NULL);
-    else
+}
+
+void transport_end_turn(struct transport *transport)
+{
+    if (transport->written < BYTES_PER_TURN)
         transport->written = 0;
 }
 

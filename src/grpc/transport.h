@@ -48,6 +48,7 @@ void transport_write(struct transport *transport, struct bytes data);
 void transport_flush(struct transport *transport);
 /* The socket is full, or this transport has had its share of the turn. Stop writing. */
 bool transport_is_blocked(const struct transport *transport);
+void transport_end_turn(struct transport *transport);
 
 /* Handshakes take a bounded part of each turn of the loop. How many have not yet had their first?
  */

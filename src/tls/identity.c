@@ -198,8 +198,12 @@ static x509_list *complete_chain(x509_list *chain, const x509_list *roots, struc
     return path;
 }
 
-static void keep_roots(struct tls_identity *identity, const x509_list *roots)
+static void keep_roots(struct tls_identity *identity, x509_list *roots, const X509 *signing)
 {
+    for (int i = 1; i < sk_X509_num(roots); i++) {
+        if (X509_cmp(sk_X509_value(roots, i), signing) == 0)
+            x509_must(sk_X509_unshift(roots, sk_X509_delete(roots, i)));
+    }
     identity->file_root_count = (size_t)sk_X509_num(roots);
     identity->file_roots = ARENA_ARRAY(&identity->arena, char *, identity->file_root_count);
     for (int i = 0; i < sk_X509_num(roots); i++) {
@@ -217,7 +221,7 @@ static bool present_to_peers(struct tls_identity *identity, x509_list *chain, EV
     bool ok = path != NULL && present(identity, path, key, err);
 
     if (ok)
-        keep_roots(identity, roots);
+        keep_roots(identity, roots, sk_X509_value(path, sk_X509_num(path) - 1));
     if (ok && X509_check_purpose(sk_X509_value(path, 0), X509_PURPOSE_SSL_CLIENT, false) != 1)
         log_warn("the certificate lacks the clientAuth usage, so links that this gateway dials "
                  "cannot be mutual TLS");

@@ -37,5 +37,5 @@ MUST_USE bool tls_identity_load(struct tls_identity *identity, const char *cert_
 /* The DNS name that the leaf is valid for, and when it expires. Borrowed until the next change. */
 const char *tls_identity_name(const struct tls_identity *identity);
 int64_t tls_identity_expiry(const struct tls_identity *identity);
-/* The certificates in `ca_file`, one PEM each; none for an issued leaf. */
+/* The certificates in `ca_file`, one PEM each and ours first; none for an issued leaf. */
 char *const *tls_identity_file_roots(const struct tls_identity *identity, size_t *count);

@@ -1,0 +1,431 @@
+#include "cluster/authority.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/text.h"
+#include "cluster/authority_record.h"
+#include "store/db.h"
+#include "tls/issue.h"
+#include "tls/roots.h"
+
+#define TABLE "authority"
+#define DEFAULT_LEAF_LIFETIME (72 * HOUR)
+#define RETRY_DELAY SECOND
+
+static const struct scope scope = { .area = TABLE };
+
+/* What follows from one version of the record. */
+struct view {
+    struct arena arena;
+    const Authority__Record *record;
+    char *roots[2]; /* The signing one first. */
+    size_t root_count;
+    struct tls_roots *trusted;
+    struct tls_issuer issuer; /* With no names. */
+    const char *member_prefix;
+};
+
+struct authority {
+    struct db *db;
+    void (*changed)(void *arg);
+    void *arg;
+    struct arena texts;
+    struct authority_options options;
+
+    const Authority__Record *stored; /* NULL until a leader has made it. */
+    bool stored_changed;
+    struct view view;
+    struct tls_identity *identity, *member_identity;
+    struct tls_roots *operator_roots; /* NULL without --tls-cert. */
+    char *member_id;
+
+    struct timer *upkeep;
+    bool leads, writing;
+    char *acknowledged_root; /* The next root, once every peer has it. */
+};
+
+/* Presenting certificates. */
+
+static void view_fini(struct view *view)
+{
+    arena_fini(&view->arena);
+    tls_roots_unref(view->trusted);
+}
+
+static bool view_init(struct view *view, const Authority__Record *stored, int64_t leaf_lifetime_ms,
+                      struct error *err)
+{
+    const Authority__Record *record = pb_copy(&view->arena, stored);
+    const char *crosses = "";
+
+    if (record->signing == NULL)
+        return failure(err, ERR_INTERNAL, "it has no root");
+    view->record = record;
+    view->roots[view->root_count++] = record->signing->certificate;
+    if (record->next != NULL)
+        view->roots[view->root_count++] = record->next->certificate;
+    for (size_t i = 0; i < record->n_crosses; i++)
+        crosses = arena_printf(&view->arena, "%s%s", crosses, record->crosses[i]->certificate);
+    view->issuer = (struct tls_issuer){
+        .root_pem = record->signing->certificate,
+        .key_pem = record->signing->key,
+        .cross_pem = crosses,
+        .leaf_lifetime_ms = leaf_lifetime_ms,
+    };
+    view->member_prefix = arena_printf(&view->arena, "spiffe://%s/member/", record->trust_domain);
+    view->trusted = tls_roots_parse(view->roots, view->root_count, err);
+    return view->trusted != NULL;
+}
+
+static bool present_to_peers(struct authority *authority, const struct view *view,
+                             struct error *err)
+{
+    struct tls_issuer issuer = view->issuer;
+
+    issuer.server_name = view->record->server_name;
+    return authority->operator_roots != NULL ||
+           tls_identity_issue(authority->identity, &issuer, err);
+}
+
+static void present_to_members(struct authority *authority)
+{
+    if (authority->member_id == NULL || !authority_is_ready(authority))
+        return;
+
+    struct tls_issuer issuer = authority->view.issuer;
+    char *uri = xasprintf("%s%s", authority->view.member_prefix, authority->member_id);
+    struct error err;
+
+    issuer.uri = uri;
+    if (!tls_identity_issue(authority->member_identity, &issuer, &err))
+        log_error("cannot issue this member's certificate: %s", err.text);
+    free(uri);
+}
+
+static void adopt_record(struct authority *authority)
+{
+    struct view view = { 0 };
+    struct error err;
+
+    if (!view_init(&view, authority->stored, authority->options.leaf_lifetime_ms, &err) ||
+        !present_to_peers(authority, &view, &err)) {
+        log_error("the certificate authority's record is damaged: %s; restore a snapshot",
+                  err.text);
+        view_fini(&view);
+        return;
+    }
+    if (authority_is_ready(authority) && !streq(authority->view.roots[0], view.roots[0]))
+        log_info("a new root now signs this cluster's certificates");
+    view_fini(&authority->view);
+    authority->view = view;
+    present_to_members(authority);
+    authority->changed(authority->arg);
+}
+
+static bool load_operator_files(struct authority *authority, struct error *err)
+{
+    const struct authority_options *options = &authority->options;
+    size_t count;
+
+    if (!tls_identity_load(authority->identity, options->cert_file, options->key_file,
+                           options->ca_file, err))
+        return false;
+
+    char *const *roots = tls_identity_file_roots(authority->identity, &count);
+    tls_roots_unref(authority->operator_roots);
+    authority->operator_roots = allocated(tls_roots_parse(roots, count, err));
+    return true;
+}
+
+bool authority_reload(struct authority *authority, struct error *err)
+{
+    if (authority->operator_roots == NULL)
+        return true;
+    if (!load_operator_files(authority, err))
+        return false;
+    if (authority_is_ready(authority))
+        authority->changed(authority->arg);
+    return true;
+}
+
+/* The leader's upkeep of the record. */
+
+static bool is_acknowledged(const struct authority *authority)
+{
+    return authority->stored->next != NULL && authority->acknowledged_root != NULL &&
+           streq(authority->stored->next->certificate, authority->acknowledged_root);
+}
+
+static bool prepare_upkeep(void *arg, struct batch *batch, struct error *err)
+{
+    const struct authority *authority = arg;
+    struct arena *arena = batch_arena(batch);
+    const Authority__Record *record =
+        authority->stored
+            ? authority_record_advance(arena, authority->stored, is_acknowledged(authority), err)
+            : authority_record_new(arena, authority->options.datacenter);
+
+    if (record != NULL)
+        batch_put(batch, DB_KEY(TABLE, "roots"), record);
+    return record != NULL;
+}
+
+static void upkeep_done(void *arg, const struct error *err)
+{
+    struct authority *authority = arg;
+
+    authority->writing = false;
+    if (err != NULL && err->kind != ERR_UNAVAILABLE)
+        log_throttled(LOG_LEVEL_ERROR, "cannot store the certificate authority: %s", err->text);
+    timer_start(authority->upkeep, err ? RETRY_DELAY : 0);
+}
+
+static void keep_up(void *arg)
+{
+    static const struct write_ops ops = { prepare_upkeep, upkeep_done };
+    struct authority *authority = arg;
+    const Authority__Record *stored = authority->stored;
+
+    if (!authority->leads || authority->writing)
+        return;
+    if (stored == NULL || is_acknowledged(authority) || authority_record_is_due(stored)) {
+        authority->writing = true;
+        db_submit(authority->db, scope, &ops, authority);
+    } else if (stored->next != NULL) {
+        /* These are dates, and the date can jump. */
+        timer_start(authority->upkeep, MIN(stored->next_signs_at_ms - clock_wall(), MINUTE));
+    } else if (stored->n_crosses > 0) {
+        timer_start(authority->upkeep, MINUTE);
+    }
+}
+
+void authority_set_leader(struct authority *authority, bool leads)
+{
+    authority->leads = leads;
+    timer_start(authority->upkeep, 0);
+}
+
+bool authority_awaits_peers(const struct authority *authority)
+{
+    return authority_rotation_deadline(authority) != 0;
+}
+
+int64_t authority_rotation_deadline(const struct authority *authority)
+{
+    const Authority__Record *record = authority->view.record;
+
+    return record != NULL && record->next != NULL ? record->next_signs_at_ms : 0;
+}
+
+void authority_roots_acknowledged(struct authority *authority)
+{
+    if (!authority_awaits_peers(authority))
+        return;
+    replace_string(&authority->acknowledged_root, authority->view.record->next->certificate);
+    timer_start(authority->upkeep, 0);
+}
+
+struct rotation {
+    const struct authority *authority;
+    int64_t overlap_ms;
+    void (*done)(void *arg, const struct error *err);
+    void *arg;
+};
+
+static bool prepare_rotation(void *arg, struct batch *batch, struct error *err)
+{
+    const struct rotation *rotation = arg;
+    const struct authority *authority = rotation->authority;
+
+    if (authority->operator_roots != NULL)
+        return failure(err, ERR_CONFLICT,
+                       "this gateway presents the certificate in --tls-cert; to rotate that, "
+                       "replace the files and send SIGHUP");
+    if (authority->stored == NULL)
+        return failure(err, ERR_UNAVAILABLE, "the gateway is still starting; try again");
+    batch_put(batch, DB_KEY(TABLE, "roots"),
+              authority_record_rotate(batch_arena(batch), authority->stored,
+                                      clock_wall() + rotation->overlap_ms));
+    return true;
+}
+
+static void rotation_done(void *arg, const struct error *err)
+{
+    struct rotation *rotation = arg;
+
+    rotation->done(rotation->arg, err);
+    free(rotation);
+}
+
+void authority_rotate(struct authority *authority, int64_t overlap_ms,
+                      void (*done)(void *arg, const struct error *err), void *arg)
+{
+    static const struct write_ops ops = { prepare_rotation, rotation_done };
+    struct rotation *rotation = NEW(struct rotation);
+
+    *rotation = (struct rotation){ authority, overlap_ms, done, arg };
+    db_submit(authority->db, scope, &ops, rotation);
+}
+
+/* Members. */
+
+struct tls_identity *authority_member_identity(struct authority *authority, const char *id)
+{
+    if (authority->member_id == NULL || !streq(authority->member_id, id)) {
+        replace_string(&authority->member_id, id);
+        present_to_members(authority);
+    }
+    return authority->member_identity;
+}
+
+bool authority_sign_member(const struct authority *authority, const char *id, char **chain_pem,
+                           char **key_pem, struct error *err)
+{
+    struct tls_issuer issuer = authority->view.issuer;
+    char *uri = xasprintf("%s%s", authority->view.member_prefix, id);
+
+    issuer.uri = uri;
+    bool ok = tls_issue_leaf(&issuer, chain_pem, key_pem, err);
+    free(uri);
+    return ok;
+}
+
+char *authority_verify_member(const struct authority *authority, const struct tls_chain *chain,
+                              struct error *err)
+{
+    const struct view *view = &authority->view;
+
+    if (!authority_is_ready(authority)) {
+        error_set(err, ERR_UNAVAILABLE, "the gateway is still starting; try again");
+        return NULL;
+    }
+    if (!tls_chain_verify(chain, view->trusted, err))
+        return NULL;
+
+    char *uri = tls_chain_uri(chain), *id = NULL;
+    if (uri != NULL && text_has_prefix(uri, view->member_prefix))
+        id = xstrdup(uri + strlen(view->member_prefix));
+    else
+        error_set(err, ERR_DENIED, "the certificate does not have the member role");
+    free(uri);
+    return id;
+}
+
+/* The object. */
+
+static void on_record(void *arg, const struct record *old UNUSED, const struct record *now)
+{
+    struct authority *authority = arg;
+
+    authority->stored = now ? now->message : NULL;
+    authority->stored_changed = true;
+}
+
+static void on_settled(void *arg)
+{
+    struct authority *authority = arg;
+
+    if (!authority->stored_changed)
+        return;
+    authority->stored_changed = false;
+    timer_start(authority->upkeep, 0);
+    if (authority->stored != NULL)
+        adopt_record(authority);
+}
+
+static const char *keep(struct authority *authority, const char *text)
+{
+    return is_empty(text) ? NULL : arena_strdup(&authority->texts, text);
+}
+
+static bool configure(struct authority *authority, const struct authority_options *given,
+                      struct error *err)
+{
+    struct authority_options *options = &authority->options;
+
+    *options = (struct authority_options){
+        .datacenter = keep(authority, given->datacenter),
+        .cert_file = keep(authority, given->cert_file),
+        .key_file = keep(authority, given->key_file),
+        .ca_file = keep(authority, given->ca_file),
+        .leaf_lifetime_ms =
+            given->leaf_lifetime_ms ? given->leaf_lifetime_ms : DEFAULT_LEAF_LIFETIME,
+    };
+    if (options->cert_file && options->key_file && options->ca_file)
+        return load_operator_files(authority, err);
+    if (options->cert_file || options->key_file || options->ca_file)
+        return failure(err, ERR_INVALID, "give all of --tls-cert, --tls-key and --tls-ca, or none");
+    return true;
+}
+
+struct authority *authority_new(struct db *db, const struct authority_options *options,
+                                void (*changed)(void *arg), void *arg, struct error *err)
+{
+    static const struct table table = { TABLE, &authority__record__descriptor, on_record,
+                                        on_settled };
+    struct authority *authority = NEW(struct authority);
+
+    authority->db = db;
+    authority->changed = changed;
+    authority->arg = arg;
+    authority->identity = tls_identity_new();
+    authority->member_identity = tls_identity_new();
+    authority->upkeep = timer_new(keep_up, authority);
+    if (!configure(authority, options, err)) {
+        authority_free(authority);
+        return NULL;
+    }
+    db_add_table(db, &table, authority);
+    return authority;
+}
+
+void authority_free(struct authority *authority)
+{
+    if (authority == NULL)
+        return;
+    timer_free(authority->upkeep);
+    tls_identity_free(authority->identity);
+    tls_identity_free(authority->member_identity);
+    tls_roots_unref(authority->operator_roots);
+    view_fini(&authority->view);
+    arena_fini(&authority->texts);
+    free(authority->member_id);
+    free(authority->acknowledged_root);
+    free(authority);
+}
+
+bool authority_is_ready(const struct authority *authority)
+{
+    return authority->view.record != NULL;
+}
+
+const char *authority_trust_domain(const struct authority *authority)
+{
+    return authority_is_ready(authority) ? authority->view.record->trust_domain : "";
+}
+
+const char *authority_server_name(const struct authority *authority)
+{
+    if (authority->operator_roots != NULL || !authority_is_ready(authority))
+        return tls_identity_name(authority->identity);
+    return authority->view.record->server_name;
+}
+
+char *const *authority_roots(const struct authority *authority, size_t *count)
+{
+    if (authority->operator_roots != NULL)
+        return tls_identity_file_roots(authority->identity, count);
+    *count = authority->view.root_count;
+    return authority->view.roots;
+}
+
+struct tls_roots *authority_trusted(const struct authority *authority)
+{
+    return authority->operator_roots ? authority->operator_roots : authority->view.trusted;
+}
+
+struct tls_identity *authority_identity(const struct authority *authority)
+{
+    return authority->identity;
+}
