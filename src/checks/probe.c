@@ -1,7 +1,7 @@
 #include "checks/probe_kind.h"
 
-#include <event2/dns.h>
-#include <event2/util.h>
+#include <event2/bufferevent_ssl.h>
+#include <openssl/ssl.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -10,16 +10,9 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "tls/roots.h"
+#include "tls/session.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
-#define MAX_ADDRESSES 8
-
-/* It outlives a probe that ends first, since evdns calls back even after a cancel. */
-struct lookup {
-    struct probe *probe;
-    struct evdns_getaddrinfo_request *request;
-    void (*found)(struct probe *probe, const char *const *ips);
-};
 
 int64_t probe_timeout(const struct probe *probe)
 {
@@ -47,8 +40,7 @@ static void on_end(void *arg)
 {
     struct probe *probe = arg;
 
-    probe_finish(probe, HEALTH_CRITICAL, "%s within %s",
-                 probe->lookup != NULL ? "the name was not resolved" : "no answer",
+    probe_finish(probe, HEALTH_CRITICAL, "no answer within %s",
                  duration_text(probe_timeout(probe)).text);
     probe->done(probe->arg, probe->result, probe->output);
     probe_cancel(probe);
@@ -75,74 +67,11 @@ struct probe *probe_start(const Stored__Probe *definition, probe_done_fn *done, 
 
 void probe_cancel(struct probe *probe)
 {
-    if (probe->lookup != NULL) {
-        probe->lookup->probe = NULL;
-        evdns_getaddrinfo_cancel(probe->lookup->request);
-    }
     if (probe->stop != NULL)
         probe->stop(probe);
     timer_free(probe->end);
     arena_fini(&probe->arena);
     free(probe);
-}
-
-bool probe_parse_address(struct probe *probe, const char *text, struct address *address)
-{
-    struct error err;
-
-    if (text[0] == ':')
-        text = arena_printf(&probe->arena, "localhost%s", text);
-    if (address_parse(text, address, &err))
-        return true;
-    probe_finish(probe, HEALTH_CRITICAL, "%s", err.text);
-    return false;
-}
-
-static const char *const *ips_of(struct arena *arena, const struct evutil_addrinfo *found)
-{
-    const char **ips = ARENA_ARRAY(arena, const char *, MAX_ADDRESSES + 1);
-    char ip[NI_MAXHOST];
-
-    for (size_t count = 0; found != NULL && count < MAX_ADDRESSES; found = found->ai_next)
-        if (getnameinfo(found->ai_addr, found->ai_addrlen, ip, sizeof(ip), NULL, 0,
-                        NI_NUMERICHOST) == 0)
-            ips[count++] = arena_strdup(arena, ip);
-    return ips;
-}
-
-static void on_resolved(int code, struct evutil_addrinfo *found, void *arg)
-{
-    struct lookup *lookup = arg;
-    struct probe *probe = lookup->probe;
-
-    if (probe != NULL) {
-        const char *const *ips = ips_of(&probe->arena, found);
-
-        probe->lookup = NULL;
-        if (ips[0] != NULL)
-            lookup->found(probe, ips);
-        else
-            probe_finish(probe, HEALTH_CRITICAL, "cannot resolve the name: %s",
-                         evutil_gai_strerror(code));
-    }
-    if (found != NULL)
-        evutil_freeaddrinfo(found);
-    free(lookup);
-}
-
-void probe_resolve(struct probe *probe, const char *host,
-                   void (*found)(struct probe *probe, const char *const *ips))
-{
-    static const struct evutil_addrinfo hints = { .ai_socktype = SOCK_STREAM };
-    struct lookup *lookup = NEW(struct lookup);
-
-    *lookup = (struct lookup){ .probe = probe, .found = found };
-    probe->lookup = lookup;
-    struct evdns_getaddrinfo_request *request =
-        evdns_getaddrinfo(loop_resolver(), host, NULL, &hints, on_resolved, lookup);
-    /* With no request, the callback has run already. */
-    if (request != NULL)
-        lookup->request = request;
 }
 
 struct tls_roots *probe_roots(const struct probe *probe)
@@ -153,4 +82,19 @@ struct tls_roots *probe_roots(const struct probe *probe)
     if (probe->definition->tls_skip_verify)
         return unverified != NULL ? unverified : (unverified = tls_roots_unverified());
     return verified != NULL ? verified : (verified = tls_roots_system());
+}
+
+struct bufferevent *probe_tls_socket(const struct probe *probe, int fd, const char *host)
+{
+    const char *name = probe->definition->tls_server_name;
+    SSL *session =
+        tls_session_client(NULL, TLS_HTTP1, probe_roots(probe), is_empty(name) ? host : name);
+
+    /* What a TCP check's server speaks is unknown, and it may refuse a protocol that it does not.
+     */
+    if (probe->definition->kind == STORED__PROBE__KIND__KIND_TCP)
+        SSL_set_alpn_protos(session, NULL, 0);
+    return allocated(
+        bufferevent_openssl_socket_new(loop_base(), fd, session, BUFFEREVENT_SSL_CONNECTING,
+                                       BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
 }

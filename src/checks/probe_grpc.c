@@ -39,14 +39,13 @@ static void on_reply(void *arg, const struct grpc_status *status, const void *me
         probe_finish(probe, HEALTH_CRITICAL, "the server does not know the service's status");
 }
 
-static void call(struct probe *probe, const struct address *address, char *service)
+static void call(struct probe *probe, const char *address, char *service)
 {
     const Stored__Probe *definition = probe->definition;
     struct grpc *grpc = probe->state;
-    struct address_text target = address_text(address->host, address->port);
     Health__Request message = HEALTH__REQUEST__INIT;
     struct grpc_channel_options options = {
-        .address = target.text,
+        .address = address,
         .server_name = is_empty(definition->tls_server_name) ? NULL : definition->tls_server_name,
         .connect_timeout_ms = 2 * probe_timeout(probe), /* The probe's own comes first. */
         .max_message = MAX_REPLY,
@@ -70,11 +69,9 @@ void probe_start_grpc(struct probe *probe)
 {
     char *service = arena_strdup(&probe->arena, probe->definition->target);
     const char *target = strsep(&service, "/");
-    struct address address;
 
     probe->state = ARENA_NEW(&probe->arena, struct grpc);
     probe->stop = stop;
     probe->label = arena_printf(&probe->arena, "gRPC %s", probe->definition->target);
-    if (probe_parse_address(probe, target, &address))
-        call(probe, &address, service != NULL ? service : "");
+    call(probe, target, service != NULL ? service : "");
 }

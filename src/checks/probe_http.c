@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "base/text.h"
+#include "checks/lookup.h"
 #include "checks/probe_kind.h"
 #include "checks/url.h"
 #include "tls/session.h"
@@ -22,6 +23,7 @@ struct http {
     struct url first, url;
     const char *method, *body;
     unsigned redirects;
+    struct lookup *lookup;
     const char *const *ips; /* Those not yet tried. */
     struct timer *retry;    /* Leaves evhttp's callbacks before their connection is freed. */
 
@@ -49,6 +51,7 @@ static void stop(struct probe *probe)
 {
     struct http *http = probe->state;
 
+    lookup_cancel(http->lookup);
     disconnect(http);
     timer_free(http->retry);
 }
@@ -146,24 +149,8 @@ static void on_connect(struct bufferevent *socket, short what, void *arg)
     if (!http->connected && http->url.tls && cause != ECONNREFUSED)
         tls_session_explain(bufferevent_openssl_get_ssl(socket), tls_error, &http->cause);
     else if (!http->connected)
-        error_set(&http->cause, ERR_UNAVAILABLE, "%s", strerror(cause));
+        error_set(&http->cause, ERR_UNAVAILABLE, "cannot connect: %s", strerror(cause));
     http->evhttp_on_connect(socket, what, http->connection);
-}
-
-static struct bufferevent *socket_new(struct probe *probe)
-{
-    const struct http *http = probe->state;
-    const char *name = probe->definition->tls_server_name;
-
-    if (!http->url.tls)
-        return allocated(bufferevent_socket_new(loop_base(), -1, BEV_OPT_DEFER_CALLBACKS));
-    SSL *session = tls_session_client(NULL, TLS_HTTP1, probe_roots(probe),
-                                      is_empty(name) ? http->url.host : name);
-    struct bufferevent *socket = allocated(
-        bufferevent_openssl_socket_new(loop_base(), -1, session, BUFFEREVENT_SSL_CONNECTING,
-                                       BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
-    bufferevent_openssl_set_allow_dirty_shutdown(socket, 1);
-    return socket;
 }
 
 static void add_default(struct evkeyvalq *headers, const char *name, const char *value)
@@ -217,7 +204,9 @@ static enum evhttp_cmd_type command_of(const char *method)
 static void send_request(struct probe *probe)
 {
     struct http *http = probe->state;
-    struct bufferevent *socket = socket_new(probe);
+    struct bufferevent *socket =
+        http->url.tls ? probe_tls_socket(probe, -1, http->url.host)
+                      : allocated(bufferevent_socket_new(loop_base(), -1, BEV_OPT_DEFER_CALLBACKS));
     struct evhttp_request *request = allocated(evhttp_request_new(on_reply, probe));
     /* Longer than the probe's own, which evhttp's default may not be. */
     const struct timeval patience = { .tv_sec = probe_timeout(probe) / SECOND + 2 };
@@ -243,12 +232,16 @@ static void send_request(struct probe *probe)
         bufferevent_setcb(socket, NULL, NULL, on_connect, http);
 }
 
-static void on_found(struct probe *probe, const char *const *ips)
+static void on_found(void *arg, const char *const *ips, const struct error *err)
 {
+    struct probe *probe = arg;
     struct http *http = probe->state;
 
     http->ips = ips;
-    send_request(probe);
+    if (err != NULL)
+        probe_finish(probe, HEALTH_CRITICAL, "%s", err->text);
+    else
+        send_request(probe);
 }
 
 static void follow_redirect(struct probe *probe, const char *location, int status)
@@ -265,7 +258,7 @@ static void follow_redirect(struct probe *probe, const char *location, int statu
     else if (!url_parse(&probe->arena, location, &http->url, &http->url, &err))
         probe_finish(probe, HEALTH_CRITICAL, "cannot follow a redirect: %s", err.text);
     else
-        probe_resolve(probe, http->url.host, on_found);
+        lookup_start(&http->lookup, http->url.host, &probe->arena, on_found, probe);
 }
 
 static void retry(void *arg)
@@ -303,5 +296,5 @@ void probe_start_http(struct probe *probe)
     probe->label = arena_printf(&probe->arena, "HTTP %s %s://%s%.*s", http->method,
                                 http->url.tls ? "https" : "http", http->url.authority,
                                 (int)strcspn(http->url.target, "?"), http->url.target);
-    probe_resolve(probe, http->url.host, on_found);
+    lookup_start(&http->lookup, http->url.host, &probe->arena, on_found, probe);
 }

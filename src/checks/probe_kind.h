@@ -18,7 +18,6 @@ struct probe {
     enum health result;
     const char *output;
     struct timer *end;
-    struct lookup *lookup;
     probe_done_fn *done;
     void *arg;
 };
@@ -33,13 +32,7 @@ int64_t probe_timeout(const struct probe *probe);
 void probe_finish(struct probe *probe, enum health result, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
-/* Parses HOST:PORT, where no host means localhost. Finishes the probe if it cannot. */
-MUST_USE bool probe_parse_address(struct probe *probe, const char *text, struct address *address);
-
-/* Calls `found`, maybe at once, with one or more IP addresses in the probe's arena, ending with
- * NULL; or finishes the probe. */
-void probe_resolve(struct probe *probe, const char *host,
-                   void (*found)(struct probe *probe, const char *const *ips));
-
 /* What a server's certificate is checked against. Borrowed. */
 struct tls_roots *probe_roots(const struct probe *probe);
+/* Starts a handshake with `host`, on `fd` or with -1 on a socket to come. It owns the socket. */
+struct bufferevent *probe_tls_socket(const struct probe *probe, int fd, const char *host);

@@ -1,69 +1,68 @@
-/* Passes if any of the host's addresses accepts a connection. */
-#include <errno.h>
-#include <event2/bufferevent.h>
-#include <event2/event.h>
+/* Passes if the host accepts a connection, and finishes a TLS handshake where one is asked for. */
+#include <event2/bufferevent_ssl.h>
+#include <unistd.h>
 
 #include "base/loop.h"
 #include "checks/probe_kind.h"
+#include "grpc/dial.h"
+#include "tls/session.h"
 
 struct tcp {
     struct address address;
-    const char *const *ips; /* Those not yet tried. */
-    struct bufferevent *socket;
+    struct dial *dial;
+    struct bufferevent *handshake;
 };
-
-static void connect_next(struct probe *probe);
 
 static void stop(struct probe *probe)
 {
-    struct tcp *tcp = probe->state;
-
-    if (tcp->socket != NULL)
-        bufferevent_free(tcp->socket);
-    tcp->socket = NULL;
-}
-
-static void on_event(struct bufferevent *socket UNUSED, short what, void *arg)
-{
-    struct probe *probe = arg;
     const struct tcp *tcp = probe->state;
 
-    if (what & BEV_EVENT_CONNECTED)
+    dial_cancel(tcp->dial);
+    if (tcp->handshake != NULL)
+        bufferevent_free(tcp->handshake);
+}
+
+static void on_handshake(struct bufferevent *socket, short what, void *arg)
+{
+    struct error err;
+
+    if (what & BEV_EVENT_CONNECTED) {
+        probe_finish(arg, HEALTH_PASSING, "connected with TLS");
+        return;
+    }
+    tls_session_explain(bufferevent_openssl_get_ssl(socket), bufferevent_get_openssl_error(socket),
+                        &err);
+    probe_finish(arg, HEALTH_CRITICAL, "%s", err.text);
+}
+
+static void on_dialled(void *arg, const struct dial_result *result)
+{
+    struct probe *probe = arg;
+    struct tcp *tcp = probe->state;
+
+    tcp->dial = NULL;
+    if (result->fd < 0) {
+        probe_finish(probe, HEALTH_CRITICAL, "%s", result->err.text);
+    } else if (probe->definition->use_tls) {
+        tcp->handshake = probe_tls_socket(probe, result->fd, tcp->address.host);
+        bufferevent_setcb(tcp->handshake, NULL, NULL, on_handshake, probe);
+    } else {
+        close(result->fd);
         probe_finish(probe, HEALTH_PASSING, "connected");
-    else if (*tcp->ips == NULL)
-        probe_finish(probe, HEALTH_CRITICAL, "%s", strerror(errno));
-    else
-        connect_next(probe);
-}
-
-static void connect_next(struct probe *probe)
-{
-    struct tcp *tcp = probe->state;
-
-    stop(probe);
-    tcp->socket = allocated(
-        bufferevent_socket_new(loop_base(), -1, BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
-    bufferevent_setcb(tcp->socket, NULL, NULL, on_event, probe);
-    /* An IP address needs no resolver, and every failure then comes as an event. */
-    bufferevent_socket_connect_hostname(tcp->socket, loop_resolver(), AF_UNSPEC, *tcp->ips++,
-                                        tcp->address.port);
-}
-
-static void on_found(struct probe *probe, const char *const *ips)
-{
-    struct tcp *tcp = probe->state;
-
-    tcp->ips = ips;
-    connect_next(probe);
+    }
 }
 
 void probe_start_tcp(struct probe *probe)
 {
+    const char *target = probe->definition->target;
     struct tcp *tcp = ARENA_NEW(&probe->arena, struct tcp);
+    struct error err;
 
     probe->state = tcp;
     probe->stop = stop;
-    probe->label = arena_printf(&probe->arena, "TCP %s", probe->definition->target);
-    if (probe_parse_address(probe, probe->definition->target, &tcp->address))
-        probe_resolve(probe, tcp->address.host, on_found);
+    probe->label = arena_printf(&probe->arena, "TCP %s", target);
+    if (address_parse(target, &tcp->address, &err))
+        tcp->dial = dial_start(target, probe_timeout(probe), on_dialled, probe);
+    else
+        probe_finish(probe, HEALTH_CRITICAL, "%s", err.text);
 }
