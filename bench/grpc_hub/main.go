@@ -39,6 +39,7 @@ func (h *hub) routes() http.Handler {
 	mux := http.NewServeMux()
 	route := func(path string, answer func(*http.Request) interface{}) {
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(answer(r))
 		})
 	}
@@ -60,7 +61,7 @@ func (h *hub) routes() http.Handler {
 	})
 	// Exports and removals are accepted, and change nothing.
 	route("/", func(*http.Request) interface{} { return true })
-	mux.Handle("/v1/config/", http.NotFoundHandler())
+	mux.Handle("/v1/config/exported-services/", http.NotFoundHandler())
 	return mux
 }
 
