@@ -1,0 +1,51 @@
+#include "catalog/spellings.h"
+
+#include <ctype.h>
+
+static char *lower_case(const char *text)
+{
+    char *lower = xstrdup(text);
+
+    for (char *c = lower; *c != '\0'; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return lower;
+}
+
+void spellings_add(struct spellings *spellings, const char *key, void *value)
+{
+    char *lower = lower_case(key);
+
+    if (!streq(lower, key)) {
+        struct map *alike = map_get(&spellings->by_lower_case, lower);
+
+        if (alike == NULL) {
+            alike = NEW(struct map);
+            map_put(&spellings->by_lower_case, lower, alike);
+        }
+        map_put(alike, key, value);
+    }
+    free(lower);
+}
+
+void spellings_remove(struct spellings *spellings, const char *key)
+{
+    char *lower = lower_case(key);
+    struct map *alike = map_get(&spellings->by_lower_case, lower);
+
+    if (alike != NULL && map_remove(alike, key) != NULL && map_count(alike) == 0)
+        free(map_remove(&spellings->by_lower_case, lower));
+    free(lower);
+}
+
+void *spellings_find(const struct spellings *spellings, const struct map *map, const char *key)
+{
+    void *value = map_get(map, key);
+
+    if (value != NULL)
+        return value;
+    char *lower = lower_case(key);
+    const struct map *alike = map_get(&spellings->by_lower_case, lower);
+    value = map_get(map, lower);
+    free(lower);
+    return value == NULL && alike != NULL ? map_first(alike) : value;
+}
