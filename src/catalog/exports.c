@@ -48,8 +48,9 @@ bool catalog_set_exports(const struct catalog *catalog, struct batch *batch,
 
     if (present->origin == STORED__ORIGIN__ORIGIN_CONFIG && origin != present->origin)
         return failure(err, ERR_CONFLICT,
-                       "the exports are given in --config, and cannot be changed through the API; "
-                       "edit that file and send the gateway SIGHUP");
+                       "the exports are given in the --config of gateway \"%.80s\", and cannot be "
+                       "changed through the API; edit that file and send it SIGHUP",
+                       present->configured_by);
     if (exports == NULL) {
         batch_remove(batch, DB_KEY("exports"));
         return true;

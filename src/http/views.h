@@ -2,9 +2,8 @@
  * A peer's settings are applied: its `wan` addresses, and critical checks while it is stale. */
 #pragma once
 
-#include <jansson.h>
-
 #include "catalog/catalog.h"
+#include "http/writer.h"
 
 json_t *view_node(const struct node *node);
 /* The "Service" of a health entry. */
@@ -17,6 +16,29 @@ json_t *view_checks(const struct instance *instance);
 json_t *view_health_entry(const struct instance *instance);
 /* Node and service in one flat object, as in /v1/catalog/service. */
 json_t *view_catalog_entry(const struct instance *instance);
+
+/* The same, for replies that may be long. The item is a node for the first, a shown_check for the
+ * second, and an instance for the rest. */
+write_fn write_node, write_check, write_service, write_health_entry, write_catalog_entry;
+
+struct shown_check {
+    const Wire__Check *message;
+    const struct record *record;
+    const struct instance *instance; /* NULL for a local node's. */
+};
+
+struct shown_checks {
+    struct shown_check *items; /* For the caller to free. */
+    size_t count;
+};
+
+/* An instance's checks with its node's first, or only those of a local node. Each run is by ID. */
+struct shown_checks checks_of_instance(const struct instance *instance);
+struct shown_checks checks_of_node(const struct node *node);
+enum health shown_health(const struct shown_check *check);
+
+/* CreateIndex and ModifyIndex. `record` may be NULL. */
+void write_indexes(struct writer *writer, const struct record *record);
 
 /* The fields that a filter may name in each of those: see filter.h. */
 extern const char node_shape[], service_shape[], check_shape[], health_entry_shape[],

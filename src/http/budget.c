@@ -1,0 +1,39 @@
+#include "http/budget.h"
+
+#include "http/internal.h"
+
+static bool is_large(const struct blob *body)
+{
+    return body != NULL && body->len > SMALL_BODY;
+}
+
+bool budget_admits(const struct budget *budget, const struct blob *body)
+{
+    return !is_large(body) || budget->held < BUDGET_SIZE ||
+           map_get(&budget->bodies, pointer_key(body).text) != NULL;
+}
+
+void budget_hold(struct budget *budget, struct blob *body)
+{
+    if (!is_large(blob_ref(body)))
+        return;
+    size_t *holders = map_get(&budget->bodies, pointer_key(body).text);
+
+    if (holders == NULL) {
+        holders = NEW(size_t);
+        map_put(&budget->bodies, pointer_key(body).text, holders);
+        budget->held += body->len;
+    }
+    (*holders)++;
+}
+
+void budget_release(struct budget *budget, struct blob *body)
+{
+    size_t *holders = is_large(body) ? map_get(&budget->bodies, pointer_key(body).text) : NULL;
+
+    if (holders != NULL && --*holders == 0) {
+        free(map_remove(&budget->bodies, pointer_key(body).text));
+        budget->held -= body->len;
+    }
+    blob_unref(body);
+}

@@ -1,0 +1,284 @@
+/* /v1/catalog */
+#include "catalog/write.h"
+#include "cluster/cluster.h"
+#include "config/definitions.h"
+#include "http/blocking.h"
+#include "http/listing.h"
+#include "http/routes.h"
+
+/* Writes the tags that its wanted instances have between them, unless it has no such instance. */
+static void add_service_tags(struct listing *listing, const struct service *service)
+{
+    const struct instance *instance;
+    struct map tags = { 0 };
+    bool wanted = false;
+
+    MAP_FOREACH(&service->instances, instance) {
+        const Wire__Service *message = instance_service(instance);
+
+        if (!listing_wants_instance(listing, instance) ||
+            !listing_admits(listing, write_catalog_entry, instance))
+            continue;
+        wanted = true;
+        for (size_t i = 0; i < message->n_tags; i++)
+            map_put(&tags, message->tags[i], message->tags[i]);
+    }
+    if (wanted) {
+        char **sorted = (char **)map_sorted(&tags);
+
+        write_strings(&listing->out, service->name, sorted, map_count(&tags));
+        free(sorted);
+    }
+    map_fini(&tags, NULL);
+}
+
+static void render_services(struct listing *listing)
+{
+    void **services = map_sorted(&listing->source->services);
+
+    write_object(&listing->out, NULL);
+    for (size_t i = 0; services[i] != NULL; i++)
+        add_service_tags(listing, services[i]);
+    write_object_end(&listing->out);
+    free(services);
+}
+
+static void render_service(struct listing *listing)
+{
+    write_list(&listing->out, NULL);
+    listing_add_instances(listing, map_get(&listing->source->services, listing->name),
+                          write_catalog_entry);
+    write_list_end(&listing->out);
+}
+
+static void render_nodes(struct listing *listing)
+{
+    void **nodes = map_sorted(&listing->source->nodes);
+
+    write_list(&listing->out, NULL);
+    for (size_t i = 0; nodes[i] != NULL; i++) {
+        if (listing_wants_node(listing, node_message(nodes[i])))
+            listing_add(listing, NULL, write_node, nodes[i]);
+    }
+    write_list_end(&listing->out);
+    free(nodes);
+}
+
+static void add_services_of(struct listing *listing, const struct node *node, bool by_id)
+{
+    const struct instance **instances = sorted_instances_of(node);
+
+    for (size_t i = 0; instances[i] != NULL; i++) {
+        if (listing_wants_instance(listing, instances[i]))
+            listing_add(listing, by_id ? instance_service(instances[i])->id : NULL, write_service,
+                        instances[i]);
+    }
+    free(instances);
+}
+
+static void render_node_with_services(struct listing *listing, bool by_id)
+{
+    const struct node *node = map_get(&listing->source->nodes, listing->name);
+    struct writer *out = &listing->out;
+
+    if (node == NULL) {
+        write_null(out, NULL);
+        return;
+    }
+    write_object(out, NULL);
+    write_node(out, "Node", node);
+    (by_id ? write_object : write_list)(out, "Services");
+    add_services_of(listing, node, by_id);
+    (by_id ? write_object_end : write_list_end)(out);
+    write_object_end(out);
+}
+
+static void render_node(struct listing *listing)
+{
+    render_node_with_services(listing, true);
+}
+
+static void render_node_services(struct listing *listing)
+{
+    render_node_with_services(listing, false);
+}
+
+static void get_services(struct request *request)
+{
+    listing_serve(request, TOPIC_SERVICES, render_services);
+}
+
+static void get_service(struct request *request)
+{
+    listing_serve(request, TOPIC_SERVICE, render_service);
+}
+
+static void get_nodes(struct request *request)
+{
+    listing_serve(request, TOPIC_NODES, render_nodes);
+}
+
+static void get_node(struct request *request)
+{
+    listing_serve(request, TOPIC_NODE, render_node);
+}
+
+static void get_node_services(struct request *request)
+{
+    listing_serve(request, TOPIC_NODE, render_node_services);
+}
+
+static void answer_datacenters(struct request *request, void *arg UNUSED)
+{
+    const struct api *api = request_api(request);
+    const char *own = cluster_datacenter(api->cluster);
+    const char **peers = catalog_peers(api->catalog);
+    json_t *names = json_pack("[s]", own);
+
+    for (size_t i = 0; peers[i] != NULL; i++) {
+        if (!streq(peers[i], own))
+            json_array_append_new(names, json_string(peers[i]));
+    }
+    free(peers);
+    request_reply_json(request, names);
+}
+
+static void get_datacenters(struct request *request)
+{
+    blocking_read(request, (struct interest){ .peering = EVERY_PEERING }, answer_datacenters, NULL);
+}
+
+/* A registration or a removal, in its request's arena. */
+struct change {
+    struct request *request;
+    struct registration registration;
+    char *node, *service_id, *check_id;
+};
+
+static void reply_true(void *arg, const struct error *err)
+{
+    const struct change *change = arg;
+
+    request_on_answer(change->request, err ? NULL : json_true(), err);
+}
+
+static bool check_datacenter(const struct request *request, const char *given, struct error *err)
+{
+    const char *own = cluster_datacenter(request_api(request)->cluster);
+
+    if (!is_empty(given) && !streq(given, own))
+        return failure(err, ERR_INVALID,
+                       "Datacenter is \"%.80s\", but only \"%s\" can be written to here", given,
+                       own);
+    return true;
+}
+
+static bool read_registration(struct request *request, struct registration *registration,
+                              struct error *err)
+{
+    struct reader reader = { .arena = request_arena(request), .err = err };
+    const json_t *body = request_json(request, err);
+    struct registration_definition definition;
+
+    if (body == NULL || !registration_definition_read(&reader, body, &definition) ||
+        !check_datacenter(request, definition.node->datacenter, err))
+        return false;
+    definition.node->datacenter =
+        arena_strdup(reader.arena, cluster_datacenter(request_api(request)->cluster));
+    *registration = (struct registration){
+        .node = definition.node,
+        .keep_node = definition.skip_node_update,
+        .service = definition.service,
+        .checks = definition.checks,
+        .check_count = definition.check_count,
+        .origin = STORED__ORIGIN__ORIGIN_CATALOG,
+    };
+    return true;
+}
+
+static bool prepare_register(void *arg, struct batch *batch, struct error *err)
+{
+    const struct change *change = arg;
+
+    return catalog_register(request_api(change->request)->catalog, batch, &change->registration,
+                            err);
+}
+
+static void put_register(struct request *request)
+{
+    static const struct write_ops ops = { .prepare = prepare_register, .done = reply_true };
+    struct arena *arena = request_arena(request);
+    struct change *change = ARENA_NEW(arena, struct change);
+    struct error err;
+
+    change->request = request;
+    if (read_registration(request, &change->registration, &err))
+        db_submit(request_api(request)->db, registration_scope(arena, &change->registration), &ops,
+                  change);
+    else
+        request_fail(request, &err);
+}
+
+/* A misspelt "ServiceID" would otherwise remove the whole node. */
+static bool read_removal(struct request *request, struct change *change, struct error *err)
+{
+    static const char *const keys[] = { "Node",    "ServiceID", "CheckID",   "Datacenter",
+                                        "Address", "Namespace", "Partition", "WriteRequest",
+                                        "Token",   NULL };
+    const json_t *body = request_json(request, err);
+    char *datacenter = NULL;
+
+    if (body == NULL || !json_only_keys(body, keys, err) ||
+        !json_get_string(body, "Node", &change->node, err) ||
+        !json_get_string(body, "ServiceID", &change->service_id, err) ||
+        !json_get_string(body, "CheckID", &change->check_id, err) ||
+        !json_get_string(body, "Datacenter", &datacenter, err))
+        return false;
+    if (is_empty(change->node))
+        return failure(err, ERR_INVALID, "Node is missing; name the node to remove from");
+    return check_datacenter(request, datacenter, err);
+}
+
+static bool prepare_deregister(void *arg, struct batch *batch, struct error *err UNUSED)
+{
+    const struct change *change = arg;
+    const struct catalog *catalog = request_api(change->request)->catalog;
+
+    if (!is_empty(change->service_id))
+        catalog_remove_instance(batch, catalog_instance(catalog, change->node, change->service_id));
+    if (!is_empty(change->check_id))
+        catalog_remove_check(batch, catalog_check(catalog, change->node, change->check_id));
+    if (is_empty(change->service_id) && is_empty(change->check_id))
+        catalog_remove_node(batch, catalog_node(catalog, NULL, change->node));
+    return true;
+}
+
+static void put_deregister(struct request *request)
+{
+    static const struct write_ops ops = { .prepare = prepare_deregister, .done = reply_true };
+    struct arena *arena = request_arena(request);
+    struct change *change = ARENA_NEW(arena, struct change);
+    struct error err;
+
+    change->request = request;
+    if (!read_removal(request, change, &err)) {
+        request_fail(request, &err);
+        return;
+    }
+    bool one_instance = !is_empty(change->service_id) && is_empty(change->check_id);
+    db_submit(request_api(request)->db,
+              node_scope(arena, change->node, one_instance ? change->service_id : NULL), &ops,
+              change);
+}
+
+const struct route catalog_routes[] = {
+    { .method = "PUT", .path = "/v1/catalog/register", .handle = put_register },
+    { .method = "PUT", .path = "/v1/catalog/deregister", .handle = put_deregister },
+    { .method = "GET", .path = "/v1/catalog/datacenters", .handle = get_datacenters },
+    { "GET", "/v1/catalog/services", get_services, .filter_shape = catalog_entry_shape },
+    { "GET", "/v1/catalog/service/**", get_service, .filter_shape = catalog_entry_shape },
+    { "GET", "/v1/catalog/nodes", get_nodes, .filter_shape = node_shape },
+    { "GET", "/v1/catalog/node/**", get_node, .filter_shape = service_shape },
+    { "GET", "/v1/catalog/node-services/**", get_node_services, .filter_shape = service_shape },
+    { 0 },
+};

@@ -1,0 +1,62 @@
+#include "http/target.h"
+
+#include <event2/http.h>
+
+#include "base/text.h"
+
+#define MOST_PARAMS 256
+
+static bool decode(struct arena *arena, const char *encoded, bool plus_is_space,
+                   const char **decoded, struct error *err)
+{
+    size_t len;
+    char *text = allocated(evhttp_uridecode(encoded, plus_is_space, &len));
+    bool valid = text_is_valid(bytes_of(text, len));
+
+    *decoded = arena_strdup(arena, text);
+    free(text);
+    return valid || failure(err, ERR_INVALID, "the URL holds a NUL or invalid UTF-8");
+}
+
+/* libevent's own parser refuses a parameter without a value, such as ?passing. */
+static bool parse_query(struct arena *arena, char *query, struct target *target, struct error *err)
+{
+    size_t count = 1;
+
+    for (const char *c = query; *c != '\0'; c++)
+        count += *c == '&';
+    if (count > MOST_PARAMS)
+        return failure(err, ERR_LIMIT, "the URL is over the limit of %d parameters", MOST_PARAMS);
+    target->params = ARENA_ARRAY(arena, struct param, count);
+    for (char *value; (value = strsep(&query, "&")) != NULL;) {
+        struct param *param = &target->params[target->param_count];
+        const char *name = strsep(&value, "=");
+
+        if (!decode(arena, name, true, &param->name, err) ||
+            !decode(arena, value ? value : "", true, &param->value, err))
+            return false;
+        target->param_count++;
+    }
+    return true;
+}
+
+bool target_parse(struct arena *arena, const char *text, struct target *target, struct error *err)
+{
+    *target = (struct target){ .path = "" };
+    if (text[0] != '/')
+        return failure(err, ERR_INVALID, "the URL must be a path that begins with '/'");
+
+    char *query = arena_strdup(arena, text);
+    const char *path = strsep(&query, "?");
+    return decode(arena, path, false, &target->path, err) &&
+           (query == NULL || parse_query(arena, query, target, err));
+}
+
+const char *target_param(const struct target *target, const char *name, size_t nth)
+{
+    for (size_t i = 0; i < target->param_count; i++) {
+        if (streq(target->params[i].name, name) && nth-- == 0)
+            return target->params[i].value;
+    }
+    return NULL;
+}
