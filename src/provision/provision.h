@@ -16,9 +16,9 @@ struct provisioner;
 
 /* Call it after peerstream_new(), and before the db is opened and the cluster started. Every
  * gateway has one, with or without a control listener, since any may come to lead. */
-NEVER_NULL struct provisioner *provisioner_new(struct db *db, struct catalog *catalog,
-                                               struct cluster *cluster,
-                                               struct peerstream *peerstream);
+NEVER_NULL struct provisioner *provision_new(struct db *db, struct catalog *catalog,
+                                             struct cluster *cluster,
+                                             struct peerstream *peerstream);
 /* After db_close(), and after the control listener is freed and the cluster has stopped. */
 void provision_free(struct provisioner *provisioner);
 

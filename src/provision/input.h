@@ -1,0 +1,12 @@
+/* What a job is given: the instances of the services that its task watches. The output of checks is
+ * left out, so that only a change that a worker could act on makes a job. */
+#pragma once
+
+#include "provision/provisioner.h"
+
+bool task_watches(const Stored__TaskDefinition *task, const char *peer, const char *service);
+
+/* Fills `instances`, in `arena`, and hashes them. They borrow from the catalog. */
+void input_gather(const struct catalog *catalog, const Stored__TaskDefinition *task,
+                  struct arena *arena, Peerstream__V1__AcquireJobResponse *input,
+                  uint8_t hash[SHA256_SIZE]);

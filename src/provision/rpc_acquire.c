@@ -1,0 +1,152 @@
+/* AcquireJob. A call waits at the member that took it. When that member's records show a job that
+ * is due, it claims the job for its longest waiter with a write, which only one member can win. */
+#include <utlist.h>
+
+#include "provision/input.h"
+#include "provision/rpc.h"
+#include "provision/tasks.h"
+
+struct waiter {
+    struct task *task;
+    struct rpc *rpc;
+    const char *worker;
+    char lock[UUID_SIZE];
+    struct buffer response; /* Packed, since it borrows from records that the commit replaces. */
+    struct waiter *prev, *next;
+};
+
+static void waiter_free(struct waiter *waiter)
+{
+    DL_DELETE(waiter->task->waiters, waiter);
+    buffer_fini(&waiter->response);
+    free(waiter);
+}
+
+static void refuse_unknown(struct rpc *rpc, const char *name)
+{
+    struct error err;
+
+    error_set(&err, ERR_NOT_FOUND,
+              "there is no task \"%.80s\"; define it in the gateway's --config, and send SIGHUP",
+              name);
+    rpc_fail(rpc, &err);
+}
+
+/* How long until the task has a job to hand out; NEVER unless one is queued. */
+static int64_t time_until_due(const struct task *task)
+{
+    const Stored__Job *job = job_at_front(task->provisioner->db, task->name);
+
+    return job != NULL && job->job->state == JOB_QUEUED ? job_retry_delay(job) : NEVER;
+}
+
+static void claim(struct waiter *waiter, struct batch *batch)
+{
+    const struct task *task = waiter->task;
+    const struct db *db = task->provisioner->db;
+    const Stored__TaskState *state = stored_message(db, DB_KEY(TASK_STATE_TABLE, task->name));
+    Stored__Task record = *task_record(db, task->name);
+    Peerstream__V1__AcquireJobResponse response;
+    uint8_t hash[SHA256_SIZE];
+    struct job_edit edit;
+
+    input_gather(task->provisioner->catalog, task->definition, batch_arena(batch), &response, hash);
+    record.input_hash = pb_binary(bytes_of(hash, sizeof(hash)));
+    batch_put(batch, DB_KEY(TASK_TABLE, task->name), &record);
+
+    job_edit(&edit, db, batch, job_at_front(db, task->name));
+    job_start(&edit, waiter->worker, waiter->lock, task->definition->lock_timeout_ms);
+    job_save(&edit);
+
+    response.job = edit.job->job;
+    response.lock = waiter->lock;
+    response.lock_timeout_ms = edit.job->lock_timeout_ms;
+    if (state != NULL)
+        response.state = state->state;
+    pb_pack(&waiter->response, &response);
+}
+
+static bool prepare_claim(void *arg, struct batch *batch, struct error *err UNUSED)
+{
+    struct waiter *waiter = arg;
+
+    buffer_fini(&waiter->response);
+    if (waiter->rpc->call != NULL && waiter->task->definition != NULL &&
+        time_until_due(waiter->task) == 0)
+        claim(waiter, batch);
+    return true;
+}
+
+static void on_claimed(void *arg, const struct error *err)
+{
+    struct waiter *waiter = arg;
+    struct rpc *rpc = waiter->rpc;
+
+    waiter->task->is_claiming = false;
+    timer_start(waiter->task->wake, 0);
+    if (err != NULL) {
+        rpc_fail(rpc, err);
+    } else if (rpc->call == NULL) {
+        rpc_release(rpc);
+    } else if (waiter->response.len > 0) {
+        grpc_call_send(rpc->call, buffer_bytes(&waiter->response), NULL);
+        grpc_call_finish(rpc_release(rpc), &(struct grpc_status){ .code = GRPC_OK });
+    } else {
+        return; /* Another member's worker was quicker. */
+    }
+    waiter_free(waiter);
+}
+
+int64_t waiters_step(struct task *task)
+{
+    static const struct write_ops ops = { prepare_claim, on_claimed };
+    struct waiter *waiter, *next;
+
+    if (task->waiters == NULL || task->is_claiming)
+        return NEVER;
+    if (task->definition == NULL) {
+        DL_FOREACH_SAFE(task->waiters, waiter, next) {
+            refuse_unknown(waiter->rpc, task->name);
+            waiter_free(waiter);
+        }
+        return NEVER;
+    }
+    int64_t delay = time_until_due(task);
+    if (delay > 0)
+        return delay;
+    task->is_claiming = true;
+    db_submit(task->provisioner->db, task_scope(task->name), &ops, task->waiters);
+    return NEVER;
+}
+
+static void on_abandoned(void *arg)
+{
+    struct waiter *waiter = arg;
+
+    if (waiter->task->is_claiming && waiter == waiter->task->waiters)
+        return;
+    rpc_release(waiter->rpc);
+    waiter_free(waiter);
+}
+
+void serve_acquire_job(struct rpc *rpc)
+{
+    const Peerstream__V1__AcquireJobRequest *request = rpc->request;
+    struct task *task = tasks_find(rpc->provisioner->tasks, request->task);
+    const char *worker =
+        is_empty(request->worker) ? grpc_call_peer_address(rpc->call) : request->worker;
+
+    if (task == NULL || task->definition == NULL) {
+        refuse_unknown(rpc, request->task);
+        return;
+    }
+    struct waiter *waiter = NEW(struct waiter);
+    waiter->task = task;
+    waiter->rpc = rpc;
+    waiter->worker = text_cut(&rpc->arena, worker, MAX_SHORT_TEXT);
+    uuid_random(waiter->lock);
+    rpc->abandoned = on_abandoned;
+    rpc->arg = waiter;
+    DL_APPEND(task->waiters, waiter);
+    timer_defer(task->wake);
+}

@@ -1,0 +1,71 @@
+/* task { name = "lb"  services = ["web"]  peer = "east"  lock_timeout = "30s" } */
+#include "base/text.h"
+#include "config/config.h"
+#include "provision/tasks.h"
+
+#define DEFAULT_LOCK_TIMEOUT (30 * SECOND)
+#define LABEL_RULE "lower-case letters, digits and inner hyphens, 63 at most"
+
+static bool read_fields(struct reader *reader, const json_t *block, Stored__TaskDefinition *task)
+{
+    static const char *const known[] = { "name", "services", "peer", "lock_timeout", NULL };
+
+    stored__task_definition__init(task);
+    task->lock_timeout_ms = DEFAULT_LOCK_TIMEOUT;
+    return read_only_keys(reader, block, known) &&
+           read_string(reader, block, "name", &task->name) &&
+           read_strings(reader, block, "services", &task->services, &task->n_services) &&
+           read_string(reader, block, "peer", &task->peer) &&
+           read_duration(reader, block, "lock_timeout", &task->lock_timeout_ms);
+}
+
+static bool judge(struct reader *reader, const json_t *block, const Stored__TaskDefinition *task,
+                  const Stored__Declared *others)
+{
+    if (!text_is_dns_label(task->name))
+        return reader_refuse(reader, block, "name", "a task needs a name of " LABEL_RULE);
+    if (!is_empty(task->peer) && !text_is_dns_label(task->peer))
+        return reader_refuse(reader, block, "peer", "a peer's name is " LABEL_RULE);
+    if (task->lock_timeout_ms < SECOND || task->lock_timeout_ms > HOUR)
+        return reader_refuse(reader, block, "lock_timeout", "lock_timeout must be from 1s to 1h");
+    if (task->n_services == 0)
+        return reader_refuse(reader, block, NULL, "task %s needs the services to watch",
+                             task->name);
+    for (size_t i = 0; i < task->n_services; i++) {
+        if (is_empty(task->services[i]))
+            return reader_refuse(reader, block, "services", "a service's name cannot be empty");
+    }
+    for (size_t i = 0; i < others->n_tasks; i++) {
+        if (streq(others->tasks[i]->name, task->name))
+            return reader_refuse(reader, block, "name", "two tasks are named %s; rename one",
+                                 task->name);
+    }
+    return true;
+}
+
+bool tasks_read(const struct config *config, struct arena *arena, Stored__Declared *declared,
+                struct error *err)
+{
+    struct reader reader = { .arena = arena, .err = err };
+
+    stored__declared__init(declared);
+    for (size_t i = 0; i < config->tasks.count; i++) {
+        const json_t *block = config->tasks.items[i].value;
+        Stored__TaskDefinition *task = ARENA_NEW(arena, Stored__TaskDefinition);
+
+        if (!read_fields(&reader, block, task) || !judge(&reader, block, task, declared))
+            return config_blame(config, &reader);
+        LIST_ADD(arena, declared, tasks, task);
+    }
+    return true;
+}
+
+bool provision_check_tasks(const struct config *config, struct error *err)
+{
+    struct arena arena = { 0 };
+    Stored__Declared declared;
+    bool ok = tasks_read(config, &arena, &declared, err);
+
+    arena_fini(&arena);
+    return ok;
+}

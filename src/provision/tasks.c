@@ -1,0 +1,216 @@
+#include "provision/tasks.h"
+
+#include "base/log.h"
+#include "provision/difference.h"
+#include "provision/input.h"
+
+#define DECLARED_TABLE "declared"
+
+struct tasks {
+    struct provisioner *provisioner;
+    struct map by_name;
+    Stored__Declared *own; /* This member's, or NULL if it has none. */
+    struct arena arena;    /* Of those. */
+    struct timer *refresh;
+    bool is_declaring;
+};
+
+static void on_wake(void *arg)
+{
+    struct task *task = arg;
+
+    if (!cluster_is_ready(task->provisioner->cluster))
+        return;
+
+    int64_t scheduler_delay = scheduler_step(task), waiters_delay = waiters_step(task);
+    if (MIN(scheduler_delay, waiters_delay) != NEVER && !timer_is_pending(task->wake))
+        timer_start(task->wake, MIN(scheduler_delay, waiters_delay));
+}
+
+static struct task *task_named(struct tasks *tasks, const char *name)
+{
+    struct task *task = tasks_find(tasks, name);
+
+    if (task == NULL) {
+        task = NEW(struct task);
+        task->provisioner = tasks->provisioner;
+        task->name = xstrdup(name);
+        task->wake = timer_new(on_wake, task);
+        map_put(&tasks->by_name, name, task);
+    }
+    return task;
+}
+
+static void task_free(void *value)
+{
+    struct task *task = value;
+
+    timer_free(task->wake);
+    arena_fini(&task->arena);
+    free(task->name);
+    free(task);
+}
+
+struct task *tasks_find(const struct tasks *tasks, const char *name)
+{
+    return map_get(&tasks->by_name, name);
+}
+
+struct task **tasks_sorted(const struct tasks *tasks)
+{
+    return (struct task **)map_sorted(&tasks->by_name);
+}
+
+void tasks_wake(struct tasks *tasks, const char *name)
+{
+    timer_defer(task_named(tasks, name)->wake);
+}
+
+static const Stored__Declared *declared_by(const struct tasks *tasks, const char *node)
+{
+    return stored_message(tasks->provisioner->db, DB_KEY(DECLARED_TABLE, node));
+}
+
+static void define(struct tasks *tasks, const Stored__Declared *declared)
+{
+    for (size_t i = 0; declared != NULL && i < declared->n_tasks; i++) {
+        struct task *task = task_named(tasks, declared->tasks[i]->name);
+
+        if (task->definition == NULL)
+            task->definition = pb_copy(&task->arena, declared->tasks[i]);
+    }
+}
+
+static void define_all(struct tasks *tasks)
+{
+    const struct cluster *cluster = tasks->provisioner->cluster;
+    const char *self = cluster_self(cluster)->node;
+    size_t count;
+    const struct member *members = cluster_members(cluster, &count);
+    struct task *task;
+
+    MAP_FOREACH(&tasks->by_name, task) {
+        task->definition = NULL;
+        arena_fini(&task->arena);
+    }
+    for (size_t i = 0; i < count; i++)
+        define(tasks,
+               streq(members[i].node, self) ? tasks->own : declared_by(tasks, members[i].node));
+    MAP_FOREACH(&tasks->by_name, task) {
+        task->is_dirty = true;
+        timer_defer(task->wake);
+    }
+}
+
+static bool prepare_declaration(void *arg, struct batch *batch, struct error *err UNUSED)
+{
+    const struct tasks *tasks = arg;
+    char *key = DB_KEY(DECLARED_TABLE, cluster_self(tasks->provisioner->cluster)->node);
+
+    if (tasks->own != NULL)
+        batch_put(batch, key, tasks->own);
+    else
+        batch_remove(batch, key);
+    return true;
+}
+
+static void on_declared(void *arg, const struct error *err)
+{
+    struct tasks *tasks = arg;
+
+    tasks->is_declaring = false;
+    if (err != NULL && err->kind != ERR_UNAVAILABLE)
+        log_throttled(LOG_LEVEL_WARN, "cannot store this gateway's tasks: %s", err->text);
+    timer_start(tasks->refresh, err != NULL ? SECOND : 0);
+}
+
+static void refresh(void *arg)
+{
+    static const struct write_ops ops = { prepare_declaration, on_declared };
+    struct tasks *tasks = arg;
+    const struct cluster *cluster = tasks->provisioner->cluster;
+
+    if (!cluster_is_ready(cluster))
+        return;
+    define_all(tasks);
+    if (tasks->is_declaring ||
+        messages_equal(tasks->own, declared_by(tasks, cluster_self(cluster)->node)))
+        return;
+    tasks->is_declaring = true;
+    db_submit(tasks->provisioner->db, (struct scope){ .area = DECLARED_TABLE }, &ops, tasks);
+}
+
+void provision_set_tasks(struct provisioner *provisioner, const struct config *config)
+{
+    struct tasks *tasks = provisioner->tasks;
+    struct arena scratch = { 0 };
+    Stored__Declared declared;
+    struct error err;
+
+    if (tasks_read(config, &scratch, &declared, &err)) {
+        arena_fini(&tasks->arena);
+        tasks->own = declared.n_tasks > 0 ? pb_copy(&tasks->arena, &declared) : NULL;
+        timer_defer(tasks->refresh);
+    }
+    arena_fini(&scratch);
+}
+
+static void on_declared_changed(void *arg, const struct record *old UNUSED,
+                                const struct record *now UNUSED)
+{
+    const struct tasks *tasks = arg;
+
+    timer_defer(tasks->refresh);
+}
+
+/* A restore can put an older hash there without any change to the catalog. */
+static void on_task_changed(void *arg, const struct record *old, const struct record *now)
+{
+    const Stored__Task *record = (now != NULL ? now : old)->message;
+    struct task *task = task_named(arg, record->name);
+
+    task->is_dirty = true;
+    timer_defer(task->wake);
+}
+
+static void on_instance_changed(void *arg, const char *peer, const char *service,
+                                const char *key UNUSED)
+{
+    const struct tasks *tasks = arg;
+    struct task *task;
+
+    MAP_FOREACH(&tasks->by_name, task) {
+        if (!task->is_dirty && task->definition != NULL &&
+            task_watches(task->definition, peer, service)) {
+            task->is_dirty = true;
+            timer_defer(task->wake);
+        }
+    }
+}
+
+struct tasks *tasks_new(struct provisioner *provisioner)
+{
+    static const struct table tables[] = {
+        { DECLARED_TABLE, &stored__declared__descriptor, on_declared_changed, NULL },
+        { TASK_TABLE, &stored__task__descriptor, on_task_changed, NULL },
+    };
+    static const struct catalog_observer observer = { .instance_changed = on_instance_changed };
+    struct tasks *tasks = NEW(struct tasks);
+
+    tasks->provisioner = provisioner;
+    tasks->refresh = timer_new(refresh, tasks);
+    for (size_t i = 0; i < ARRAY_LEN(tables); i++)
+        db_add_table(provisioner->db, &tables[i], tasks);
+    catalog_observe(provisioner->catalog, &observer, tasks);
+    cluster_watch(provisioner->cluster, refresh, tasks);
+    scheduler_answer_heartbeats(provisioner);
+    return tasks;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+    map_fini(&tasks->by_name, task_free);
+    timer_free(tasks->refresh);
+    arena_fini(&tasks->arena);
+    free(tasks);
+}

@@ -1,0 +1,48 @@
+/* The cluster's tasks. Each member stores those of its own configuration, so that whichever leads
+ * knows them all. Where two members define one name, the first in the list of members counts. */
+#pragma once
+
+#include "base/loop.h"
+#include "provision/job.h"
+
+/* One for each name that is defined or has jobs. It lasts as long as the provisioner. */
+struct task {
+    struct provisioner *provisioner;
+    char *name;
+    Stored__TaskDefinition *definition; /* NULL while no member defines it. */
+    struct arena arena;                 /* Of the definition. */
+    struct timer *wake;
+
+    /* The leader's: see scheduler.c. */
+    bool is_dirty; /* What it watches may differ from what a worker was last given. */
+    bool is_writing, is_expiring;
+    int64_t idle_until;
+    char lock[UUID_SIZE]; /* Of the running job, */
+    int64_t heard_at;     /* and when its worker last spoke. */
+
+    /* Any member's: see rpc_acquire.c. */
+    struct waiter *waiters;
+    bool is_claiming;
+};
+
+NEVER_NULL struct tasks *tasks_new(struct provisioner *provisioner);
+void tasks_free(struct tasks *tasks);
+
+struct task *tasks_find(const struct tasks *tasks, const char *name);
+/* By name, ending with NULL. The caller frees the array. */
+NEVER_NULL struct task **tasks_sorted(const struct tasks *tasks);
+/* Has the task look at its records, later in this turn of the loop. */
+void tasks_wake(struct tasks *tasks, const char *name);
+
+/* What a task does when it wakes. Each returns in how many ms to wake again, or NEVER. */
+int64_t scheduler_step(struct task *task);
+int64_t waiters_step(struct task *task);
+
+void scheduler_answer_heartbeats(struct provisioner *provisioner);
+/* Renews a lock at the leader. ERR_CONFLICT means that it is lost. */
+void scheduler_heartbeat(struct provisioner *provisioner, const char *job_id, const char *lock,
+                         cluster_answer_fn *done, void *arg);
+
+/* Reads the configuration's `task` blocks into `arena`, borrowing their strings. */
+MUST_USE bool tasks_read(const struct config *config, struct arena *arena,
+                         Stored__Declared *declared, struct error *err);
