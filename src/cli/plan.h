@@ -1,0 +1,17 @@
+/* What `plan` and `apply` share. */
+#pragma once
+
+#include "base/clock.h"
+#include "cli/control.h"
+
+#define PLAN_TIMEOUT (2 * MINUTE)
+
+/* The operands, which are files, folders or "-". It lasts as long as the invocation. */
+MUST_USE bool desired_from_operands(struct invocation *cli, Peerstream__V1__DesiredState *desired,
+                                    struct error *err);
+
+void print_changes(Peerstream__V1__Change *const *changes, size_t count);
+json_t *changes_json(Peerstream__V1__Change *const *changes, size_t count); /* A new reference. */
+
+/* "a, b, c and 7 more", where `names` has the first of `total`. The caller frees it. */
+NEVER_NULL char *some_names(char *const *names, size_t count, size_t total);
