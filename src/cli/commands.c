@@ -4,7 +4,7 @@
 
 static const struct command *const groups[] = {
     serve_commands,    status_commands,  pairing_commands, peering_commands, register_commands,
-    services_commands, exports_commands, bench_commands,   manual_commands,
+    services_commands, exports_commands, ca_commands,      bench_commands,   manual_commands,
 };
 
 const struct command *command_after(const struct command *previous)

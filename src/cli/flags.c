@@ -136,6 +136,8 @@ bool flag_add(struct invocation *cli, const struct flag *flag, const char *text,
 {
     struct flag_value *value = map_get(&cli->values, flag->name);
 
+    if (!text_is_valid(bytes_of_string(text)))
+        return failure(err, ERR_INVALID, "this is not UTF-8 text");
     if (value == NULL) {
         value = ARENA_NEW(&cli->arena, struct flag_value);
         map_put(&cli->values, flag->name, value);
@@ -163,8 +165,6 @@ static bool parse_flag(struct invocation *cli, char ***words, struct error *err)
         value = *(*words)++;
     if (value == NULL)
         return failure(err, ERR_INVALID, "--%s needs a value: %s", name, flag->value);
-    if (!text_is_valid(bytes_of_string(value)))
-        return failure(err, ERR_INVALID, "--%s is not UTF-8 text", name);
     return flag_add(cli, flag, value, err) || failure_in(err, "--%s", name);
 }
 

@@ -3,11 +3,13 @@
 
 #include "base/address.h"
 #include "base/clock.h"
+#include "checks/url.h"
 #include "config/fields.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
 #define MOST_IN_A_ROW 1000000
 
+/* From "Args" on they are refused if set, and from "Token" on skipped. */
 static const char *const check_keys[] = {
     "ID",
     "CheckID",
@@ -33,7 +35,6 @@ static const char *const check_keys[] = {
     "GRPCUseTLS",
     "TLSServerName",
     "TLSSkipVerify",
-    /* These are refused if they are set. */
     "Args",
     "ScriptArgs",
     "Script",
@@ -43,7 +44,6 @@ static const char *const check_keys[] = {
     "AliasNode",
     "AliasService",
     "OSService",
-    /* These are skipped. */
     "Token",
     "Shell",
     "H2PingUseTLS",
@@ -127,14 +127,13 @@ static bool read_target(struct reader *reader, const json_t *object, const struc
                         Stored__Probe *probe)
 {
     struct address address;
+    struct url url;
 
     if (!read_string(reader, object, kind->key, &probe->target))
         return false;
     if (kind->kind == STORED__PROBE__KIND__KIND_HTTP)
-        return strncasecmp(probe->target, "http://", 7) == 0 ||
-               strncasecmp(probe->target, "https://", 8) == 0 ||
-               failure(reader->err, ERR_INVALID,
-                       "\"%s\" must be a URL that begins with http:// or https://", reader->key);
+        return url_parse(reader->arena, probe->target, NULL, &url, reader->err) ||
+               failure_in(reader->err, "\"%s\"", reader->key);
     if (probe->target[0] == ':') /* As in Go, no host means this one. */
         probe->target = arena_printf(reader->arena, "localhost%s", probe->target);
 
@@ -172,15 +171,27 @@ static bool read_headers(struct reader *reader, const json_t *object, Stored__Pr
     return true;
 }
 
+static bool is_method(const char *text)
+{
+    static const char *const methods[] = { "GET",    "HEAD",    "POST",  "PUT",
+                                           "DELETE", "OPTIONS", "TRACE", "PATCH" };
+
+    for (size_t i = 0; i < ARRAY_LEN(methods); i++) {
+        if (strcasecmp(text, methods[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool read_request(struct reader *reader, const json_t *object, Stored__Probe *probe)
 {
     if (!read_string(reader, object, "Method", &probe->method))
         return false;
-    if (probe->method[strspn(probe->method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ")] != '\0')
-        return failure(reader->err, ERR_INVALID, "\"%s\" must be in capitals, such as GET",
-                       reader->key);
     if (is_empty(probe->method))
         probe->method = "GET";
+    if (!is_method(probe->method))
+        return failure(reader->err, ERR_INVALID, "\"%s\" must be an HTTP method, such as GET",
+                       reader->key);
     return read_headers(reader, object, probe) &&
            read_string(reader, object, "Body", &probe->body) &&
            read_bool(reader, object, "DisableRedirects", &probe->disable_redirects);

@@ -2,45 +2,18 @@
  */
 #include "config/fields.h"
 
+/* From "Token" on they are skipped. */
 static const char *const registration_keys[] = {
-    "ID",
-    "Node",
-    "Address",
-    "Datacenter",
-    "TaggedAddresses",
-    "NodeMeta",
-    "Locality",
-    "SkipNodeUpdate",
-    "Service",
-    "Check",
-    "Checks",
-    /* These are skipped. */
-    "Token",
-    "WriteRequest",
-    COMMON_KEYS,
-    NULL,
+    "ID",       "Node",     "Address",        "Datacenter", "TaggedAddresses",
+    "NodeMeta", "Locality", "SkipNodeUpdate", "Service",    "Check",
+    "Checks",   "Token",    "WriteRequest",   COMMON_KEYS,  NULL,
 };
 
+/* From "ServiceName" on they are skipped. */
 static const char *const check_keys[] = {
-    "Node",
-    "CheckID",
-    "ID",
-    "Name",
-    "Status",
-    "Notes",
-    "Output",
-    "ServiceID",
-    "Type",
-    /* These are skipped. */
-    "ServiceName",
-    "ServiceTags",
-    "Definition",
-    "Interval",
-    "Timeout",
-    "ExposedPort",
-    "PeerName",
-    COMMON_KEYS,
-    NULL,
+    "Node",     "CheckID",   "ID",          "Name",        "Status",      "Notes",
+    "Output",   "ServiceID", "Type",        "ServiceName", "ServiceTags", "Definition",
+    "Interval", "Timeout",   "ExposedPort", "PeerName",    COMMON_KEYS,   NULL,
 };
 
 static bool read_node(struct reader *reader, const json_t *object,

@@ -3,31 +3,12 @@
 #include "catalog/pairs.h"
 #include "config/fields.h"
 
+/* From "Token" on they are skipped. */
 static const char *const service_keys[] = {
-    "ID",
-    "Name",
-    "Service",
-    "Kind",
-    "Tags",
-    "Address",
-    "Port",
-    "SocketPath",
-    "TaggedAddresses",
-    "Meta",
-    "Weights",
-    "EnableTagOverride",
-    "Locality",
-    "Proxy",
-    "Connect",
-    "Check",
-    "Checks",
-    /* These are skipped. */
-    "Token",
-    "ContentHash",
-    "Datacenter",
-    "PeerName",
-    COMMON_KEYS,
-    NULL,
+    "ID",          "Name",       "Service",         "Kind",      "Tags",    "Address",
+    "Port",        "SocketPath", "TaggedAddresses", "Meta",      "Weights", "EnableTagOverride",
+    "Locality",    "Proxy",      "Connect",         "Check",     "Checks",  "Token",
+    "ContentHash", "Datacenter", "PeerName",        COMMON_KEYS, NULL,
 };
 
 static bool read_endpoint(struct reader *reader, const struct map_member *member,
