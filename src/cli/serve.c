@@ -54,11 +54,11 @@ static const struct flag serve_flags[] = {
     { "etcd-key", "FILE", .help = "Its key" },
     { "etcd-no-compaction", .help = "Leave compacting a shared etcd to its owner",
       .kind = FLAG_SWITCH },
-    { "max-message-size", "BYTES", "The largest gRPC message from a peer", FLAG_NUMBER,
+    { "max-message", "BYTES", "The largest gRPC message from a peer", FLAG_NUMBER,
       .fallback = "32MiB" },
-    { "max-imports", "COUNT", "The most instances, or services, from one peer", FLAG_NUMBER,
+    { "max-import-count", "COUNT", "The most instances, or services, from one peer", FLAG_NUMBER,
       .fallback = "200000" },
-    { "max-import-size", "BYTES", "The most that one peer's imports may take", FLAG_NUMBER,
+    { "max-import-bytes", "BYTES", "The most that one peer's imports may take", FLAG_NUMBER,
       .fallback = "256MiB" },
     { "max-peerings", "COUNT", "The most peerings", FLAG_NUMBER, .fallback = "50000" },
     { "max-blocking-queries", "COUNT", "The most HTTP requests that wait at once", FLAG_NUMBER,
@@ -280,9 +280,9 @@ static bool read_options(struct invocation *cli, struct gateway_options *options
     options->peerstream.heartbeat_interval_ms = flag_duration(cli, "heartbeat-interval");
     options->peerstream.heartbeat_timeout_ms = flag_duration(cli, "heartbeat-timeout");
     options->peerstream.require_mtls = flag_is_on(cli, "require-mtls");
-    options->peerstream.max_message = flag_number(cli, "max-message-size");
-    options->peerstream.max_import_count = flag_number(cli, "max-imports");
-    options->peerstream.max_import_bytes = flag_number(cli, "max-import-size");
+    options->peerstream.max_message = flag_number(cli, "max-message");
+    options->peerstream.max_import_count = flag_number(cli, "max-import-count");
+    options->peerstream.max_import_bytes = flag_number(cli, "max-import-bytes");
     options->peerstream.max_peerings = flag_number(cli, "max-peerings");
     options->dns.address = optional(cli, "dns");
     options->dns.domain = flag_text(cli, "dns-domain");

@@ -31,13 +31,28 @@ static void finish(struct configurer *configurer, const struct error *err)
     apply_next(configurer);
 }
 
+/* Members need not share their files, so each withdraws only its own, or a former member's. */
+static bool may_withdraw(const struct cluster *cluster, const Stored__Exports *exports)
+{
+    size_t count;
+    const struct member *members = cluster_members(cluster, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (streq(members[i].node, exports->configured_by))
+            return streq(members[i].node, cluster_self(cluster)->node);
+    }
+    return exports->origin == STORED__ORIGIN__ORIGIN_CONFIG;
+}
+
 static bool prepare_exports(void *arg, struct batch *batch, struct error *err)
 {
     const struct configurer *configurer = arg;
     const struct api *parts = configurer->parts;
     Stored__Exports *exports = configurer->applying.exports;
 
-    if (exports == NULL && catalog_exports(parts->catalog)->origin != STORED__ORIGIN__ORIGIN_CONFIG)
+    if (exports != NULL)
+        exports->configured_by = (char *)cluster_self(parts->cluster)->node;
+    else if (!may_withdraw(parts->cluster, catalog_exports(parts->catalog)))
         return true;
     return catalog_set_exports(parts->catalog, batch, exports, STORED__ORIGIN__ORIGIN_CONFIG, err);
 }

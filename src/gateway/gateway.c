@@ -189,7 +189,7 @@ static bool create_parts(struct gateway *gateway, struct error *err)
                                        parts->cluster, gateway->peering_port);
     parts->agent = agent_new(options->node_address, parts->db, parts->catalog, parts->cluster);
     parts->provisioner =
-        provisioner_new(parts->db, parts->catalog, parts->cluster, parts->peerstream);
+        provision_new(parts->db, parts->catalog, parts->cluster, parts->peerstream);
     gateway->configurer = configurer_new(parts, on_configured, gateway);
     return true;
 }
