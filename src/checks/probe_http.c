@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "checks/lookup.h"
 #include "checks/probe_kind.h"
-#include "checks/url.h"
+#include "config/url.h"
 #include "tls/session.h"
 
 #define MAX_REDIRECTS 10

@@ -1,4 +1,4 @@
-#include "checks/url.h"
+#include "config/url.h"
 
 #include <event2/http.h>
 #include <strings.h>
