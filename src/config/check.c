@@ -3,8 +3,8 @@
 
 #include "base/address.h"
 #include "base/clock.h"
-#include "checks/url.h"
 #include "config/fields.h"
+#include "config/url.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
 #define MOST_IN_A_ROW 1000000
