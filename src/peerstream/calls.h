@@ -1,0 +1,19 @@
+/* Small things that every kind of peering call needs. */
+#pragma once
+
+#include "grpc/call.h"
+#include "peerstream/peering.h"
+
+/* What a dialer sends first. Nothing in the draft dialect. */
+void send_open(struct grpc_call *call, const struct peering *peering);
+void send_in_dialect(struct grpc_call *call, enum dialect dialect, const Wire__Message *message);
+/* Sends Terminated, and ends the call. */
+void send_farewell(struct grpc_call *call, enum dialect dialect);
+
+/* "ADDRESS: cause", as LastError shows it. */
+void describe_failure(struct error *cause, const char *address, const struct grpc_status *status);
+
+/* The address in a follower's LeaderAddress, for the caller to free, or NULL. */
+char *leader_hint(const struct grpc_status *status);
+/* Why this member holds no streams: it is shutting down, or another leads. It borrows `arena`. */
+struct grpc_status not_leading(const struct peerstream *ps, struct arena *arena);

@@ -1,0 +1,47 @@
+/* The state that this folder's files share. Nothing outside it includes this. */
+#pragma once
+
+#include "cluster/cluster.h"
+#include "peerstream/export/exporter.h"
+#include "peerstream/peerstream.h"
+
+/* Work in progress that waits for a peer, and that shutting down must end. */
+struct errand {
+    struct errand *prev, *next;
+    void (*abandon)(struct errand *errand); /* Ends it now, or leaves that to db_close(). */
+};
+
+struct peerstream {
+    struct peerstream_options options;
+    struct db *db;
+    struct catalog *catalog;
+    struct cluster *cluster;
+    bool leading; /* And not stopped: only then are there streams. */
+    bool stopped;
+
+    struct map by_id;          /* Every peering, tombstones too. */
+    struct map by_name;        /* All but tombstones. */
+    struct map tombstones;     /* By ID. */
+    struct map by_peer_id;     /* Dialing peerings that are live, by the acceptor's ID for them. */
+    struct peering *unsettled; /* Written by the commit that is being applied. */
+    uint64_t index;            /* Of the last commit that wrote a peering. */
+    size_t creating;           /* Peerings in batches that are not applied yet. */
+    void (*watcher)(void *arg, const char *name);
+    void *watcher_arg;
+
+    struct exporter exporter;
+    struct stream *runnable;
+    struct timer *runner, *chores;
+    struct errand *errands;
+    struct enrolment *enrolments;
+};
+
+static inline struct tls_identity *own_identity(const struct peerstream *ps)
+{
+    return authority_identity(cluster_authority(ps->cluster));
+}
+
+/* Every member's address, as tokens and address updates list them. */
+NEVER_NULL char **own_addresses(const struct peerstream *ps, struct arena *arena, size_t *count);
+
+extern const struct error shutting_down;

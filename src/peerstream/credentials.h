@@ -1,0 +1,28 @@
+/* Whom an acceptor lets in: secrets, of which it stores only hashes, and certificates. */
+#pragma once
+
+#include "peerstream/peering.h"
+
+struct tls_chain;
+
+ProtobufCBinaryData secret_hash(struct arena *arena, const char *secret);
+/* In constant time. An empty secret never matches. */
+bool secret_matches(const char *secret, ProtobufCBinaryData hash);
+
+/* Whether `secret` is the peering's unspent establishment secret. Accepts a NULL peering. */
+MUST_USE bool credentials_check_token(const struct peering *peering, const char *secret,
+                                      struct error *err);
+
+/* ExchangeSecret: the above, and the certificate. `chain` may be NULL. Sets `pin` to the root that
+ * the stream secret is to be bound to, for the caller to free, or to NULL. */
+MUST_USE bool credentials_check_exchange(const struct peering *peering, const char *secret,
+                                         const struct tls_chain *chain, char **pin,
+                                         struct error *err);
+
+/* StreamResources. Sets `pending` if this is the secret's first use. The draft has no secret. */
+MUST_USE bool credentials_check_stream(const struct peering *peering, const char *secret,
+                                       const struct tls_chain *chain, bool *pending,
+                                       struct error *err);
+
+/* Whether the stream that was last let in had its certificate checked. */
+bool credentials_are_mutual(const struct peering *peering);

@@ -1,0 +1,39 @@
+#include "peerstream/delivery.h"
+
+#include "peerstream/stream.h"
+
+static enum delivery_state state_of(const struct item *item, uint64_t index, struct error *reason)
+{
+    if (item->state == ITEM_CURRENT || item->acked_index >= index)
+        return DELIVERY_DONE;
+    /* A NACK of an earlier version says nothing about this one, which is on its way. */
+    if (item->state == ITEM_HELD || (item->state == ITEM_REJECTED && item->sent_index >= index)) {
+        error_set(reason, ERR_CONFLICT, "%s", item->rejection);
+        return DELIVERY_REJECTED;
+    }
+    return DELIVERY_PENDING;
+}
+
+enum delivery_state peering_delivery(const struct peerstream *ps, const char *peer,
+                                     const char *service, uint64_t index, struct error *reason)
+{
+    const struct peering *peering = map_get(&ps->by_name, peer);
+
+    if (peering == NULL || !peering_is_live(peering))
+        return DELIVERY_NO_PEER;
+    if (peering->stream == NULL || !peering->stream->linked)
+        return DELIVERY_OFFLINE;
+
+    const struct outbox *outbox = &peering->stream->session.outbox;
+    if (index > db_index(ps->db) || outbox->needs_review || outbox->resume != RESUME_DONE)
+        return DELIVERY_PENDING;
+
+    const struct item *item = map_get(&outbox->services, service);
+    if (item != NULL)
+        return state_of(item, index, reason);
+    /* Its absence travels in the list, or else as a DELETE, whose ACK removed the item. */
+    if (peering_dialect(peering) == DIALECT_DRAFT)
+        return DELIVERY_DONE;
+    item = outbox->singles[RESOURCE_LIST];
+    return item ? state_of(item, index, reason) : DELIVERY_PENDING;
+}

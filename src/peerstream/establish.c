@@ -1,0 +1,335 @@
+#include "peerstream/establish.h"
+
+#include <utlist.h>
+
+#include "base/json.h"
+#include "base/loop.h"
+#include "grpc/unary.h"
+#include "peerstream/admin.h"
+#include "peerstream/calls.h"
+#include "peerstream/credentials.h"
+#include "peerstream/dialer.h"
+#include "peerstream/settings.h"
+
+#define EXCHANGE_TIMEOUT (15 * SECOND)
+#define TOMBSTONE_PAUSE MINUTE
+#define STORE_ATTEMPTS 5
+
+struct establishment {
+    struct errand errand;
+    struct peerstream *ps;
+    json_t *request;
+    cluster_answer_fn *done;
+    void *arg;
+
+    struct arena arena;
+    char *name;
+    struct token token;
+    const Stored__Peering *rehearsed; /* NULL if there is nothing to do. */
+    const char *stream_secret;        /* NULL until the exchange. */
+    const char *address;              /* Where the exchange took place. */
+
+    struct route route;
+    struct dial_memory memory;
+    struct connector *connector;
+    struct grpc_unary *exchange;
+    struct timer *retry;
+    unsigned store_attempts;
+    bool writing, reserved;
+};
+
+static void finish(struct establishment *e, const struct error *err)
+{
+    json_t *answer = json_object();
+
+    DL_DELETE(e->ps->errands, &e->errand);
+    grpc_unary_cancel(e->exchange);
+    connector_free(e->connector);
+    route_fini(&e->route);
+    timer_free(e->retry);
+    peering_release(e->ps, e->reserved);
+    e->done(e->arg, err ? NULL : answer, err);
+    json_decref(answer);
+    json_decref(e->request);
+    free(e->memory.bad_hint);
+    arena_fini(&e->arena);
+    free(e);
+}
+
+static void abandon(struct errand *errand)
+{
+    struct establishment *e = CONTAINER_OF(errand, struct establishment, errand);
+
+    if (!e->writing) /* Otherwise closing the db ends it. */
+        finish(e, &shutting_down);
+}
+
+static char *token_identity(struct arena *arena, const struct token *token)
+{
+    return arena_printf(arena, "%s/%s", token->peer_id, token->secret);
+}
+
+bool peering_was_made_by(const struct peering *peering, const struct token *token)
+{
+    struct arena arena = { 0 };
+    bool same = peering != NULL && peering->stored->dialing != NULL &&
+                secret_matches(token_identity(&arena, token), peering->stored->dialing->token_hash);
+
+    arena_fini(&arena);
+    return same;
+}
+
+static bool check_conflicts(const struct establishment *e, const struct peering *live,
+                            struct error *err)
+{
+    const struct peering *twin = map_get(&e->ps->by_peer_id, e->token.peer_id);
+
+    if (streq(e->token.server_name, authority_server_name(cluster_authority(e->ps->cluster))))
+        return failure(err, ERR_INVALID,
+                       "this cluster issued that token itself; use it at the other site");
+    if (live != NULL && live->stored->accepting != NULL)
+        return failure(err, ERR_CONFLICT,
+                       "this side accepts %s, and cannot also dial it; delete that peering first, "
+                       "or choose another name",
+                       e->name);
+    if (twin != NULL && twin != live)
+        return failure(err, ERR_CONFLICT,
+                       "that token is for the peering that is called %s here; use that name",
+                       twin->name);
+    return true;
+}
+
+static bool check_usable(const struct token *token, const Stored__Settings *settings,
+                         struct error *err)
+{
+    if (!settings->draft && is_empty(token->secret))
+        return failure(err, ERR_INVALID,
+                       "the token has no secret; if it is for the draft dialect, add --dialect "
+                       "draft");
+    if (token->root_count + settings->n_client_cas == 0)
+        return failure(
+            err, ERR_INVALID,
+            "the token has no CA to verify the peer by; give its roots with --client-ca");
+    return true;
+}
+
+static Stored__Dialing *dialing_of(const struct establishment *e, struct arena *arena)
+{
+    Stored__Dialing *dialing = ARENA_NEW(arena, Stored__Dialing);
+    const struct token *token = &e->token;
+
+    stored__dialing__init(dialing);
+    dialing->peer_id = token->peer_id;
+    dialing->server_name = token->server_name;
+    dialing->token_hash = secret_hash(arena, token_identity(arena, token));
+    dialing->addresses = token->addresses;
+    dialing->n_addresses = token->address_count;
+    dialing->token_manual_addresses = token->manual_addresses;
+    dialing->n_token_manual_addresses = token->manual_address_count;
+    if (e->stream_secret != NULL) {
+        dialing->stream_secret = (char *)e->stream_secret;
+        dialing->last_good_address = (char *)e->address;
+    }
+    return dialing;
+}
+
+static void remove_predecessors(const struct establishment *e, struct batch *batch)
+{
+    const struct peering *namesake = map_get(&e->ps->by_name, e->name), *tombstone;
+
+    if (namesake != NULL && !peering_is_live(namesake))
+        peering_remove(batch, namesake);
+    MAP_FOREACH(&e->ps->tombstones, tombstone) {
+        const Stored__Dialing *dialing = tombstone->stored->dialing;
+
+        if (dialing != NULL && streq(dialing->peer_id, e->token.peer_id))
+            peering_remove(batch, tombstone);
+    }
+}
+
+/* Runs twice. Before the exchange it is a rehearsal that writes nothing, so that the token is not
+ * spent on a request that would be refused. */
+static bool prepare(void *arg, struct batch *batch, struct error *err)
+{
+    struct establishment *e = arg;
+    const struct peering *namesake = map_get(&e->ps->by_name, e->name);
+    const struct peering *live = namesake && peering_is_live(namesake) ? namesake : NULL;
+
+    e->rehearsed = NULL;
+    if (peering_was_made_by(live, &e->token))
+        return true;
+    if (!check_conflicts(e, live, err) ||
+        (namesake == NULL && !peering_reserve(e->ps, &e->reserved, err)))
+        return false;
+
+    Stored__Peering *stored = live ? peering_edit(batch, live) : peering_draft(batch, e->name);
+    stored->dialing = dialing_of(e, batch_arena(batch));
+    stored->roots = e->token.roots;
+    stored->n_roots = e->token.root_count;
+    stored->remote_datacenter = e->token.datacenter;
+    stored->remote_partition = e->token.partition;
+    if (!settings_apply(batch_arena(batch), e->request, live == NULL, stored, err) ||
+        !check_usable(&e->token, stored->settings, err))
+        return false;
+
+    if (e->stream_secret == NULL && !stored->settings->draft) {
+        e->rehearsed = pb_copy(&e->arena, stored);
+        return true;
+    }
+    remove_predecessors(e, batch);
+    peering_put_with_settings(batch, e->ps, stored);
+    return true;
+}
+
+static void on_written(void *arg, const struct error *err);
+
+static void submit(void *arg)
+{
+    static const struct write_ops ops = { prepare, on_written };
+    struct establishment *e = arg;
+
+    e->writing = true;
+    peering_submit(e->ps, e->name, NULL, &ops, e);
+}
+
+static void on_exchanged(void *arg, const struct grpc_status *status, const void *message)
+{
+    struct establishment *e = arg;
+    const Wire__ExchangeReply *reply = message;
+    struct error err;
+
+    e->exchange = NULL;
+    if (reply != NULL && !is_empty(reply->stream_secret) && strlen(reply->stream_secret) <= KIB) {
+        e->stream_secret = arena_strdup(&e->arena, reply->stream_secret);
+        submit(e);
+    } else if (reply != NULL) {
+        error_set(&err, ERR_UNAVAILABLE, "%s answered with no usable stream secret", e->address);
+        finish(e, &err);
+    } else if (status->code == GRPC_PERMISSION_DENIED) {
+        describe_failure(&err, e->address, status);
+        finish(e, &err);
+    } else {
+        connector_next(e->connector, status);
+    }
+}
+
+static void on_connected(void *arg, struct grpc_channel *channel, const char *address)
+{
+    struct establishment *e = arg;
+    Wire__ExchangeRequest message = WIRE__EXCHANGE_REQUEST__INIT;
+    const struct grpc_unary_request request = {
+        .path = METHOD_EXCHANGE_SECRET,
+        .timeout_ms = EXCHANGE_TIMEOUT,
+        .message = &message,
+        .reply_type = &wire__exchange_reply__descriptor,
+    };
+
+    message.peer_id = e->token.peer_id;
+    message.establishment_secret = e->token.secret;
+    e->address = address;
+    e->exchange = grpc_unary_start(channel, &request, on_exchanged, e);
+}
+
+static void on_exhausted(void *arg, const struct error *causes, bool redirected UNUSED)
+{
+    struct error err;
+
+    error_set(&err, ERR_UNAVAILABLE, "could not pair, and the same token can be tried again: %s",
+              causes->text);
+    finish(arg, &err);
+}
+
+/* Or one of them might terminate the very peering that the new token is for. */
+static void pause_tombstones(const struct establishment *e)
+{
+    const struct peering *tombstone;
+
+    MAP_FOREACH(&e->ps->tombstones, tombstone) {
+        if (tombstone->dialer != NULL &&
+            streq(tombstone->stored->dialing->peer_id, e->token.peer_id) &&
+            !peering_was_made_by(tombstone, &e->token))
+            dialer_postpone(tombstone->dialer, TOMBSTONE_PAUSE);
+    }
+}
+
+static void dial(struct establishment *e)
+{
+    static const struct connector_handler handler = { on_connected, on_exhausted };
+    struct error err;
+
+    if (!route_init(&e->route, e->ps, e->rehearsed, &err)) {
+        finish(e, &err);
+        return;
+    }
+    pause_tombstones(e);
+    e->connector = connector_new(&e->route, &e->memory, &handler, e);
+}
+
+static void on_not_stored(struct establishment *e, const struct error *cause)
+{
+    bool may_pass = cause->kind == ERR_UNAVAILABLE || cause->kind == ERR_INTERNAL;
+    struct error err = *cause;
+
+    if (may_pass && !e->ps->stopped && --e->store_attempts > 0) {
+        timer_start(e->retry, SECOND);
+        return;
+    }
+    error_prefix(&err, "the token is spent but the peering was not stored, so get a new token");
+    finish(e, &err);
+}
+
+static void on_written(void *arg, const struct error *err)
+{
+    struct establishment *e = arg;
+
+    e->writing = false;
+    if (err != NULL && e->stream_secret != NULL)
+        on_not_stored(e, err);
+    else if (err != NULL || e->rehearsed == NULL)
+        finish(e, err);
+    else if (e->ps->stopped)
+        finish(e, &shutting_down);
+    else
+        dial(e);
+}
+
+static bool read_request(struct establishment *e, struct error *err)
+{
+    static const char *const keys[] = { "PeerName", "PeeringToken", "Partition",
+                                        "Meta",     SETTINGS_KEYS,  NULL };
+    char *text = "";
+
+    return json_only_keys(e->request, keys, err) &&
+           json_get_string(e->request, "PeerName", &e->name, err) &&
+           peering_name_check(e->name, err) &&
+           json_get_string(e->request, "PeeringToken", &text, err) &&
+           token_decode(&e->arena, text, &e->token, err);
+}
+
+void establish(struct peerstream *ps, const json_t *request, unsigned store_attempts,
+               cluster_answer_fn *done, void *arg)
+{
+    struct establishment *e = NEW(struct establishment);
+    struct error err;
+
+    *e = (struct establishment){
+        .errand.abandon = abandon,
+        .ps = ps,
+        .request = json_deep_copy(request),
+        .done = done,
+        .arg = arg,
+        .retry = timer_new(submit, e),
+        .store_attempts = store_attempts,
+    };
+    DL_APPEND(ps->errands, &e->errand);
+    if (read_request(e, &err))
+        submit(e);
+    else
+        finish(e, &err);
+}
+
+void peering_establish(struct peerstream *ps, const json_t *request, cluster_answer_fn *done,
+                       void *arg)
+{
+    establish(ps, request, STORE_ATTEMPTS, done, arg);
+}

@@ -1,0 +1,13 @@
+/* Becoming a dialer: the exchange, and the record that it earns. */
+#pragma once
+
+#include "peerstream/peering.h"
+#include "peerstream/token.h"
+
+/* peering_establish(). The exchange spends the token, so storing its result is tried this many
+ * times, a second apart. */
+void establish(struct peerstream *ps, const json_t *request, unsigned store_attempts,
+               cluster_answer_fn *done, void *arg);
+
+/* Whether this token made the peering's present credentials. Accepts NULL. */
+bool peering_was_made_by(const struct peering *peering, const struct token *token);

@@ -1,0 +1,139 @@
+#include "peerstream/export/exporter.h"
+
+#include <utlist.h>
+
+#include "peerstream/export/review.h"
+
+/* When more services than this come or go at once, each peer is reviewed whole, in its own turn. */
+#define MOST_SINGLE_REVIEWS 4
+
+static void review_later(struct outbox *outbox)
+{
+    outbox->needs_review = true;
+    outbox->link->ops->wake(outbox->link);
+}
+
+static void on_instance_changed(void *arg, const char *peer, const char *service, const char *key)
+{
+    struct exporter *exporter = arg;
+    struct offer *offer = &exporter->offer;
+    bool exportable = peer == NULL || map_get(&offer->rules.relayed_peers, peer) != NULL;
+    struct feed *feed =
+        exportable ? offer_feed(offer, peer, service) : offer_find(offer, peer, service);
+
+    if (feed == NULL)
+        return;
+    feed_refresh(feed, key);
+    if (!feed->touched) {
+        feed->touched = true;
+        LL_PREPEND2(exporter->touched, feed, next_touched);
+    }
+}
+
+static void on_exports_changed(void *arg)
+{
+    struct exporter *exporter = arg;
+    struct outbox *outbox;
+
+    rules_fini(&exporter->offer.rules);
+    rules_init(&exporter->offer.rules, exporter->offer.catalog);
+    DL_FOREACH(exporter->outboxes, outbox)
+        review_later(outbox);
+}
+
+/* Whether the service came, went, or changed its kind. */
+static bool note_standing(struct feed *feed)
+{
+    const struct service *service = catalog_service(feed->catalog, feed->origin, feed->name);
+    enum standing before = feed->standing;
+
+    feed->standing = service == NULL             ? STANDING_ABSENT
+                     : service_is_plain(service) ? STANDING_PLAIN
+                                                 : STANDING_OTHER;
+    return feed->standing != before;
+}
+
+static void review_peers(const struct exporter *exporter, const char *service, bool whole)
+{
+    struct outbox *outbox;
+
+    DL_FOREACH(exporter->outboxes, outbox) {
+        if (!outbox->depends_on_catalog || outbox->needs_review)
+            continue;
+        if (whole)
+            review_later(outbox);
+        else
+            review_service(outbox, service);
+    }
+}
+
+static void on_settled(void *arg)
+{
+    struct exporter *exporter = arg;
+    size_t reviews = 0;
+
+    while (exporter->touched != NULL) {
+        struct feed *feed = exporter->touched;
+        struct item *item;
+
+        exporter->touched = feed->next_touched;
+        if (feed_publish(feed)) {
+            DL_FOREACH2(feed->followers, item, next_follower)
+                item_touch(item);
+        }
+        if (note_standing(feed) && reviews++ <= MOST_SINGLE_REVIEWS)
+            review_peers(exporter, feed->name, reviews > MOST_SINGLE_REVIEWS);
+        feed->touched = false;
+        offer_release(&exporter->offer, feed);
+    }
+}
+
+void exporter_init(struct exporter *exporter, const struct db *db, struct catalog *catalog,
+                   const char *datacenter)
+{
+    static const struct catalog_observer observer = {
+        .instance_changed = on_instance_changed,
+        .exports_changed = on_exports_changed,
+        .settled = on_settled,
+    };
+
+    *exporter = (struct exporter){ 0 };
+    offer_init(&exporter->offer, db, catalog, datacenter);
+    catalog_observe(catalog, &observer, exporter);
+}
+
+void exporter_fini(struct exporter *exporter)
+{
+    offer_fini(&exporter->offer);
+}
+
+void exporter_add(struct exporter *exporter, struct outbox *outbox)
+{
+    DL_APPEND(exporter->outboxes, outbox);
+}
+
+void exporter_remove(struct exporter *exporter, struct outbox *outbox)
+{
+    DL_DELETE(exporter->outboxes, outbox);
+}
+
+static struct bytes contents(const struct payload *payload)
+{
+    return payload ? bytes_of(payload->parts[0]->data, payload->size) : bytes_of(NULL, 0);
+}
+
+void exporter_announce(struct exporter *exporter, enum resource_type type, const void *message)
+{
+    struct offer *offer = &exporter->offer;
+    struct payload **slot = type == RESOURCE_ROOTS ? &offer->roots : &offer->addresses;
+    struct payload *payload = payload_of_message(type, message);
+    bool same = bytes_equal(contents(*slot), contents(payload));
+    struct outbox *outbox;
+
+    payload_drop(slot);
+    *slot = payload;
+    if (same)
+        return;
+    DL_FOREACH(exporter->outboxes, outbox)
+        item_touch(outbox->singles[type]);
+}

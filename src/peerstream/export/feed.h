@@ -1,0 +1,65 @@
+/* One exportable service, encoded once for all peers. Each instance is a piece, and the pieces are
+ * kept in the order in which they last changed, so that a delta costs only what it holds. Nothing
+ * is encoded until a peer needs it. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "peerstream/export/payload.h"
+
+#define FEED_HISTORY 16
+
+/* What decides which exports cover a service. */
+enum standing {
+    STANDING_UNKNOWN,
+    STANDING_ABSENT,
+    STANDING_PLAIN,
+    STANDING_OTHER,
+};
+
+struct feed {
+    char *origin; /* The peer that it is relayed from; NULL if it is ours. */
+    char *name;
+    const struct catalog *catalog;
+    const char *datacenter;
+
+    uint64_t version; /* Zero until loaded. */
+    struct digest digest;
+    size_t size;                         /* Of the plain resource. */
+    struct digest history[FEED_HISTORY]; /* Of the last versions, by version. */
+
+    struct map pieces;
+    struct piece *by_age; /* Oldest first, with marks for instances that went. */
+    struct piece *gone;   /* Only those marks. */
+    size_t gone_count;
+    uint64_t oldest_base; /* Marks are bounded, so no delta can start before this version. */
+    bool edited;          /* Since `version` was published. */
+
+    struct payload *plain, *whole, *delta;
+    uint64_t delta_base;
+
+    /* For its users. */
+    struct item *followers;
+    struct feed *next_touched;
+    bool touched;
+    enum standing standing;
+};
+
+/* The catalog and datacenter are borrowed. */
+NEVER_NULL struct feed *feed_new(const struct catalog *catalog, const char *datacenter,
+                                 const char *origin, const char *name);
+void feed_free(struct feed *feed);
+
+/* Reads one instance from the catalog again. */
+void feed_refresh(struct feed *feed, const char *instance_key);
+/* Makes what was refreshed the next version. False if nothing that peers see has changed. */
+bool feed_publish(struct feed *feed);
+
+/* Call this before the functions below, and before reading the version, digest or size. */
+void feed_load(struct feed *feed);
+/* The recent version that has this digest, or zero. */
+uint64_t feed_version_of(const struct feed *feed, struct digest digest);
+
+/* Both are borrowed until the next call on the feed. */
+struct payload *feed_plain(struct feed *feed);
+/* What a peer that holds version `base` lacks; the whole service if that is zero or too old. */
+struct payload *feed_change(struct feed *feed, uint64_t base);

@@ -1,0 +1,423 @@
+#include "peerstream/export/outbox.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "grpc/status.h"
+
+/* Consul reads in order, so what is unanswered here delays our heartbeats there. */
+#define MOST_SENT_BYTES (2 * MIB)
+#define MOST_SENT_ITEMS 1024
+/* What a heartbeat or an ACK may have to wait behind, besides one message. */
+#define HIGH_WATER (64 * KIB)
+#define MESSAGES_PER_RUN 64
+#define LARGEST_HEAD 32
+
+#define FIRST_RETRY SECOND
+#define MOST_RETRY_DOUBLINGS 6
+#define RETRY_GRANULARITY 100
+
+struct nonce {
+    char text[17];
+};
+
+static struct nonce nonce_text(uint64_t number)
+{
+    struct nonce nonce;
+
+    snprintf(nonce.text, sizeof(nonce.text), "%08" PRIx64, number);
+    return nonce;
+}
+
+/* Without a list, a service goes away by a DELETE. */
+static bool removes_by_delete(const struct outbox *outbox)
+{
+    return outbox->link->dialect == DIALECT_DRAFT || outbox->link->extended;
+}
+
+static void leave_state(struct item *item)
+{
+    struct outbox *outbox = item->outbox;
+
+    if (item->state == ITEM_QUEUED) {
+        DL_DELETE(outbox->queued, item);
+        outbox->queued_count--;
+    } else if (item->state == ITEM_SENT) {
+        DL_DELETE(outbox->sent, item);
+        outbox->sent_count--;
+        outbox->sent_bytes -= item->size;
+    } else if (item->state == ITEM_REJECTED) {
+        DL_DELETE(outbox->rejected, item);
+    }
+}
+
+static void enter(struct item *item, enum item_state state)
+{
+    struct outbox *outbox = item->outbox;
+
+    leave_state(item);
+    item->state = state;
+    item->changed = false;
+    if (state == ITEM_QUEUED) {
+        /* The single resources go first, since services may have to wait. */
+        if (item->type == RESOURCE_SERVICE)
+            DL_APPEND(outbox->queued, item);
+        else
+            DL_PREPEND(outbox->queued, item);
+        outbox->queued_count++;
+        outbox->link->ops->wake(outbox->link);
+    } else if (state == ITEM_SENT) {
+        DL_APPEND(outbox->sent, item);
+        outbox->sent_count++;
+        outbox->sent_bytes += item->size;
+    } else if (state == ITEM_REJECTED) {
+        DL_APPEND(outbox->rejected, item);
+        outbox->next_retry = MIN(outbox->next_retry, item->time);
+    }
+}
+
+struct item *item_new(struct outbox *outbox, enum resource_type type, const char *name)
+{
+    struct item *item = xcalloc(1, sizeof(*item) + strlen(name) + 1);
+
+    item->outbox = outbox;
+    item->type = type;
+    memcpy(item->name, name, strlen(name) + 1);
+    if (type == RESOURCE_SERVICE) {
+        map_put(&outbox->services, name, item);
+        outbox->names_version++;
+    } else {
+        outbox->singles[type] = item;
+    }
+    return item;
+}
+
+static void unfollow(struct item *item)
+{
+    if (item->feed == NULL)
+        return;
+    DL_DELETE2(item->feed->followers, item, prev_follower, next_follower);
+    offer_release(item->outbox->offer, item->feed);
+    item->feed = NULL;
+}
+
+static void item_free(void *arg)
+{
+    struct item *item = arg;
+
+    if (item == NULL)
+        return;
+    unfollow(item);
+    free(item->rejection);
+    free(item);
+}
+
+static void forget_service(struct item *item)
+{
+    leave_state(item);
+    item->outbox->names_version++;
+    item_free(map_remove(&item->outbox->services, item->name));
+}
+
+static void clear_rejection(struct item *item)
+{
+    replace_string(&item->rejection, NULL);
+    item->failures = 0;
+}
+
+void item_touch(struct item *item)
+{
+    if (item == NULL)
+        return;
+    if (item->state == ITEM_SENT)
+        item->changed = true;
+    else if (item->state != ITEM_QUEUED)
+        enter(item, ITEM_QUEUED);
+}
+
+void item_follow(struct item *item, struct feed *feed)
+{
+    struct outbox *outbox = item->outbox;
+    bool by_list = !removes_by_delete(outbox);
+
+    if (by_list && (item->feed == NULL) != (feed == NULL))
+        item_touch(outbox->singles[RESOURCE_LIST]);
+    unfollow(item);
+    clear_rejection(item);
+    item->sent_version = item->acked_version = 0;
+    item->feed = feed;
+    if (feed != NULL)
+        DL_APPEND2(feed->followers, item, prev_follower, next_follower);
+
+    if (feed == NULL && by_list && item->state != ITEM_SENT)
+        forget_service(item);
+    else
+        item_touch(item);
+}
+
+void item_assume(struct item *item, uint64_t version)
+{
+    item->acked_version = version;
+    if (version == item->feed->version) {
+        item->acked_index = db_index(item->outbox->offer->db);
+        enter(item, ITEM_CURRENT);
+    }
+}
+
+void outbox_init(struct outbox *outbox, struct offer *offer, struct link *link, const char *peer)
+{
+    *outbox = (struct outbox){
+        .offer = offer,
+        .link = link,
+        .peer = peer,
+        .needs_review = true,
+        .next_retry = NEVER,
+    };
+}
+
+void outbox_fini(struct outbox *outbox)
+{
+    map_fini(&outbox->services, item_free);
+    for (size_t type = 0; type < ARRAY_LEN(outbox->singles); type++)
+        item_free(outbox->singles[type]);
+    payload_drop(&outbox->sending.payload);
+}
+
+bool outbox_is_subscribed(const struct outbox *outbox, enum resource_type type)
+{
+    return type == RESOURCE_SERVICE ? outbox->wants_services : outbox->singles[type] != NULL;
+}
+
+void outbox_subscribe(struct outbox *outbox, enum resource_type type)
+{
+    if (type == RESOURCE_SERVICE) {
+        outbox->wants_services = true;
+        outbox->link->ops->wake(outbox->link);
+        return;
+    }
+    struct item *item = item_new(outbox, type, resource_id(type));
+    if (type != RESOURCE_LIST || !outbox->link->extended || outbox->holds_strays)
+        item_touch(item);
+}
+
+/* Answers come nearly in order, so this seldom looks far. A draft peer may echo no nonce. */
+static struct item *find_sent(const struct outbox *outbox, enum resource_type type,
+                              const char *nonce)
+{
+    uint64_t number = strtoull(nonce, NULL, 16);
+    bool oldest = is_empty(nonce) && outbox->link->dialect == DIALECT_DRAFT;
+    struct item *item;
+
+    if (!oldest && !streq(nonce, nonce_text(number).text))
+        return NULL;
+    DL_FOREACH(outbox->sent, item) {
+        if (item->type == type && (oldest || item->nonce == number))
+            break;
+    }
+    return item;
+}
+
+static void acknowledge(struct item *item, int64_t now)
+{
+    struct traffic *traffic = item->outbox->link->traffic;
+
+    traffic->acks_received++;
+    traffic->ack_time_total_ms += (uint64_t)(now - item->time);
+    item->outbox->has_acked = true;
+    item->acked_version = item->sent_version;
+    item->acked_index = item->sent_index;
+    clear_rejection(item);
+    enter(item, item->changed ? ITEM_QUEUED : ITEM_CURRENT);
+}
+
+static void reject(struct item *item, const Rpc__Status *error, int64_t now)
+{
+    struct outbox *outbox = item->outbox;
+    bool was_delta = outbox->link->extended && item->acked_version != 0;
+    char reason[256];
+
+    /* Whatever the peer holds now, the whole service replaces it. */
+    item->acked_version = 0;
+    if (was_delta && error->code == GRPC_FAILED_PRECONDITION) {
+        enter(item, ITEM_QUEUED);
+        return;
+    }
+    text_printable(reason, sizeof(reason),
+                   is_empty(error->message) ? "the peer gave no reason" : error->message);
+    if (item->rejection == NULL)
+        log_throttled(LOG_LEVEL_WARN, "peering %s: the peer rejected %s, which will be retried: %s",
+                      outbox->peer, item->name, reason);
+    replace_string(&item->rejection, reason);
+    outbox->link->traffic->nacks_received++;
+    item->time = now + (FIRST_RETRY << item->failures);
+    item->failures = MIN(item->failures + 1, MOST_RETRY_DOUBLINGS);
+    enter(item, ITEM_REJECTED);
+}
+
+void outbox_answer(struct outbox *outbox, enum resource_type type, const Wire__Request *answer,
+                   int64_t now)
+{
+    struct item *item = find_sent(outbox, type, answer->nonce);
+
+    if (item == NULL)
+        return;
+    outbox->waiting_since = now;
+
+    bool leaving = type == RESOURCE_SERVICE && item->feed == NULL;
+    bool delete_landed = !item->changed && answer->error == NULL;
+    if (leaving && (delete_landed || !removes_by_delete(outbox)))
+        forget_service(item);
+    else if (answer->error == NULL)
+        acknowledge(item, now);
+    else
+        reject(item, answer->error, now);
+    if (outbox->queued != NULL || outbox->rejected != NULL || leaving)
+        outbox->link->ops->wake(outbox->link);
+}
+
+static struct payload *list_payload(const struct outbox *outbox)
+{
+    Wire__ServiceList list = WIRE__SERVICE_LIST__INIT;
+    struct item *item;
+
+    list.names = xcalloc(map_count(&outbox->services), sizeof(char *));
+    MAP_FOREACH(&outbox->services, item) {
+        if (item->feed != NULL)
+            list.names[list.n_names++] = item->name;
+    }
+    qsort(list.names, list.n_names, sizeof(char *), compare_strings);
+
+    struct payload *payload = payload_of_message(RESOURCE_LIST, &list);
+    free(list.names);
+    return payload;
+}
+
+/* NULL if it is plainly too large. */
+static struct payload *service_payload(struct item *item)
+{
+    const struct link *link = item->outbox->link;
+    struct feed *feed = item->feed;
+
+    if (feed == NULL)
+        return payload_delete(item->name);
+    feed_load(feed);
+    item->sent_version = feed->version;
+    if (link->extended)
+        return payload_ref(feed_change(feed, item->acked_version));
+    if (link->dialect == DIALECT_DRAFT && feed->size == 0)
+        return payload_delete(item->name);
+    return feed->size < LARGEST_PLAIN_MESSAGE ? payload_ref(feed_plain(feed)) : NULL;
+}
+
+static struct payload *payload_for(struct item *item)
+{
+    switch (item->type) {
+    case RESOURCE_ROOTS:
+        return payload_ref(item->outbox->offer->roots);
+    case RESOURCE_ADDRESSES:
+        return payload_ref(item->outbox->offer->addresses);
+    case RESOURCE_LIST:
+        return list_payload(item->outbox);
+    default:
+        return service_payload(item);
+    }
+}
+
+static void hold_back(struct item *item)
+{
+    static const char reason[] = "held back: it is over the 8 MiB that a Consul takes in one "
+                                 "message; split it or trim its metadata";
+
+    if (item->rejection == NULL)
+        log_throttled(LOG_LEVEL_WARN, "peering %s: %s is %s", item->outbox->peer, item->name,
+                      reason);
+    replace_string(&item->rejection, reason);
+    enter(item, ITEM_HELD);
+}
+
+static void begin_sending(struct item *item, int64_t now)
+{
+    struct outbox *outbox = item->outbox;
+    struct payload *payload = payload_for(item);
+
+    if (payload == NULL ||
+        (!outbox->link->extended && payload->size + LARGEST_HEAD > LARGEST_PLAIN_MESSAGE)) {
+        payload_drop(&payload);
+        hold_back(item);
+        return;
+    }
+    if (outbox->sent == NULL)
+        outbox->waiting_since = now;
+    item->nonce = ++outbox->last_nonce;
+    item->size = (uint32_t)MIN(payload->size, MOST_SENT_BYTES);
+    item->time = now;
+    item->sent_index = db_index(outbox->offer->db);
+    enter(item, ITEM_SENT);
+    outbox->sending.payload = payload;
+    outbox->sending.next_part = 0;
+    outbox->sending.nonce = item->nonce;
+}
+
+static void send_part(struct outbox *outbox, int64_t now)
+{
+    struct blob *tail = outbox->sending.payload->parts[outbox->sending.next_part++];
+    struct buffer head = { 0 };
+
+    response_head(&head, outbox->link->dialect, nonce_text(outbox->sending.nonce).text, tail);
+    outbox->link->ops->send(outbox->link, buffer_bytes(&head), tail);
+    buffer_fini(&head);
+    if (outbox->sending.next_part > 1)
+        outbox->waiting_since = now; /* The peer has taken the part before. */
+    if (outbox->sending.next_part == outbox->sending.payload->count)
+        payload_drop(&outbox->sending.payload);
+}
+
+static bool may_begin(const struct outbox *outbox)
+{
+    if (outbox->queued == NULL || outbox->sent_count >= MOST_SENT_ITEMS ||
+        outbox->sent_bytes >= MOST_SENT_BYTES)
+        return false;
+    if (outbox->queued->type != RESOURCE_SERVICE)
+        return true;
+    if (outbox->link->dialect == DIALECT_DRAFT && outbox->names_saved != outbox->names_version)
+        return false;
+    return outbox->wants_services && outbox->resume == RESUME_DONE;
+}
+
+static void queue_due_retries(struct outbox *outbox, int64_t now)
+{
+    struct item *item, *next;
+
+    outbox->next_retry = NEVER;
+    DL_FOREACH_SAFE(outbox->rejected, item, next) {
+        if (item->time <= now)
+            enter(item, ITEM_QUEUED);
+        else
+            outbox->next_retry = MIN(outbox->next_retry, MAX(item->time, now + RETRY_GRANULARITY));
+    }
+}
+
+int64_t outbox_run(struct outbox *outbox, int64_t now)
+{
+    struct link *link = outbox->link;
+
+    if (outbox->next_retry <= now)
+        queue_due_retries(outbox, now);
+    for (int steps = 0; outbox->sending.payload != NULL || may_begin(outbox); steps++) {
+        if (link->ops->backlog(link) >= HIGH_WATER)
+            break; /* The driver runs us again when it drains. */
+        if (steps == MESSAGES_PER_RUN) {
+            link->ops->wake(link);
+            break;
+        }
+        if (outbox->sending.payload == NULL)
+            begin_sending(outbox->queued, now);
+        if (outbox->sending.payload != NULL)
+            send_part(outbox, now);
+    }
+    return outbox->next_retry;
+}

@@ -1,0 +1,22 @@
+/* Where and how a dialing peering connects. */
+#pragma once
+
+#include "grpc/channel.h"
+#include "peerstream/peering.h"
+
+struct route {
+    char **addresses;
+    size_t count;
+    bool manual; /* The operator chose the addresses, so no hint is followed. */
+    bool require_mtls;
+    struct grpc_channel_options channel; /* All but the address. */
+    struct arena arena;
+};
+
+/* Copies what it needs. Call route_fini() even on failure. */
+MUST_USE bool route_init(struct route *route, const struct peerstream *ps,
+                         const Stored__Peering *stored, struct error *err);
+void route_fini(struct route *route);
+/* Whether a channel that is ready may be given a secret. */
+MUST_USE bool route_accepts(const struct route *route, const struct grpc_channel *channel,
+                            struct error *err);

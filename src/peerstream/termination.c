@@ -1,0 +1,88 @@
+#include "peerstream/termination.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "peerstream/stream.h"
+
+struct termination {
+    struct peerstream *ps;
+    char *id;
+    uint64_t stream_number;
+};
+
+/* NULL if that stream has gone meanwhile. It may have been revoked, so its word no longer counts;
+ * a peer that still means it will say so again. */
+static struct peering *still_terminating(const struct termination *termination)
+{
+    struct peering *peering = map_get(&termination->ps->by_id, termination->id);
+
+    if (peering == NULL || peering->stream == NULL)
+        return NULL;
+    return peering->streams == termination->stream_number ? peering : NULL;
+}
+
+static Stored__Peering *end_life(struct batch *batch, const struct peering *peering,
+                                 Stored__Peering__Life life)
+{
+    Stored__Peering *stored = peering_edit(batch, peering);
+
+    peering_remove_imports(batch, peering);
+    stored->life = life;
+    stored->link_lost_at_ms = 0;
+    stored->n_draft_sent = 0;
+    if (stored->accepting != NULL)
+        stored->accepting->establishment_hash.len = 0;
+    return stored;
+}
+
+static bool prepare(void *arg, struct batch *batch, struct error *err UNUSED)
+{
+    const struct peering *peering = still_terminating(arg);
+
+    if (peering != NULL)
+        peering_put(batch, end_life(batch, peering, STORED__PEERING__LIFE__LIFE_TERMINATED));
+    return true;
+}
+
+static void on_stored(void *arg, const struct error *err)
+{
+    struct termination *termination = arg;
+    struct peering *peering = still_terminating(termination);
+
+    if (peering != NULL && err != NULL)
+        stream_fail(peering->stream, err);
+    free(termination->id);
+    free(termination);
+}
+
+void termination_store(struct peering *peering)
+{
+    static const struct write_ops ops = { prepare, on_stored };
+    struct termination *termination = NEW(struct termination);
+
+    log_info("peering %s: the peer has deleted it, so its imports are removed", peering->name);
+    *termination =
+        (struct termination){ peering->ps, xstrdup(peering->stored->id), peering->streams };
+    peering_submit(peering->ps, peering->name, NULL, &ops, termination);
+}
+
+static bool peer_must_be_told(const struct peering *peering)
+{
+    const Stored__Accepting *accepting = peering->stored->accepting;
+
+    if (!peering_is_live(peering))
+        return false;
+    return accepting == NULL || accepting->pending != NULL || accepting->active != NULL ||
+           peering_dialect(peering) == DIALECT_DRAFT;
+}
+
+void termination_stage_delete(struct batch *batch, const struct peering *peering)
+{
+    Stored__Peering *tombstone = end_life(batch, peering, STORED__PEERING__LIFE__LIFE_DELETED);
+
+    tombstone->deleted_at_ms = clock_wall();
+    if (peer_must_be_told(peering))
+        peering_put(batch, tombstone);
+    else
+        peering_remove(batch, peering);
+}

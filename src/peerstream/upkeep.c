@@ -1,0 +1,190 @@
+#include "peerstream/upkeep.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "peerstream/stream.h"
+
+#define TOMBSTONE_LIFE (30 * DAY)
+#define RETRY_DELAY SECOND
+
+struct chore {
+    struct peerstream *ps;
+    char *id;
+    uint64_t stream_number, names_version; /* Whose draft names were written. */
+};
+
+static void submit(const struct peering *peering, const struct write_ops *ops)
+{
+    struct chore *chore = NEW(struct chore);
+
+    chore->ps = peering->ps;
+    chore->id = xstrdup(peering->stored->id);
+    peering_submit(peering->ps, peering->name, RECORD_ITEM, ops, chore);
+}
+
+static void chore_free(void *arg, const struct error *err UNUSED)
+{
+    struct chore *chore = arg;
+
+    free(chore->id);
+    free(chore);
+}
+
+static void on_timer(void *peering)
+{
+    upkeep_review(peering);
+}
+
+static void review_in(struct peering *peering, int64_t delay)
+{
+    if (peering->timer == NULL)
+        peering->timer = timer_new(on_timer, peering);
+    timer_start(peering->timer, delay);
+}
+
+/* Other members and the next start need this date only in order to go stale on time. */
+static int64_t lost_at_to_store(const struct peering *peering)
+{
+    return peering->stored->settings->stale_after_ms > 0 ? peering_unlinked_at(peering) : 0;
+}
+
+static bool has_new_address(const struct peering *peering)
+{
+    const Stored__Dialing *dialing = peering->stored->dialing;
+
+    return dialing != NULL && peering->good_address != NULL &&
+           !streq(dialing->last_good_address, peering->good_address);
+}
+
+static struct outbox *unsaved_draft_outbox(const struct peering *peering)
+{
+    struct outbox *outbox = peering->stream ? &peering->stream->session.outbox : NULL;
+
+    if (outbox == NULL || peering_dialect(peering) != DIALECT_DRAFT)
+        return NULL;
+    return outbox->names_saved != outbox->names_version ? outbox : NULL;
+}
+
+static bool needs_saving(const struct peering *peering)
+{
+    return (peering->has_streamed && !peering->stored->has_streamed) || has_new_address(peering) ||
+           lost_at_to_store(peering) != peering->stored->link_lost_at_ms ||
+           unsaved_draft_outbox(peering) != NULL;
+}
+
+static void copy_draft_names(struct batch *batch, Stored__Peering *stored,
+                             const struct outbox *outbox)
+{
+    struct item *item;
+
+    stored->n_draft_sent = 0;
+    stored->draft_sent = ARENA_ARRAY(batch_arena(batch), char *, map_count(&outbox->services));
+    MAP_FOREACH(&outbox->services, item)
+        stored->draft_sent[stored->n_draft_sent++] = item->name;
+}
+
+static bool prepare_save(void *arg, struct batch *batch, struct error *err UNUSED)
+{
+    struct chore *chore = arg;
+    const struct peering *peering = map_get(&chore->ps->by_id, chore->id);
+
+    if (peering == NULL || !chore->ps->leading || !peering_is_live(peering))
+        return true;
+
+    Stored__Peering *stored = peering_edit(batch, peering);
+    const struct outbox *outbox = unsaved_draft_outbox(peering);
+    stored->has_streamed |= peering->has_streamed;
+    stored->link_lost_at_ms = lost_at_to_store(peering);
+    if (has_new_address(peering))
+        stored->dialing->last_good_address = peering->good_address;
+    if (outbox != NULL) {
+        copy_draft_names(batch, stored, outbox);
+        chore->stream_number = peering->streams;
+        chore->names_version = outbox->names_version;
+    }
+    peering_put(batch, stored);
+    return true;
+}
+
+static void on_saved(void *arg, const struct error *err)
+{
+    const struct chore *chore = arg;
+    struct peering *peering = chore->ps->stopped ? NULL : map_get(&chore->ps->by_id, chore->id);
+
+    if (peering != NULL && err != NULL) {
+        log_throttled(LOG_LEVEL_WARN, "peering %s: cannot save its state: %s", peering->name,
+                      err->text);
+        peering->saving = false;
+        review_in(peering, RETRY_DELAY);
+    } else if (peering != NULL) {
+        struct outbox *outbox = unsaved_draft_outbox(peering);
+
+        if (outbox != NULL && chore->stream_number == peering->streams) {
+            outbox->names_saved = chore->names_version;
+            outbox->link->ops->wake(outbox->link);
+        }
+        peering->saving = false;
+        upkeep_review(peering);
+    }
+    chore_free(arg, err);
+}
+
+static void configure_catalog(struct peering *peering)
+{
+    const Stored__Settings *settings = peering->stored->settings;
+    struct source_settings source = {
+        .use_wan_addresses = settings->use_wan_addresses,
+        .unlinked_at_ms = peering_unlinked_at(peering),
+    };
+
+    if (settings->stale_after_ms > 0 && source.unlinked_at_ms != 0) {
+        int64_t remaining = source.unlinked_at_ms + settings->stale_after_ms - clock_wall();
+
+        source.stale = remaining <= 0;
+        if (!source.stale)
+            review_in(peering, remaining);
+    }
+    catalog_configure_peer(peering->ps->catalog, peering->name, &source);
+}
+
+void upkeep_review(struct peering *peering)
+{
+    static const struct write_ops save = { prepare_save, on_saved };
+
+    if (peering->ps->stopped || peering->removed || peering_is_tombstone(peering))
+        return;
+    configure_catalog(peering);
+    if (peering->ps->leading && peering_is_live(peering) && !peering->saving &&
+        needs_saving(peering)) {
+        peering->saving = true;
+        submit(peering, &save);
+    }
+}
+
+static bool prepare_drop(void *arg, struct batch *batch, struct error *err UNUSED)
+{
+    const struct chore *chore = arg;
+    const struct peering *tombstone = map_get(&chore->ps->tombstones, chore->id);
+
+    if (tombstone != NULL)
+        peering_remove(batch, tombstone);
+    return true;
+}
+
+void upkeep_drop_tombstone(const struct peering *tombstone)
+{
+    static const struct write_ops drop = { prepare_drop, chore_free };
+
+    submit(tombstone, &drop);
+}
+
+void upkeep_expire_tombstones(struct peerstream *ps)
+{
+    const struct peering *tombstone;
+
+    MAP_FOREACH(&ps->tombstones, tombstone) {
+        if (clock_wall() - tombstone->stored->deleted_at_ms > TOMBSTONE_LIFE)
+            upkeep_drop_tombstone(tombstone);
+    }
+}
