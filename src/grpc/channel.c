@@ -148,6 +148,11 @@ void grpc_channel_attach(struct grpc_channel *channel, const struct grpc_channel
     channel->arg = arg;
 }
 
+bool grpc_channel_is_mutual(const struct grpc_channel *channel)
+{
+    return channel->connection.is_mutual;
+}
+
 bool grpc_channel_was_refused(const struct grpc_channel *channel)
 {
     return channel->was_refused;

@@ -40,6 +40,8 @@ NEVER_NULL struct grpc_channel *grpc_channel_open(const struct grpc_channel_opti
 void grpc_channel_attach(struct grpc_channel *channel, const struct grpc_channel_handler *handler,
                          void *arg);
 
+/* After `ready`: the server asked for our certificate, and we presented one. */
+bool grpc_channel_is_mutual(const struct grpc_channel *channel);
 /* After `failed`: the host was reached, and said that nothing listens on the port. */
 bool grpc_channel_was_refused(const struct grpc_channel *channel);
 

@@ -12,7 +12,8 @@ struct outgoing {
 
 void framer_add(struct framer *framer, struct bytes data)
 {
-    buffer_append(&framer->held, data.data, data.len);
+    if (data.len > 0)
+        buffer_append(&framer->held, data.data, data.len);
 }
 
 size_t framer_held(const struct framer *framer)
@@ -31,8 +32,7 @@ static enum frame_result await_more(struct framer *framer)
     struct framer rest = { 0 };
 
     if (framer->taken > 0) {
-        if (framer_held(framer) > 0)
-            framer_add(&rest, untaken(framer));
+        framer_add(&rest, untaken(framer));
         framer_fini(framer);
         *framer = rest;
     }

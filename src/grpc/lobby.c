@@ -35,7 +35,7 @@ struct lobby {
     const struct lobby_handler *handler;
     void *arg;
     int fd;
-    struct address_text address;
+    char *address;
     struct event acceptable;
     struct timer *reopening, *admission;
     struct guest *silent, *queued; /* Oldest first. */
@@ -152,7 +152,7 @@ static bool make_room(struct lobby *lobby)
 /* Clients wait in the kernel's queue meanwhile. */
 static void stop_accepting(struct lobby *lobby, const char *cause)
 {
-    log_throttled(LOG_LEVEL_WARN, "new connections to %s have to wait: %s", lobby->address.text,
+    log_throttled(LOG_LEVEL_WARN, "new connections to %s have to wait: %s", lobby->address,
                   cause);
     event_del(&lobby->acceptable);
     timer_start(lobby->reopening, RETRY_DELAY);
@@ -191,31 +191,23 @@ struct lobby *lobby_new(const char *address, const struct lobby_handler *handler
                         struct error *err)
 {
     int fd = address_listen(address, SOCK_STREAM, err);
-    struct sockaddr_storage bound = { 0 };
-    socklen_t len = sizeof(bound);
 
     if (fd < 0)
         return NULL;
     transport_tune(fd);
-    getsockname(fd, (struct sockaddr *)&bound, &len);
 
     struct lobby *lobby = NEW(struct lobby);
     *lobby = (struct lobby){
         .handler = handler,
         .arg = arg,
         .fd = fd,
-        .address = address_of_socket((struct sockaddr *)&bound),
+        .address = xstrdup(address),
         .reopening = timer_new(resume_accepting, lobby),
         .admission = timer_new(admit_queued, lobby),
     };
     event_assign(&lobby->acceptable, loop_base(), fd, EV_READ | EV_PERSIST, on_acceptable, lobby);
     resume_accepting(lobby);
     return lobby;
-}
-
-const char *lobby_address(const struct lobby *lobby)
-{
-    return lobby->address.text;
 }
 
 void lobby_free(struct lobby *lobby)
@@ -232,5 +224,6 @@ void lobby_free(struct lobby *lobby)
     close(lobby->fd);
     timer_free(lobby->reopening);
     timer_free(lobby->admission);
+    free(lobby->address);
     free(lobby);
 }

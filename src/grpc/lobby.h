@@ -18,7 +18,6 @@ struct lobby_handler {
 
 MUST_USE struct lobby *lobby_new(const char *address, const struct lobby_handler *handler,
                                  void *arg, struct error *err);
-const char *lobby_address(const struct lobby *lobby);
 /* There may be room now. */
 void lobby_call_next(struct lobby *lobby);
 void lobby_free(struct lobby *lobby); /* Accepts NULL. */

@@ -202,11 +202,6 @@ void grpc_server_ask_no_certificates(struct grpc_server *server)
     server->ask_certificates = false;
 }
 
-const char *grpc_server_address(const struct grpc_server *server)
-{
-    return lobby_address(server->lobby);
-}
-
 void grpc_server_add(struct grpc_server *server, const char *path, grpc_method_fn *begin, void *arg)
 {
     struct method *method = NEW(struct method);

@@ -17,9 +17,6 @@ MUST_USE struct grpc_server *grpc_server_new(const char *address, struct tls_ide
 /* For a server whose methods go by something else. */
 void grpc_server_ask_no_certificates(struct grpc_server *server);
 
-/* The HOST:PORT that it is bound to. */
-const char *grpc_server_address(const struct grpc_server *server);
-
 /* `path` is "/package.Service/Method", and is borrowed. */
 void grpc_server_add(struct grpc_server *server, const char *path, grpc_method_fn *begin,
                      void *arg);

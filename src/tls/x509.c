@@ -173,12 +173,12 @@ static void explain_dates(const x509_list *chain, struct error *err)
         const char *which = i == 0 ? "the certificate" : "the certificate's issuer";
 
         if (now >= until)
-            error_set(err, ERR_DENIED, "%s expired at %s", which, date_text(until).text);
+            error_set(err, ERR_DENIED, "%s expired at %s; check both clocks, or %s", which,
+                      date_text(until).text, i == 0 ? "renew it" : "pair again");
         else if (now < from)
-            error_set(err, ERR_DENIED, "%s is not valid until %s", which, date_text(from).text);
+            error_set(err, ERR_DENIED, "%s is not valid until %s; check both clocks", which,
+                      date_text(from).text);
     }
-    error_set(err, ERR_DENIED, "%s, and it is now %s here; check both clocks, or renew it",
-              err->text, date_text(now).text);
 }
 
 void x509_explain(long code, const x509_list *chain, struct error *err)
