@@ -53,8 +53,9 @@ static bool take_domain(struct labels *labels, const char *domain)
         const char *dot = memrchr(domain, '.', len);
         const char *start = dot != NULL ? dot + 1 : domain;
         size_t width = len - (size_t)(start - domain);
+        const char *label = from_end(labels, 0);
 
-        if (strlen(from_end(labels, 0)) != width || memcmp(from_end(labels, 0), start, width) != 0)
+        if (labels->count == 0 || strlen(label) != width || memcmp(label, start, width) != 0)
             return false;
         len = dot != NULL ? (size_t)(dot - domain) : 0;
     }
