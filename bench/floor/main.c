@@ -148,7 +148,8 @@ static void start_hub(struct peers *peers)
     int listener = listen_on_loopback(&peers->address), orders[2], ready[2];
     char byte;
 
-    require(pipe(orders) == 0 && pipe(ready) == 0, "make a pipe");
+    require(pipe(orders) == 0, "make a pipe");
+    require(pipe(ready) == 0, "make a pipe");
     peers->hub = fork();
     require(peers->hub >= 0, "fork");
     if (peers->hub == 0) {
