@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/file_flags.h"
 #include "cli/flags.h"
-#include "cli/settings.h"
 #include "gateway/gateway.h"
 #include "provision/provision.h"
 
@@ -98,7 +98,7 @@ static bool load_config(struct invocation *cli, struct config *config, struct in
         return failure(err, ERR_INVALID,
                        "%s:%d: a peering block is for \"peerstream apply\"; remove it here",
                        config->peerings.items[0].file, config->peerings.items[0].line);
-    return settings_read(files, config, err) && provision_check_tasks(config, err);
+    return file_flags_read(files, config, err) && provision_check_tasks(config, err);
 }
 
 static bool configure_log(const struct invocation *level_from, const struct invocation *cli,
@@ -129,11 +129,11 @@ static bool reread(void *arg, struct config *config, struct error *err)
 
     for (const struct flag *flag = serve_flags; ok && flag->name != NULL; flag++) {
         if (!streq(flag->name, "log-level") && !is_overridden(serving, flag->name) &&
-            settings_differ(&files, &serving->files, flag->name))
+            file_flags_differ(&files, &serving->files, flag->name))
             log_warn("the setting \"%s\" has changed, which takes a restart", flag->name);
     }
     if (ok)
-        settings_log_skipped(&files, config);
+        file_flags_log_skipped(&files, config);
     invocation_fini(&files);
     return ok;
 }
@@ -304,10 +304,10 @@ static bool serve(struct serving *serving, struct config *config, struct error *
 
     if (!load_config(cli, config, &serving->files, err))
         return false;
-    settings_fill(cli, &serving->files);
+    file_flags_fill(cli, &serving->files);
     if (!configure_log(cli, cli, err))
         return misuse(cli, err, "%s", err->text);
-    settings_log_skipped(&serving->files, config);
+    file_flags_log_skipped(&serving->files, config);
     if (!check_flags(cli, err) || !read_options(cli, &serving->options, err))
         return false;
     if (gateway_run(&serving->options, config, err))

@@ -6,11 +6,11 @@
 
 /* Makes the config's settings the flags of `files`, which has a command and no values yet. Keys
  * that name no flag are skipped, since a Consul agent's files hold many. */
-MUST_USE bool settings_read(struct invocation *files, const struct config *config,
-                            struct error *err);
-void settings_log_skipped(struct invocation *files, const struct config *config);
+MUST_USE bool file_flags_read(struct invocation *files, const struct config *config,
+                              struct error *err);
+void file_flags_log_skipped(struct invocation *files, const struct config *config);
 
 /* Gives `cli` each value of `files` that it lacks. They stay borrowed. */
-void settings_fill(struct invocation *cli, const struct invocation *files);
+void file_flags_fill(struct invocation *cli, const struct invocation *files);
 
-bool settings_differ(const struct invocation *a, const struct invocation *b, const char *name);
+bool file_flags_differ(const struct invocation *a, const struct invocation *b, const char *name);

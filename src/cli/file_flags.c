@@ -1,4 +1,4 @@
-#include "cli/settings.h"
+#include "cli/file_flags.h"
 
 #include "base/log.h"
 #include "cli/flags.h"
@@ -54,7 +54,7 @@ static bool add_setting(struct invocation *files, const struct flag *flag, const
     return true;
 }
 
-bool settings_read(struct invocation *files, const struct config *config, struct error *err)
+bool file_flags_read(struct invocation *files, const struct config *config, struct error *err)
 {
     for (size_t i = 0; i < config->settings.count; i++) {
         const struct config_item *item = &config->settings.items[i];
@@ -66,7 +66,7 @@ bool settings_read(struct invocation *files, const struct config *config, struct
     return true;
 }
 
-void settings_log_skipped(struct invocation *files, const struct config *config)
+void file_flags_log_skipped(struct invocation *files, const struct config *config)
 {
     for (size_t i = 0; i < config->settings.count; i++) {
         const struct config_item *item = &config->settings.items[i];
@@ -77,7 +77,7 @@ void settings_log_skipped(struct invocation *files, const struct config *config)
     }
 }
 
-void settings_fill(struct invocation *cli, const struct invocation *files)
+void file_flags_fill(struct invocation *cli, const struct invocation *files)
 {
     void *value;
 
@@ -87,7 +87,7 @@ void settings_fill(struct invocation *cli, const struct invocation *files)
     }
 }
 
-bool settings_differ(const struct invocation *a, const struct invocation *b, const char *name)
+bool file_flags_differ(const struct invocation *a, const struct invocation *b, const char *name)
 {
     size_t a_count, b_count;
     char **a_items = flag_list(a, name, &a_count), **b_items = flag_list(b, name, &b_count);
