@@ -22,8 +22,6 @@ void peering_update(struct peerstream *ps, const char *name, const json_t *setti
                     cluster_answer_fn *done, void *arg);
 void peering_delete(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg);
 
-struct batch;
-
 /* peering_update() as part of a larger write, whose scope must cover the area "peer/NAME". */
 MUST_USE bool peering_stage_settings(struct peerstream *ps, struct batch *batch, const char *name,
                                      const json_t *settings, struct error *err);

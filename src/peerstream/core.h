@@ -24,6 +24,7 @@ struct peerstream {
     struct map tombstones;     /* By ID. */
     struct map by_peer_id;     /* Dialing peerings that are live, by the acceptor's ID for them. */
     struct peering *unsettled; /* Written by the commit that is being applied. */
+    bool new_epoch;            /* That commit is a restore. */
     uint64_t index;            /* Of the last commit that wrote a peering. */
     size_t creating;           /* Peerings in batches that are not applied yet. */
     void (*watcher)(void *arg, const char *name);

@@ -24,16 +24,16 @@ enum delivery_state peering_delivery(const struct peerstream *ps, const char *pe
     if (peering->stream == NULL || !peering->stream->linked)
         return DELIVERY_OFFLINE;
 
-    const struct outbox *outbox = &peering->stream->session.outbox;
-    if (index > db_index(ps->db) || outbox->needs_review || outbox->resume != RESUME_DONE)
+    const struct ledger *ledger = &peering->stream->session.ledger;
+    if (index > db_index(ps->db) || ledger->needs_review || ledger->resume != RESUME_DONE)
         return DELIVERY_PENDING;
 
-    const struct item *item = map_get(&outbox->services, service);
+    const struct item *item = map_get(&ledger->services, service);
     if (item != NULL)
         return state_of(item, index, reason);
     /* Its absence travels in the list, or else as a DELETE, whose ACK removed the item. */
     if (peering_dialect(peering) == DIALECT_DRAFT)
         return DELIVERY_DONE;
-    item = outbox->singles[RESOURCE_LIST];
+    item = ledger->singles[RESOURCE_LIST];
     return item ? state_of(item, index, reason) : DELIVERY_PENDING;
 }

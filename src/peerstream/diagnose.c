@@ -59,21 +59,21 @@ static bool report_probe(json_t *steps, const struct probe *probe)
     return probe->failed_at == GRPC_STEP_OPEN;
 }
 
-static const struct item *first_rejected(const struct outbox *outbox)
+static const struct item *first_rejected(const struct ledger *ledger)
 {
     const struct item *item;
 
-    MAP_FOREACH(&outbox->services, item) {
+    MAP_FOREACH(&ledger->services, item) {
         if (item->rejection != NULL)
             return item;
     }
-    return outbox->rejected;
+    return ledger->rejected;
 }
 
 static bool check_sync(const struct stream *stream, struct error *err)
 {
-    const struct outbox *outbox = &stream->session.outbox;
-    const struct item *rejected = first_rejected(outbox);
+    const struct ledger *ledger = &stream->session.ledger;
+    const struct item *rejected = first_rejected(ledger);
     struct map_cursor cursor = { stream->peering->rejected_imports.entries, NULL };
     const char *our_rejection = map_next(&cursor);
 
@@ -83,12 +83,12 @@ static bool check_sync(const struct stream *stream, struct error *err)
     if (our_rejection != NULL)
         return failure(err, ERR_CONFLICT, "we rejected the peer's %s: %s", cursor.key,
                        our_rejection);
-    if (!outbox->wants_services)
+    if (!ledger->wants_services)
         return failure(err, ERR_UNAVAILABLE, "the peer has not subscribed to services");
-    if (outbox->sent != NULL || outbox->queued != NULL || outbox->resume != RESUME_DONE)
+    if (ledger->sent != NULL || ledger->queued != NULL || ledger->resume != RESUME_DONE)
         return failure(err, ERR_UNAVAILABLE,
-                       "%zu resources await the peer's ACK, and %zu their turn", outbox->sent_count,
-                       outbox->queued_count);
+                       "%zu resources await the peer's ACK, and %zu their turn", ledger->sent_count,
+                       ledger->queued_count);
     return true;
 }
 

@@ -39,12 +39,12 @@ static json_t *explain_unexported(const struct peering *peering, const char *nam
                    name, peering->name);
 }
 
-static json_t *explain_delivery(const struct outbox *outbox, const char *name, const char *origin)
+static json_t *explain_delivery(const struct ledger *ledger, const char *name, const char *origin)
 {
-    const struct item *item = map_get(&outbox->services, name);
-    const struct service *service = catalog_service(outbox->offer->catalog, origin, name);
+    const struct item *item = map_get(&ledger->services, name);
+    const struct service *service = catalog_service(ledger->offer->catalog, origin, name);
 
-    if (!outbox->wants_services)
+    if (!ledger->wants_services)
         return verdict(false, "it is exported, but the peer has not subscribed to services");
     if (item != NULL && item->rejection != NULL)
         return verdict(false, "%s: %s",
@@ -52,7 +52,7 @@ static json_t *explain_delivery(const struct outbox *outbox, const char *name, c
                        item->rejection);
     if (item == NULL || item->state == ITEM_QUEUED)
         return verdict(false, "it is exported, and waits behind %zu unacknowledged resources",
-                       outbox->sent_count);
+                       ledger->sent_count);
     if (item->state == ITEM_SENT)
         return verdict(false, "it was sent %s ago, and the peer has not acknowledged it",
                        duration_text(clock_now() - item->time).text);
@@ -76,7 +76,7 @@ static json_t *explain_export(const struct peering *peering, const char *name)
     if (peering->stream == NULL || !peering->stream->linked)
         return verdict(false, "it is exported, but the peering is %s: %s",
                        peering_state_name(peering_state(peering)), peering_trouble(peering));
-    return explain_delivery(&peering->stream->session.outbox, name, origin);
+    return explain_delivery(&peering->stream->session.ledger, name, origin);
 }
 
 static json_t *explain_import(const struct peering *peering, const char *name)

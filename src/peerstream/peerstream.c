@@ -57,7 +57,7 @@ static bool every_peer_has_our_roots(const struct peerstream *ps)
 
     MAP_FOREACH(&ps->by_name, peering) {
         const struct item *roots =
-            peering->stream ? peering->stream->session.outbox.singles[RESOURCE_ROOTS] : NULL;
+            peering->stream ? peering->stream->session.ledger.singles[RESOURCE_ROOTS] : NULL;
         enum peering_state state = peering_state(peering);
 
         if (state != PEERING_PENDING && state != PEERING_TERMINATED &&

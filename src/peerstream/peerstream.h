@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+struct batch;
 struct catalog;
 struct cluster;
 struct db;
@@ -35,3 +36,7 @@ void peerstream_free(struct peerstream *ps);
  * Fails only for a bad name or a malformed token. */
 MUST_USE bool peerstream_enrol(struct peerstream *ps, const char *name, const char *token,
                                struct error *err);
+
+/* For a write that replaces imports behind the streams' backs, as a restore does: once it is
+ * applied, every stream starts afresh. Call it after the write's other actions. */
+void peerstream_stage_resync(struct batch *batch);

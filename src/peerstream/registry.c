@@ -11,6 +11,8 @@
 #include "peerstream/stream.h"
 #include "peerstream/upkeep.h"
 
+#define EPOCH_TABLE "peering-epoch"
+
 static void peering_free(void *arg)
 {
     struct peering *peering = arg;
@@ -187,6 +189,36 @@ static void settle(struct peering *peering)
         resume_work(peering);
 }
 
+static void on_new_epoch(void *arg, const struct record *old UNUSED,
+                         const struct record *now UNUSED)
+{
+    struct peerstream *ps = arg;
+
+    ps->new_epoch = true;
+}
+
+void peerstream_stage_resync(struct batch *batch)
+{
+    Stored__Epoch epoch = STORED__EPOCH__INIT;
+    char id[UUID_SIZE];
+
+    uuid_random(id);
+    epoch.id = id;
+    batch_put(batch, DB_KEY(EPOCH_TABLE), &epoch);
+}
+
+static void restart_all(struct peerstream *ps, const struct grpc_status *farewell)
+{
+    struct peering *peering;
+
+    MAP_FOREACH(&ps->by_id, peering) {
+        disconnect(peering, farewell);
+        forget_history(peering);
+        if (!ps->stopped)
+            resume_work(peering);
+    }
+}
+
 static void on_settled(void *arg)
 {
     struct peerstream *ps = arg;
@@ -200,6 +232,10 @@ static void on_settled(void *arg)
         ps->unsettled = peering->next_unsettled;
         settle(peering);
     }
+    if (ps->new_epoch)
+        restart_all(ps, &(struct grpc_status){ .code = GRPC_UNAVAILABLE,
+                                               .message = "a snapshot was restored; reconnect" });
+    ps->new_epoch = false;
 }
 
 void registry_init(struct peerstream *ps)
@@ -210,8 +246,14 @@ void registry_init(struct peerstream *ps)
         .changed = on_changed,
         .settled = on_settled,
     };
+    static const struct table epoch = {
+        .name = EPOCH_TABLE,
+        .type = &stored__epoch__descriptor,
+        .changed = on_new_epoch,
+    };
 
     db_add_table(ps->db, &table, ps);
+    db_add_table(ps->db, &epoch, ps);
 }
 
 void registry_fini(struct peerstream *ps)
@@ -226,15 +268,7 @@ void registry_follow_leadership(struct peerstream *ps)
 {
     struct arena arena = { 0 };
     struct grpc_status farewell = not_leading(ps, &arena);
-    struct peering *peering;
 
-    MAP_FOREACH(&ps->by_id, peering) {
-        if (!ps->leading) {
-            disconnect(peering, &farewell);
-            forget_history(peering);
-        }
-        if (!ps->stopped)
-            resume_work(peering);
-    }
+    restart_all(ps, &farewell);
     arena_fini(&arena);
 }

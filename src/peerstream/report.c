@@ -60,14 +60,14 @@ static void note_item(const struct item *item, json_t *unacknowledged, json_t *r
 
 static void put_exports(json_t *status, const struct peering *peering, bool brief)
 {
-    static const struct outbox none;
-    const struct outbox *outbox = peering->stream ? &peering->stream->session.outbox : &none;
+    static const struct ledger none;
+    const struct ledger *ledger = peering->stream ? &peering->stream->session.ledger : &none;
     json_t *names = json_array(), *unacknowledged = json_array(), *rejected = json_object();
-    void **sorted = map_sorted(&outbox->services);
+    void **sorted = map_sorted(&ledger->services);
     json_int_t count = 0;
 
-    for (size_t type = 0; type < ARRAY_LEN(outbox->singles); type++)
-        note_item(outbox->singles[type], unacknowledged, rejected);
+    for (size_t type = 0; type < ARRAY_LEN(ledger->singles); type++)
+        note_item(ledger->singles[type], unacknowledged, rejected);
     for (void **each = sorted; *each != NULL; each++) {
         const struct item *item = *each;
 
@@ -286,11 +286,11 @@ static struct peering_figures figures_of(const struct peering *peering)
     };
 
     if (stream != NULL && stream->linked && stream->call != NULL) {
-        const struct outbox *outbox = &stream->session.outbox;
+        const struct ledger *ledger = &stream->session.ledger;
 
         figures.heartbeat_age_ms = clock_now() - MAX(peering->last_heartbeat, stream->linked_at);
         figures.backlog_bytes = grpc_call_backlog(stream->call);
-        figures.pending_resources = outbox->queued_count + outbox->sent_count;
+        figures.pending_resources = ledger->queued_count + ledger->sent_count;
     }
     return figures;
 }

@@ -42,25 +42,25 @@ void session_init(struct session *session, struct peering *peering, struct link 
         .next_heartbeat = now + ps->options.heartbeat_interval_ms,
         .listening_since = now,
     };
-    outbox_init(&session->outbox, &ps->exporter.offer, link, peering->name);
-    exporter_add(&ps->exporter, &session->outbox);
+    ledger_init(&session->ledger, &ps->exporter.offer, link, peering->name);
+    exporter_add(&ps->exporter, &session->ledger);
     importer_init(&session->importer, peering, link);
-    review_leftovers(&session->outbox, peering->stored->draft_sent, peering->stored->n_draft_sent);
+    review_leftovers(&session->ledger, peering->stored->draft_sent, peering->stored->n_draft_sent);
     subscribe(session);
 }
 
 void session_fini(struct session *session)
 {
     importer_fini(&session->importer);
-    exporter_remove(&session->peering->ps->exporter, &session->outbox);
-    outbox_fini(&session->outbox);
+    exporter_remove(&session->peering->ps->exporter, &session->ledger);
+    ledger_fini(&session->ledger);
     free(session->reason);
 }
 
 void session_extend(struct session *session)
 {
     session->link->extended = true;
-    session->outbox.resume = RESUME_AWAITS_SUMMARY;
+    session->ledger.resume = RESUME_AWAITS_SUMMARY;
     importer_send_summary(&session->importer);
 }
 
@@ -70,10 +70,10 @@ static void on_request(struct session *session, const Wire__Request *request, in
 
     if (!resource_is_wanted(type, session->link->dialect, !session->link->dialer))
         return;
-    if (outbox_is_subscribed(&session->outbox, type))
-        outbox_answer(&session->outbox, type, request, now);
+    if (ledger_is_subscribed(&session->ledger, type))
+        ledger_answer(&session->ledger, type, request, now);
     else if (is_empty(request->nonce) && request->error == NULL)
-        outbox_subscribe(&session->outbox, type);
+        ledger_subscribe(&session->ledger, type);
     else
         fail_with(session, GRPC_INVALID_ARGUMENT,
                   xasprintf("the first Request for %s is a subscription, and cannot have a nonce "
@@ -97,14 +97,14 @@ static void dispatch(struct session *session, const Wire__Message *message, int6
         session->peering->last_heartbeat = now;
         break;
     case WIRE__MESSAGE__BODY_SUMMARY:
-        review_summary(&session->outbox, message->summary);
+        review_summary(&session->ledger, message->summary);
         break;
     case WIRE__MESSAGE__BODY_INVENTORY_REQUEST:
         if (session->link->extended)
             importer_send_inventory(&session->importer);
         break;
     case WIRE__MESSAGE__BODY_INVENTORY:
-        review_inventory(&session->outbox, message->inventory);
+        review_inventory(&session->ledger, message->inventory);
         break;
     default: /* A second Open, or a kind that a later version has added. */
         break;
@@ -161,10 +161,10 @@ static int64_t watch_silence(struct session *session, int64_t now, int64_t last_
 
 static int64_t watch_progress(struct session *session, int64_t now)
 {
-    const struct outbox *outbox = &session->outbox;
+    const struct ledger *ledger = &session->ledger;
     int64_t timeout = session->peering->ps->options.heartbeat_timeout_ms;
-    int64_t since = MAX(outbox->waiting_since, session->listening_since);
-    bool waiting = outbox->sent != NULL || outbox->resume != RESUME_DONE;
+    int64_t since = MAX(ledger->waiting_since, session->listening_since);
+    bool waiting = ledger->sent != NULL || ledger->resume != RESUME_DONE;
 
     session->stalled = waiting && now >= since + timeout;
     if (!waiting)
@@ -181,9 +181,9 @@ int64_t session_run(struct session *session, int64_t now, int64_t last_data)
 {
     int64_t next_beat = beat(session, now);
 
-    review_all(&session->outbox);
+    review_all(&session->ledger);
 
-    int64_t next_retry = outbox_run(&session->outbox, now);
+    int64_t next_retry = ledger_run(&session->ledger, now);
     int64_t deadline = MIN(next_beat, next_retry);
     if (session->paused) {
         session->listening_since = now;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "grpc/status.h"
-#include "peerstream/export/outbox.h"
+#include "peerstream/export/ledger.h"
 #include "peerstream/import/importer.h"
 
 enum session_phase {
@@ -15,7 +15,7 @@ enum session_phase {
 struct session {
     struct peering *peering;
     struct link *link;
-    struct outbox outbox;
+    struct ledger ledger;
     struct importer importer;
 
     enum session_phase phase;

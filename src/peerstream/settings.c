@@ -100,8 +100,8 @@ static bool read_flag(const json_t *request, const char *key, protobuf_c_boolean
     return ok;
 }
 
-bool settings_read(struct arena *arena, const json_t *request, bool dialer,
-                   Stored__Settings *settings, struct error *err)
+static bool read_settings(struct arena *arena, const json_t *request, bool dialer,
+                          Stored__Settings *settings, struct error *err)
 {
     if (!read_client_ca(arena, request, settings, err) || !read_dialect(request, settings, err) ||
         !read_addresses(arena, request, dialer, settings, err) ||
@@ -155,7 +155,7 @@ bool settings_apply(struct arena *arena, const json_t *request, bool is_new,
     bool was_draft = peering->settings->draft;
 
     if (!check_partition(request, err) || !read_meta(arena, request, peering, err) ||
-        !settings_read(arena, request, peering->dialing != NULL, peering->settings, err))
+        !read_settings(arena, request, peering->dialing != NULL, peering->settings, err))
         return false;
     if (!is_new && was_draft != (bool)peering->settings->draft)
         return failure(err, ERR_CONFLICT,

@@ -10,10 +10,7 @@
 #define SETTINGS_KEYS                                                                              \
     "ClientCA", "RequireMTLS", "Dialect", "Addresses", "Import", "StaleAfter", "UseWANAddresses"
 
-/* Changes what `request` names. The results borrow from it and from `arena`. */
-MUST_USE bool settings_read(struct arena *arena, const json_t *request, bool dialer,
-                            Stored__Settings *settings, struct error *err);
-/* As above, for a peering that may exist already, and with its Meta and Partition. */
+/* Changes the settings and Meta that `request` names. The results borrow from it and `arena`. */
 MUST_USE bool settings_apply(struct arena *arena, const json_t *request, bool is_new,
                              Stored__Peering *peering, struct error *err);
 json_t *settings_json(const Stored__Settings *settings);

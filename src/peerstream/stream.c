@@ -132,7 +132,7 @@ static void end_in_failure(struct stream *stream, const struct grpc_status *stat
     if (stream->call != NULL)
         grpc_call_finish(stream->call, status);
     if (dialer != NULL)
-        dialer_stream_ended(dialer, status, stream->session.outbox.has_acked);
+        dialer_stream_ended(dialer, status, stream->session.ledger.has_acked);
     stream_free(stream);
 }
 
@@ -287,9 +287,9 @@ static void on_half_closed(void *arg)
 static void on_drained(void *arg)
 {
     struct stream *stream = arg;
-    const struct outbox *outbox = &stream->session.outbox;
+    const struct ledger *ledger = &stream->session.ledger;
 
-    if (outbox->queued != NULL || outbox->sending.payload != NULL)
+    if (ledger->queued != NULL || ledger->sending.payload != NULL)
         link_wake(&stream->link);
 }
 

@@ -57,30 +57,30 @@ static bool has_new_address(const struct peering *peering)
            !streq(dialing->last_good_address, peering->good_address);
 }
 
-static struct outbox *unsaved_draft_outbox(const struct peering *peering)
+static struct ledger *unsaved_draft_ledger(const struct peering *peering)
 {
-    struct outbox *outbox = peering->stream ? &peering->stream->session.outbox : NULL;
+    struct ledger *ledger = peering->stream ? &peering->stream->session.ledger : NULL;
 
-    if (outbox == NULL || peering_dialect(peering) != DIALECT_DRAFT)
+    if (ledger == NULL || peering_dialect(peering) != DIALECT_DRAFT)
         return NULL;
-    return outbox->names_saved != outbox->names_version ? outbox : NULL;
+    return ledger->names_saved != ledger->names_version ? ledger : NULL;
 }
 
 static bool needs_saving(const struct peering *peering)
 {
     return (peering->has_streamed && !peering->stored->has_streamed) || has_new_address(peering) ||
            lost_at_to_store(peering) != peering->stored->link_lost_at_ms ||
-           unsaved_draft_outbox(peering) != NULL;
+           unsaved_draft_ledger(peering) != NULL;
 }
 
 static void copy_draft_names(struct batch *batch, Stored__Peering *stored,
-                             const struct outbox *outbox)
+                             const struct ledger *ledger)
 {
     struct item *item;
 
     stored->n_draft_sent = 0;
-    stored->draft_sent = ARENA_ARRAY(batch_arena(batch), char *, map_count(&outbox->services));
-    MAP_FOREACH(&outbox->services, item)
+    stored->draft_sent = ARENA_ARRAY(batch_arena(batch), char *, map_count(&ledger->services));
+    MAP_FOREACH(&ledger->services, item)
         stored->draft_sent[stored->n_draft_sent++] = item->name;
 }
 
@@ -93,15 +93,15 @@ static bool prepare_save(void *arg, struct batch *batch, struct error *err UNUSE
         return true;
 
     Stored__Peering *stored = peering_edit(batch, peering);
-    const struct outbox *outbox = unsaved_draft_outbox(peering);
+    const struct ledger *ledger = unsaved_draft_ledger(peering);
     stored->has_streamed |= peering->has_streamed;
     stored->link_lost_at_ms = lost_at_to_store(peering);
     if (has_new_address(peering))
         stored->dialing->last_good_address = peering->good_address;
-    if (outbox != NULL) {
-        copy_draft_names(batch, stored, outbox);
+    if (ledger != NULL) {
+        copy_draft_names(batch, stored, ledger);
         chore->stream_number = peering->streams;
-        chore->names_version = outbox->names_version;
+        chore->names_version = ledger->names_version;
     }
     peering_put(batch, stored);
     return true;
@@ -118,11 +118,11 @@ static void on_saved(void *arg, const struct error *err)
         peering->saving = false;
         review_in(peering, RETRY_DELAY);
     } else if (peering != NULL) {
-        struct outbox *outbox = unsaved_draft_outbox(peering);
+        struct ledger *ledger = unsaved_draft_ledger(peering);
 
-        if (outbox != NULL && chore->stream_number == peering->streams) {
-            outbox->names_saved = chore->names_version;
-            outbox->link->ops->wake(outbox->link);
+        if (ledger != NULL && chore->stream_number == peering->streams) {
+            ledger->names_saved = chore->names_version;
+            ledger->link->ops->wake(ledger->link);
         }
         peering->saving = false;
         upkeep_review(peering);

@@ -7,10 +7,10 @@
 /* When more services than this come or go at once, each peer is reviewed whole, in its own turn. */
 #define MOST_SINGLE_REVIEWS 4
 
-static void review_later(struct outbox *outbox)
+static void review_later(struct ledger *ledger)
 {
-    outbox->needs_review = true;
-    outbox->link->ops->wake(outbox->link);
+    ledger->needs_review = true;
+    ledger->link->ops->wake(ledger->link);
 }
 
 static void on_instance_changed(void *arg, const char *peer, const char *service, const char *key)
@@ -33,12 +33,12 @@ static void on_instance_changed(void *arg, const char *peer, const char *service
 static void on_exports_changed(void *arg)
 {
     struct exporter *exporter = arg;
-    struct outbox *outbox;
+    struct ledger *ledger;
 
     rules_fini(&exporter->offer.rules);
     rules_init(&exporter->offer.rules, exporter->offer.catalog);
-    DL_FOREACH(exporter->outboxes, outbox)
-        review_later(outbox);
+    DL_FOREACH(exporter->ledgers, ledger)
+        review_later(ledger);
 }
 
 /* Whether the service came, went, or changed its kind. */
@@ -55,15 +55,15 @@ static bool note_standing(struct feed *feed)
 
 static void review_peers(const struct exporter *exporter, const char *service, bool whole)
 {
-    struct outbox *outbox;
+    struct ledger *ledger;
 
-    DL_FOREACH(exporter->outboxes, outbox) {
-        if (!outbox->depends_on_catalog || outbox->needs_review)
+    DL_FOREACH(exporter->ledgers, ledger) {
+        if (!ledger->depends_on_catalog || ledger->needs_review)
             continue;
         if (whole)
-            review_later(outbox);
+            review_later(ledger);
         else
-            review_service(outbox, service);
+            review_service(ledger, service);
     }
 }
 
@@ -107,14 +107,14 @@ void exporter_fini(struct exporter *exporter)
     offer_fini(&exporter->offer);
 }
 
-void exporter_add(struct exporter *exporter, struct outbox *outbox)
+void exporter_add(struct exporter *exporter, struct ledger *ledger)
 {
-    DL_APPEND(exporter->outboxes, outbox);
+    DL_APPEND(exporter->ledgers, ledger);
 }
 
-void exporter_remove(struct exporter *exporter, struct outbox *outbox)
+void exporter_remove(struct exporter *exporter, struct ledger *ledger)
 {
-    DL_DELETE(exporter->outboxes, outbox);
+    DL_DELETE(exporter->ledgers, ledger);
 }
 
 static struct bytes contents(const struct payload *payload)
@@ -128,12 +128,12 @@ void exporter_announce(struct exporter *exporter, enum resource_type type, const
     struct payload **slot = type == RESOURCE_ROOTS ? &offer->roots : &offer->addresses;
     struct payload *payload = payload_of_message(type, message);
     bool same = bytes_equal(contents(*slot), contents(payload));
-    struct outbox *outbox;
+    struct ledger *ledger;
 
     payload_drop(slot);
     *slot = payload;
     if (same)
         return;
-    DL_FOREACH(exporter->outboxes, outbox)
-        item_touch(outbox->singles[type]);
+    DL_FOREACH(exporter->ledgers, ledger)
+        item_touch(ledger->singles[type]);
 }

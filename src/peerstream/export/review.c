@@ -2,12 +2,12 @@
 
 static void grant(void *arg, const char *service, const char *origin)
 {
-    struct outbox *outbox = arg;
-    struct feed *feed = offer_feed(outbox->offer, origin, service);
-    struct item *item = map_get(&outbox->services, service);
+    struct ledger *ledger = arg;
+    struct feed *feed = offer_feed(ledger->offer, origin, service);
+    struct item *item = map_get(&ledger->services, service);
 
     if (item == NULL)
-        item = item_new(outbox, RESOURCE_SERVICE, service);
+        item = item_new(ledger, RESOURCE_SERVICE, service);
     item->granted = true;
     if (item->feed != feed)
         item_follow(item, feed);
@@ -19,52 +19,52 @@ static void withdraw(struct item *item)
         item_follow(item, NULL);
 }
 
-void review_all(struct outbox *outbox)
+void review_all(struct ledger *ledger)
 {
     struct item *item;
 
-    if (!outbox->needs_review)
+    if (!ledger->needs_review)
         return;
-    outbox->needs_review = false;
-    MAP_FOREACH(&outbox->services, item)
+    ledger->needs_review = false;
+    MAP_FOREACH(&ledger->services, item)
         item->granted = false;
-    outbox->depends_on_catalog = rules_list(&outbox->offer->rules, outbox->peer, grant, outbox);
-    MAP_FOREACH(&outbox->services, item) {
+    ledger->depends_on_catalog = rules_list(&ledger->offer->rules, ledger->peer, grant, ledger);
+    MAP_FOREACH(&ledger->services, item) {
         if (!item->granted)
             withdraw(item);
     }
 }
 
-void review_service(struct outbox *outbox, const char *service)
+void review_service(struct ledger *ledger, const char *service)
 {
     const char *origin;
 
-    if (rules_choose(&outbox->offer->rules, outbox->peer, service, &origin))
-        grant(outbox, service, origin);
+    if (rules_choose(&ledger->offer->rules, ledger->peer, service, &origin))
+        grant(ledger, service, origin);
     else
-        withdraw(map_get(&outbox->services, service));
+        withdraw(map_get(&ledger->services, service));
 }
 
-void review_leftovers(struct outbox *outbox, char *const *services, size_t count)
+void review_leftovers(struct ledger *ledger, char *const *services, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (map_get(&outbox->services, services[i]) == NULL)
-            item_touch(item_new(outbox, RESOURCE_SERVICE, services[i]));
+        if (map_get(&ledger->services, services[i]) == NULL)
+            item_touch(item_new(ledger, RESOURCE_SERVICE, services[i]));
     }
 }
 
-static void finish_resuming(struct outbox *outbox)
+static void finish_resuming(struct ledger *ledger)
 {
-    outbox->resume = RESUME_DONE;
-    outbox->link->ops->wake(outbox->link);
+    ledger->resume = RESUME_DONE;
+    ledger->link->ops->wake(ledger->link);
 }
 
-static struct digest digest_of_exports(const struct outbox *outbox)
+static struct digest digest_of_exports(const struct ledger *ledger)
 {
     struct digest sum = { 0 };
     const struct item *item;
 
-    MAP_FOREACH(&outbox->services, item) {
+    MAP_FOREACH(&ledger->services, item) {
         if (item->feed != NULL) {
             feed_load(item->feed);
             sum = digest_add(sum, item->feed->digest);
@@ -73,39 +73,39 @@ static struct digest digest_of_exports(const struct outbox *outbox)
     return sum;
 }
 
-void review_summary(struct outbox *outbox, const Wire__Summary *summary)
+void review_summary(struct ledger *ledger, const Wire__Summary *summary)
 {
     struct digest held = digest_read(pb_bytes(summary->digest));
     struct item *item;
 
-    if (outbox->resume != RESUME_AWAITS_SUMMARY)
+    if (ledger->resume != RESUME_AWAITS_SUMMARY)
         return;
-    finish_resuming(outbox);
+    finish_resuming(ledger);
     if (digest_equal(held, (struct digest){ 0 }))
         return;
 
-    review_all(outbox);
-    if (!digest_equal(held, digest_of_exports(outbox))) {
-        outbox->resume = RESUME_AWAITS_INVENTORY;
-        link_send(outbox->link, MESSAGE_OF(INVENTORY_REQUEST, .inventory_request = EMPTY_BODY));
+    review_all(ledger);
+    if (!digest_equal(held, digest_of_exports(ledger))) {
+        ledger->resume = RESUME_AWAITS_INVENTORY;
+        link_send(ledger->link, MESSAGE_OF(INVENTORY_REQUEST, .inventory_request = EMPTY_BODY));
         return;
     }
-    MAP_FOREACH(&outbox->services, item) {
+    MAP_FOREACH(&ledger->services, item) {
         if (item->feed != NULL)
             item_assume(item, item->feed->version);
     }
 }
 
-void review_inventory(struct outbox *outbox, const Wire__Inventory *inventory)
+void review_inventory(struct ledger *ledger, const Wire__Inventory *inventory)
 {
-    if (outbox->resume != RESUME_AWAITS_INVENTORY)
+    if (ledger->resume != RESUME_AWAITS_INVENTORY)
         return;
     for (size_t i = 0; i < inventory->n_holdings; i++) {
         const Wire__Holding *holding = inventory->holdings[i];
-        struct item *item = map_get(&outbox->services, holding->service);
+        struct item *item = map_get(&ledger->services, holding->service);
 
         if (item == NULL) {
-            outbox->holds_strays = true;
+            ledger->holds_strays = true;
         } else if (item->feed != NULL) {
             feed_load(item->feed);
             item_assume(item, feed_version_of(item->feed, digest_read(pb_bytes(holding->digest))));
@@ -113,8 +113,8 @@ void review_inventory(struct outbox *outbox, const Wire__Inventory *inventory)
     }
     if (inventory->more)
         return;
-    finish_resuming(outbox);
+    finish_resuming(ledger);
     /* One list removes them all, and costs us nothing for names that the peer chose. */
-    if (outbox->holds_strays)
-        item_touch(outbox->singles[RESOURCE_LIST]);
+    if (ledger->holds_strays)
+        item_touch(ledger->singles[RESOURCE_LIST]);
 }

@@ -1,4 +1,4 @@
-#include "peerstream/export/outbox.h"
+#include "peerstream/export/ledger.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -34,30 +34,30 @@ static struct nonce nonce_text(uint64_t number)
 }
 
 /* Without a list, a service goes away by a DELETE. */
-static bool removes_by_delete(const struct outbox *outbox)
+static bool removes_by_delete(const struct ledger *ledger)
 {
-    return outbox->link->dialect == DIALECT_DRAFT || outbox->link->extended;
+    return ledger->link->dialect == DIALECT_DRAFT || ledger->link->extended;
 }
 
 static void leave_state(struct item *item)
 {
-    struct outbox *outbox = item->outbox;
+    struct ledger *ledger = item->ledger;
 
     if (item->state == ITEM_QUEUED) {
-        DL_DELETE(outbox->queued, item);
-        outbox->queued_count--;
+        DL_DELETE(ledger->queued, item);
+        ledger->queued_count--;
     } else if (item->state == ITEM_SENT) {
-        DL_DELETE(outbox->sent, item);
-        outbox->sent_count--;
-        outbox->sent_bytes -= item->size;
+        DL_DELETE(ledger->sent, item);
+        ledger->sent_count--;
+        ledger->sent_bytes -= item->size;
     } else if (item->state == ITEM_REJECTED) {
-        DL_DELETE(outbox->rejected, item);
+        DL_DELETE(ledger->rejected, item);
     }
 }
 
 static void enter(struct item *item, enum item_state state)
 {
-    struct outbox *outbox = item->outbox;
+    struct ledger *ledger = item->ledger;
 
     leave_state(item);
     item->state = state;
@@ -65,33 +65,33 @@ static void enter(struct item *item, enum item_state state)
     if (state == ITEM_QUEUED) {
         /* The single resources go first, since services may have to wait. */
         if (item->type == RESOURCE_SERVICE)
-            DL_APPEND(outbox->queued, item);
+            DL_APPEND(ledger->queued, item);
         else
-            DL_PREPEND(outbox->queued, item);
-        outbox->queued_count++;
-        outbox->link->ops->wake(outbox->link);
+            DL_PREPEND(ledger->queued, item);
+        ledger->queued_count++;
+        ledger->link->ops->wake(ledger->link);
     } else if (state == ITEM_SENT) {
-        DL_APPEND(outbox->sent, item);
-        outbox->sent_count++;
-        outbox->sent_bytes += item->size;
+        DL_APPEND(ledger->sent, item);
+        ledger->sent_count++;
+        ledger->sent_bytes += item->size;
     } else if (state == ITEM_REJECTED) {
-        DL_APPEND(outbox->rejected, item);
-        outbox->next_retry = MIN(outbox->next_retry, item->time);
+        DL_APPEND(ledger->rejected, item);
+        ledger->next_retry = MIN(ledger->next_retry, item->time);
     }
 }
 
-struct item *item_new(struct outbox *outbox, enum resource_type type, const char *name)
+struct item *item_new(struct ledger *ledger, enum resource_type type, const char *name)
 {
     struct item *item = xcalloc(1, sizeof(*item) + strlen(name) + 1);
 
-    item->outbox = outbox;
+    item->ledger = ledger;
     item->type = type;
     memcpy(item->name, name, strlen(name) + 1);
     if (type == RESOURCE_SERVICE) {
-        map_put(&outbox->services, name, item);
-        outbox->names_version++;
+        map_put(&ledger->services, name, item);
+        ledger->names_version++;
     } else {
-        outbox->singles[type] = item;
+        ledger->singles[type] = item;
     }
     return item;
 }
@@ -101,7 +101,7 @@ static void unfollow(struct item *item)
     if (item->feed == NULL)
         return;
     DL_DELETE2(item->feed->followers, item, prev_follower, next_follower);
-    offer_release(item->outbox->offer, item->feed);
+    offer_release(item->ledger->offer, item->feed);
     item->feed = NULL;
 }
 
@@ -119,8 +119,8 @@ static void item_free(void *arg)
 static void forget_service(struct item *item)
 {
     leave_state(item);
-    item->outbox->names_version++;
-    item_free(map_remove(&item->outbox->services, item->name));
+    item->ledger->names_version++;
+    item_free(map_remove(&item->ledger->services, item->name));
 }
 
 static void clear_rejection(struct item *item)
@@ -141,11 +141,11 @@ void item_touch(struct item *item)
 
 void item_follow(struct item *item, struct feed *feed)
 {
-    struct outbox *outbox = item->outbox;
-    bool by_list = !removes_by_delete(outbox);
+    struct ledger *ledger = item->ledger;
+    bool by_list = !removes_by_delete(ledger);
 
     if (by_list && (item->feed == NULL) != (feed == NULL))
-        item_touch(outbox->singles[RESOURCE_LIST]);
+        item_touch(ledger->singles[RESOURCE_LIST]);
     unfollow(item);
     clear_rejection(item);
     item->sent_version = item->acked_version = 0;
@@ -163,14 +163,14 @@ void item_assume(struct item *item, uint64_t version)
 {
     item->acked_version = version;
     if (version == item->feed->version) {
-        item->acked_index = db_index(item->outbox->offer->db);
+        item->acked_index = db_index(item->ledger->offer->db);
         enter(item, ITEM_CURRENT);
     }
 }
 
-void outbox_init(struct outbox *outbox, struct offer *offer, struct link *link, const char *peer)
+void ledger_init(struct ledger *ledger, struct offer *offer, struct link *link, const char *peer)
 {
-    *outbox = (struct outbox){
+    *ledger = (struct ledger){
         .offer = offer,
         .link = link,
         .peer = peer,
@@ -179,42 +179,42 @@ void outbox_init(struct outbox *outbox, struct offer *offer, struct link *link, 
     };
 }
 
-void outbox_fini(struct outbox *outbox)
+void ledger_fini(struct ledger *ledger)
 {
-    map_fini(&outbox->services, item_free);
-    for (size_t type = 0; type < ARRAY_LEN(outbox->singles); type++)
-        item_free(outbox->singles[type]);
-    payload_drop(&outbox->sending.payload);
+    map_fini(&ledger->services, item_free);
+    for (size_t type = 0; type < ARRAY_LEN(ledger->singles); type++)
+        item_free(ledger->singles[type]);
+    payload_drop(&ledger->sending.payload);
 }
 
-bool outbox_is_subscribed(const struct outbox *outbox, enum resource_type type)
+bool ledger_is_subscribed(const struct ledger *ledger, enum resource_type type)
 {
-    return type == RESOURCE_SERVICE ? outbox->wants_services : outbox->singles[type] != NULL;
+    return type == RESOURCE_SERVICE ? ledger->wants_services : ledger->singles[type] != NULL;
 }
 
-void outbox_subscribe(struct outbox *outbox, enum resource_type type)
+void ledger_subscribe(struct ledger *ledger, enum resource_type type)
 {
     if (type == RESOURCE_SERVICE) {
-        outbox->wants_services = true;
-        outbox->link->ops->wake(outbox->link);
+        ledger->wants_services = true;
+        ledger->link->ops->wake(ledger->link);
         return;
     }
-    struct item *item = item_new(outbox, type, resource_id(type));
-    if (type != RESOURCE_LIST || !outbox->link->extended || outbox->holds_strays)
+    struct item *item = item_new(ledger, type, resource_id(type));
+    if (type != RESOURCE_LIST || !ledger->link->extended || ledger->holds_strays)
         item_touch(item);
 }
 
 /* Answers come nearly in order, so this seldom looks far. A draft peer may echo no nonce. */
-static struct item *find_sent(const struct outbox *outbox, enum resource_type type,
+static struct item *find_sent(const struct ledger *ledger, enum resource_type type,
                               const char *nonce)
 {
     uint64_t number = strtoull(nonce, NULL, 16);
-    bool oldest = is_empty(nonce) && outbox->link->dialect == DIALECT_DRAFT;
+    bool oldest = is_empty(nonce) && ledger->link->dialect == DIALECT_DRAFT;
     struct item *item;
 
     if (!oldest && !streq(nonce, nonce_text(number).text))
         return NULL;
-    DL_FOREACH(outbox->sent, item) {
+    DL_FOREACH(ledger->sent, item) {
         if (item->type == type && (oldest || item->nonce == number))
             break;
     }
@@ -223,11 +223,11 @@ static struct item *find_sent(const struct outbox *outbox, enum resource_type ty
 
 static void acknowledge(struct item *item, int64_t now)
 {
-    struct traffic *traffic = item->outbox->link->traffic;
+    struct traffic *traffic = item->ledger->link->traffic;
 
     traffic->acks_received++;
     traffic->ack_time_total_ms += (uint64_t)(now - item->time);
-    item->outbox->has_acked = true;
+    item->ledger->has_acked = true;
     item->acked_version = item->sent_version;
     item->acked_index = item->sent_index;
     clear_rejection(item);
@@ -236,8 +236,8 @@ static void acknowledge(struct item *item, int64_t now)
 
 static void reject(struct item *item, const Rpc__Status *error, int64_t now)
 {
-    struct outbox *outbox = item->outbox;
-    bool was_delta = outbox->link->extended && item->acked_version != 0;
+    struct ledger *ledger = item->ledger;
+    bool was_delta = ledger->link->extended && item->acked_version != 0;
     char reason[256];
 
     /* Whatever the peer holds now, the whole service replaces it. */
@@ -250,42 +250,42 @@ static void reject(struct item *item, const Rpc__Status *error, int64_t now)
                    is_empty(error->message) ? "the peer gave no reason" : error->message);
     if (item->rejection == NULL)
         log_throttled(LOG_LEVEL_WARN, "peering %s: the peer rejected %s, which will be retried: %s",
-                      outbox->peer, item->name, reason);
+                      ledger->peer, item->name, reason);
     replace_string(&item->rejection, reason);
-    outbox->link->traffic->nacks_received++;
+    ledger->link->traffic->nacks_received++;
     item->time = now + (FIRST_RETRY << item->failures);
     item->failures = MIN(item->failures + 1, MOST_RETRY_DOUBLINGS);
     enter(item, ITEM_REJECTED);
 }
 
-void outbox_answer(struct outbox *outbox, enum resource_type type, const Wire__Request *answer,
+void ledger_answer(struct ledger *ledger, enum resource_type type, const Wire__Request *answer,
                    int64_t now)
 {
-    struct item *item = find_sent(outbox, type, answer->nonce);
+    struct item *item = find_sent(ledger, type, answer->nonce);
 
     if (item == NULL)
         return;
-    outbox->waiting_since = now;
+    ledger->waiting_since = now;
 
     bool leaving = type == RESOURCE_SERVICE && item->feed == NULL;
     bool delete_landed = !item->changed && answer->error == NULL;
-    if (leaving && (delete_landed || !removes_by_delete(outbox)))
+    if (leaving && (delete_landed || !removes_by_delete(ledger)))
         forget_service(item);
     else if (answer->error == NULL)
         acknowledge(item, now);
     else
         reject(item, answer->error, now);
-    if (outbox->queued != NULL || outbox->rejected != NULL || leaving)
-        outbox->link->ops->wake(outbox->link);
+    if (ledger->queued != NULL || ledger->rejected != NULL || leaving)
+        ledger->link->ops->wake(ledger->link);
 }
 
-static struct payload *list_payload(const struct outbox *outbox)
+static struct payload *list_payload(const struct ledger *ledger)
 {
     Wire__ServiceList list = WIRE__SERVICE_LIST__INIT;
     struct item *item;
 
-    list.names = xcalloc(map_count(&outbox->services), sizeof(char *));
-    MAP_FOREACH(&outbox->services, item) {
+    list.names = xcalloc(map_count(&ledger->services), sizeof(char *));
+    MAP_FOREACH(&ledger->services, item) {
         if (item->feed != NULL)
             list.names[list.n_names++] = item->name;
     }
@@ -299,7 +299,7 @@ static struct payload *list_payload(const struct outbox *outbox)
 /* NULL if it is plainly too large. */
 static struct payload *service_payload(struct item *item)
 {
-    const struct link *link = item->outbox->link;
+    const struct link *link = item->ledger->link;
     struct feed *feed = item->feed;
 
     if (feed == NULL)
@@ -317,11 +317,11 @@ static struct payload *payload_for(struct item *item)
 {
     switch (item->type) {
     case RESOURCE_ROOTS:
-        return payload_ref(item->outbox->offer->roots);
+        return payload_ref(item->ledger->offer->roots);
     case RESOURCE_ADDRESSES:
-        return payload_ref(item->outbox->offer->addresses);
+        return payload_ref(item->ledger->offer->addresses);
     case RESOURCE_LIST:
-        return list_payload(item->outbox);
+        return list_payload(item->ledger);
     default:
         return service_payload(item);
     }
@@ -333,7 +333,7 @@ static void hold_back(struct item *item)
                                  "message; split it or trim its metadata";
 
     if (item->rejection == NULL)
-        log_throttled(LOG_LEVEL_WARN, "peering %s: %s is %s", item->outbox->peer, item->name,
+        log_throttled(LOG_LEVEL_WARN, "peering %s: %s is %s", item->ledger->peer, item->name,
                       reason);
     replace_string(&item->rejection, reason);
     enter(item, ITEM_HELD);
@@ -341,83 +341,83 @@ static void hold_back(struct item *item)
 
 static void begin_sending(struct item *item, int64_t now)
 {
-    struct outbox *outbox = item->outbox;
+    struct ledger *ledger = item->ledger;
     struct payload *payload = payload_for(item);
 
     if (payload == NULL ||
-        (!outbox->link->extended && payload->size + LARGEST_HEAD > LARGEST_PLAIN_MESSAGE)) {
+        (!ledger->link->extended && payload->size + LARGEST_HEAD > LARGEST_PLAIN_MESSAGE)) {
         payload_drop(&payload);
         hold_back(item);
         return;
     }
-    if (outbox->sent == NULL)
-        outbox->waiting_since = now;
-    item->nonce = ++outbox->last_nonce;
+    if (ledger->sent == NULL)
+        ledger->waiting_since = now;
+    item->nonce = ++ledger->last_nonce;
     item->size = (uint32_t)MIN(payload->size, MOST_SENT_BYTES);
     item->time = now;
-    item->sent_index = db_index(outbox->offer->db);
+    item->sent_index = db_index(ledger->offer->db);
     enter(item, ITEM_SENT);
-    outbox->sending.payload = payload;
-    outbox->sending.next_part = 0;
-    outbox->sending.nonce = item->nonce;
+    ledger->sending.payload = payload;
+    ledger->sending.next_part = 0;
+    ledger->sending.nonce = item->nonce;
 }
 
-static void send_part(struct outbox *outbox, int64_t now)
+static void send_part(struct ledger *ledger, int64_t now)
 {
-    struct blob *tail = outbox->sending.payload->parts[outbox->sending.next_part++];
+    struct blob *tail = ledger->sending.payload->parts[ledger->sending.next_part++];
     struct buffer head = { 0 };
 
-    response_head(&head, outbox->link->dialect, nonce_text(outbox->sending.nonce).text, tail);
-    outbox->link->ops->send(outbox->link, buffer_bytes(&head), tail);
+    response_head(&head, ledger->link->dialect, nonce_text(ledger->sending.nonce).text, tail);
+    ledger->link->ops->send(ledger->link, buffer_bytes(&head), tail);
     buffer_fini(&head);
-    if (outbox->sending.next_part > 1)
-        outbox->waiting_since = now; /* The peer has taken the part before. */
-    if (outbox->sending.next_part == outbox->sending.payload->count)
-        payload_drop(&outbox->sending.payload);
+    if (ledger->sending.next_part > 1)
+        ledger->waiting_since = now; /* The peer has taken the part before. */
+    if (ledger->sending.next_part == ledger->sending.payload->count)
+        payload_drop(&ledger->sending.payload);
 }
 
-static bool may_begin(const struct outbox *outbox)
+static bool may_begin(const struct ledger *ledger)
 {
-    if (outbox->queued == NULL || outbox->sent_count >= MOST_SENT_ITEMS ||
-        outbox->sent_bytes >= MOST_SENT_BYTES)
+    if (ledger->queued == NULL || ledger->sent_count >= MOST_SENT_ITEMS ||
+        ledger->sent_bytes >= MOST_SENT_BYTES)
         return false;
-    if (outbox->queued->type != RESOURCE_SERVICE)
+    if (ledger->queued->type != RESOURCE_SERVICE)
         return true;
-    if (outbox->link->dialect == DIALECT_DRAFT && outbox->names_saved != outbox->names_version)
+    if (ledger->link->dialect == DIALECT_DRAFT && ledger->names_saved != ledger->names_version)
         return false;
-    return outbox->wants_services && outbox->resume == RESUME_DONE;
+    return ledger->wants_services && ledger->resume == RESUME_DONE;
 }
 
-static void queue_due_retries(struct outbox *outbox, int64_t now)
+static void queue_due_retries(struct ledger *ledger, int64_t now)
 {
     struct item *item, *next;
 
-    outbox->next_retry = NEVER;
-    DL_FOREACH_SAFE(outbox->rejected, item, next) {
+    ledger->next_retry = NEVER;
+    DL_FOREACH_SAFE(ledger->rejected, item, next) {
         if (item->time <= now)
             enter(item, ITEM_QUEUED);
         else
-            outbox->next_retry = MIN(outbox->next_retry, MAX(item->time, now + RETRY_GRANULARITY));
+            ledger->next_retry = MIN(ledger->next_retry, MAX(item->time, now + RETRY_GRANULARITY));
     }
 }
 
-int64_t outbox_run(struct outbox *outbox, int64_t now)
+int64_t ledger_run(struct ledger *ledger, int64_t now)
 {
-    struct link *link = outbox->link;
+    struct link *link = ledger->link;
 
-    if (outbox->next_retry <= now)
-        queue_due_retries(outbox, now);
-    for (int steps = 0; outbox->sending.payload != NULL || may_begin(outbox); steps++) {
+    if (ledger->next_retry <= now)
+        queue_due_retries(ledger, now);
+    for (int steps = 0; ledger->sending.payload != NULL || may_begin(ledger); steps++) {
         if (link->ops->backlog(link) >= HIGH_WATER)
             break; /* The driver runs us again when it drains. */
         if (steps == MESSAGES_PER_RUN) {
             link->ops->wake(link);
             break;
         }
-        if (outbox->sending.payload == NULL)
-            begin_sending(outbox->queued, now);
-        if (outbox->sending.payload != NULL)
-            send_part(outbox, now);
+        if (ledger->sending.payload == NULL)
+            begin_sending(ledger->queued, now);
+        if (ledger->sending.payload != NULL)
+            send_part(ledger, now);
     }
-    return outbox->next_retry;
+    return ledger->next_retry;
 }

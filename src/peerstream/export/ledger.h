@@ -18,8 +18,8 @@ enum item_state {
 };
 
 struct item {
-    struct outbox *outbox;
-    struct item *prev, *next; /* In the outbox's list for its state. */
+    struct ledger *ledger;
+    struct item *prev, *next; /* In the ledger's list for its state. */
     struct feed *feed;        /* NULL for the other types, and for a service that is leaving. */
     struct item *prev_follower, *next_follower;
     uint64_t nonce;
@@ -40,11 +40,11 @@ enum resume_step {
     RESUME_AWAITS_INVENTORY,
 };
 
-struct outbox {
+struct ledger {
     struct offer *offer;
     struct link *link;
     const char *peer;
-    struct outbox *prev, *next; /* For the exporter. */
+    struct ledger *prev, *next; /* For the exporter. */
 
     struct map services;                    /* Items by name. */
     struct item *singles[RESOURCE_SERVICE]; /* By type; NULL until subscribed to. */
@@ -72,20 +72,20 @@ struct outbox {
 };
 
 /* The arguments are borrowed. */
-void outbox_init(struct outbox *outbox, struct offer *offer, struct link *link, const char *peer);
-void outbox_fini(struct outbox *outbox);
+void ledger_init(struct ledger *ledger, struct offer *offer, struct link *link, const char *peer);
+void ledger_fini(struct ledger *ledger);
 
 /* From the peer. */
-bool outbox_is_subscribed(const struct outbox *outbox, enum resource_type type);
-void outbox_subscribe(struct outbox *outbox, enum resource_type type);
-void outbox_answer(struct outbox *outbox, enum resource_type type, const Wire__Request *answer,
+bool ledger_is_subscribed(const struct ledger *ledger, enum resource_type type);
+void ledger_subscribe(struct ledger *ledger, enum resource_type type);
+void ledger_answer(struct ledger *ledger, enum resource_type type, const Wire__Request *answer,
                    int64_t now);
 
 /* Sends a bounded share of what is due. Returns when it next needs to run, short of a wake. */
-int64_t outbox_run(struct outbox *outbox, int64_t now);
+int64_t ledger_run(struct ledger *ledger, int64_t now);
 
 /* For the files beside this one. */
-NEVER_NULL struct item *item_new(struct outbox *outbox, enum resource_type type, const char *name);
+NEVER_NULL struct item *item_new(struct ledger *ledger, enum resource_type type, const char *name);
 /* Points a service's item at another feed, or with NULL starts its removal, which may free it. */
 void item_follow(struct item *item, struct feed *feed);
 /* Its resource has changed. Accepts NULL. */
