@@ -63,6 +63,8 @@ static bool find_limit(const struct http_server *server, const struct head *head
         const struct route *route = router_find(head->method, target.path);
 
         *limit = route_max_body(route);
+        if (route != NULL && route->is_public)
+            route = NULL; /* Even there, a large body needs a token. */
         ok = guard_tokens(server, route, &target, head->credentials, refusal);
     }
     arena_fini(&arena);

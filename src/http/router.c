@@ -8,8 +8,8 @@
 #include "http/internal.h"
 
 static const struct route *const tables[] = {
-    agent_routes,   ca_routes,      catalog_routes, exports_routes, health_routes,
-    metrics_routes, peering_routes, status_routes,  ui_routes,
+    agent_routes,   ca_routes,      catalog_routes,  exports_routes, health_routes, jobs_routes,
+    metrics_routes, peering_routes, snapshot_routes, status_routes,  ui_routes,
 };
 
 struct match {
