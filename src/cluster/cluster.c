@@ -1,10 +1,14 @@
-#include "cluster/cluster.h"
+#include "cluster/private.h"
 
 #include <utlist.h>
 
+#include "base/log.h"
 #include "base/loop.h"
-#include "base/map.h"
-#include "store/db.h"
+#include "cluster/absence.h"
+#include "cluster/admin.h"
+#include "cluster/membership.h"
+#include "cluster/questions.h"
+#include "cluster/service.h"
 #include "store/folder.h"
 
 struct watcher {
@@ -13,92 +17,207 @@ struct watcher {
     struct watcher *next;
 };
 
-struct topic {
-    cluster_question_fn *handle;
-    void *arg;
-};
-
-struct question {
-    cluster_answer_fn *done;
-    void *arg;
-};
-
-struct cluster {
-    struct cluster_options options;
-    struct db *db;
-    struct data_folder *folder;
-    struct authority *authority;
-    char *node;
-    struct member self;
-    struct watcher *watchers;
-    struct timer *announce;
-    struct map topics;
-    bool ready, stopped;
-};
-
-static void announce(void *arg)
+static int compare_members(const void *a, const void *b)
 {
-    struct cluster *cluster = arg;
-    const struct watcher *watcher;
-
-    cluster->ready = authority_is_ready(cluster->authority);
-    if (!cluster->ready || cluster->stopped)
-        return;
-    LL_FOREACH(cluster->watchers, watcher)
-        watcher->changed(watcher->arg);
+    return strcmp(((const struct member *)a)->node, ((const struct member *)b)->node);
 }
 
-static void on_authority(void *arg)
+static bool members_equal(const struct member *a, const struct member *b)
 {
-    timer_defer(((struct cluster *)arg)->announce);
+    return streq(a->id, b->id) && streq(a->node, b->node) && streq(a->address, b->address) &&
+           a->alive == b->alive && a->leads == b->leads;
+}
+
+/* This member is as it knows itself, even before its record says so. */
+static struct member *gather_members(const struct cluster *cluster, const char *leader_id,
+                                     struct arena *arena, size_t *count)
+{
+    struct member *members =
+        ARENA_ARRAY(arena, struct member, map_count(&cluster->roster.members) + 1);
+    const Stored__Member *other;
+
+    members[0] = cluster->self;
+    *count = 1;
+    MAP_FOREACH(&cluster->roster.members, other) {
+        if (cluster->membership == NULL || streq(other->id, cluster->self.id))
+            continue;
+        bool leads = leader_id != NULL && streq(leader_id, other->id);
+        members[(*count)++] = (struct member){
+            .node = arena_strdup(arena, other->node),
+            .address = arena_strdup(arena, other->address),
+            .id = arena_strdup(arena, other->id),
+            .alive = leads || membership_is_present(cluster->membership, other->id),
+            .leads = leads,
+        };
+    }
+    qsort(members, *count, sizeof(*members), compare_members);
+    return members;
+}
+
+/* Returns whether anything differs. */
+static bool update_members(struct cluster *cluster, const char *leader_id)
+{
+    struct arena arena = { 0 };
+    size_t count;
+    struct member *members = gather_members(cluster, leader_id, &arena, &count);
+    bool same = count == cluster->member_count;
+
+    for (size_t i = 0; same && i < count; i++)
+        same = members_equal(&members[i], &cluster->members[i]);
+    if (same) {
+        arena_fini(&arena);
+        return false;
+    }
+    arena_fini(&cluster->member_memory);
+    cluster->member_memory = arena;
+    cluster->members = members;
+    cluster->member_count = count;
+    return true;
+}
+
+static const struct member *find_leader(const struct cluster *cluster)
+{
+    for (size_t i = 0; cluster->ready && i < cluster->member_count; i++) {
+        if (cluster->members[i].leads)
+            return &cluster->members[i];
+    }
+    return NULL;
+}
+
+static void log_members(const struct cluster *cluster)
+{
+    const struct member *leader = find_leader(cluster);
+    size_t alive = 0;
+
+    for (size_t i = 0; i < cluster->member_count; i++)
+        alive += cluster->members[i].alive;
+    log_info("the cluster's leader is %s; %zu of %zu members are alive",
+             leader ? leader->node : "unknown", alive, cluster->member_count);
+}
+
+static void publish(struct cluster *cluster, const char *leader_id)
+{
+    bool leads = leader_id != NULL && streq(leader_id, cluster->self.id);
+    bool became_ready = !cluster->ready && authority_is_ready(cluster->authority);
+    const struct watcher *watcher;
+
+    if (leads != cluster->leads)
+        authority_set_leader(cluster->authority, leads);
+    cluster->leads = cluster->self.leads = leads;
+    cluster->ready |= became_ready;
+    if (became_ready && cluster->membership == NULL)
+        questions_set_route(cluster->questions, DB_LEADS, NULL);
+
+    bool members_changed = update_members(cluster, leader_id) || became_ready;
+    if (!cluster->ready || !(members_changed || cluster->roots_changed))
+        return;
+    cluster->roots_changed = false;
+    if (members_changed && cluster->membership != NULL)
+        log_members(cluster);
+    LL_FOREACH(cluster->watchers, watcher)
+        watcher->changed(watcher->arg);
+    absence_review(cluster->absence);
+}
+
+static void review(void *arg)
+{
+    struct cluster *cluster = arg;
+
+    if (!cluster->running)
+        return;
+    if (cluster->membership == NULL) {
+        publish(cluster, cluster->self.id);
+    } else if (membership_begin_review(cluster->membership)) {
+        publish(cluster, membership_leader_id(cluster->membership));
+        if (cluster->running) /* A watcher may have stopped it. */
+            membership_end_review(cluster->membership);
+    }
+}
+
+void cluster_review(struct cluster *cluster)
+{
+    timer_defer(cluster->review);
+}
+
+static void on_roster_changed(void *arg)
+{
+    cluster_review(arg);
+}
+
+static void on_authority_changed(void *arg)
+{
+    ((struct cluster *)arg)->roots_changed = true;
+    cluster_review(arg);
+}
+
+static bool open_parts(struct cluster *cluster, struct error *err)
+{
+    cluster->folder = data_folder_open(cluster->options.data_dir, err);
+    if (cluster->folder == NULL || !membership_new(cluster, &cluster->membership, err))
+        return false;
+    cluster->node = data_folder_node(cluster->folder, cluster->options.node, err);
+    if (cluster->node == NULL)
+        return false;
+    cluster->authority =
+        authority_new(cluster->db, &cluster->options.authority, on_authority_changed, cluster, err);
+    return cluster->authority != NULL;
 }
 
 struct cluster *cluster_new(const struct cluster_options *options, struct db *db,
-                            struct catalog *catalog UNUSED, struct error *err)
+                            struct catalog *catalog, struct error *err)
 {
     struct cluster *cluster = NEW(struct cluster);
 
     cluster->options = *options;
     cluster->options.authority.datacenter = options->datacenter;
     cluster->db = db;
-    cluster->announce = timer_new(announce, cluster);
-    cluster->folder = data_folder_open(options->data_dir, err);
-    if (cluster->folder != NULL)
-        cluster->node = data_folder_node(cluster->folder, options->node, err);
-    if (cluster->node != NULL)
-        cluster->authority =
-            authority_new(db, &cluster->options.authority, on_authority, cluster, err);
-    if (cluster->authority == NULL) {
+    cluster->review = timer_new(review, cluster);
+    if (!open_parts(cluster, err)) {
         cluster_free(cluster);
         return NULL;
     }
-    cluster->self = (struct member){ cluster->node, options->advertise, "", true, true };
+    cluster->self = (struct member){
+        .node = cluster->node, .address = options->advertise, .id = "", .alive = true
+    };
+    cluster->members = arena_copy(&cluster->member_memory, &cluster->self, sizeof(cluster->self));
+    cluster->member_count = 1;
+    roster_init(&cluster->roster, db, on_roster_changed, cluster);
+    cluster->questions = questions_new();
+    cluster->absence = absence_new(cluster, catalog);
+    cluster_admin_init(cluster);
     return cluster;
 }
 
-bool cluster_start(struct cluster *cluster, struct grpc_server *server UNUSED,
-                   void (*fatal)(void *arg, const struct error *err) UNUSED, void *arg UNUSED,
-                   struct error *err)
+bool cluster_start(struct cluster *cluster, struct grpc_server *server,
+                   void (*fatal)(void *arg, const struct error *err), void *arg, struct error *err)
 {
-    if (cluster->options.etcd.endpoints != NULL || cluster->options.join_token != NULL)
-        return failure(err, ERR_INVALID, "this version runs only alone");
+    if (cluster->membership != NULL) {
+        service_add(cluster, server);
+        cluster->running = membership_start(cluster->membership, fatal, arg, err);
+    } else {
+        struct store *store = data_folder_store(cluster->folder, err);
 
-    struct store *store = data_folder_store(cluster->folder, err);
-    if (store == NULL || !db_open(cluster->db, store, err))
-        return false;
-    authority_set_leader(cluster->authority, true);
-    return true;
+        cluster->running = store != NULL && db_open(cluster->db, store, err);
+    }
+    cluster_review(cluster);
+    return cluster->running;
 }
 
-void cluster_hand_over(struct cluster *cluster UNUSED, void (*done)(void *arg), void *arg)
+void cluster_hand_over(struct cluster *cluster, void (*done)(void *arg), void *arg)
 {
-    done(arg);
+    if (cluster->membership != NULL && cluster->running)
+        membership_leave(cluster->membership, done, arg);
+    else
+        done(arg);
 }
 
 void cluster_stop(struct cluster *cluster)
 {
-    cluster->stopped = true;
+    cluster->running = false;
     authority_set_leader(cluster->authority, false);
+    questions_set_route(cluster->questions, DB_REFUSES, NULL);
+    if (cluster->membership != NULL)
+        membership_stop(cluster->membership);
 }
 
 void cluster_free(struct cluster *cluster)
@@ -109,17 +228,22 @@ void cluster_free(struct cluster *cluster)
         return;
     LL_FOREACH_SAFE(cluster->watchers, watcher, next)
         free(watcher);
-    map_fini(&cluster->topics, free);
+    membership_free(cluster->membership);
+    absence_free(cluster->absence);
+    questions_free(cluster->questions);
+    roster_fini(&cluster->roster);
     authority_free(cluster->authority);
-    timer_free(cluster->announce);
     data_folder_close(cluster->folder);
+    timer_free(cluster->review);
+    arena_fini(&cluster->member_memory);
     free(cluster->node);
     free(cluster);
 }
 
 bool cluster_reload(struct cluster *cluster, struct error *err)
 {
-    return authority_reload(cluster->authority, err);
+    return authority_reload(cluster->authority, err) &&
+           (cluster->membership == NULL || membership_reload(cluster->membership, err));
 }
 
 bool cluster_is_ready(const struct cluster *cluster)
@@ -129,17 +253,21 @@ bool cluster_is_ready(const struct cluster *cluster)
 
 bool cluster_is_leader(const struct cluster *cluster)
 {
-    return cluster->ready;
+    return cluster->ready && cluster->leads;
 }
 
 const char *cluster_leader_address(const struct cluster *cluster)
 {
-    return cluster->ready ? cluster->self.address : "";
+    const struct member *leader = find_leader(cluster);
+
+    return leader ? leader->address : "";
 }
 
-int64_t cluster_last_contact(const struct cluster *cluster UNUSED)
+int64_t cluster_last_contact(const struct cluster *cluster)
 {
-    return 0;
+    if (cluster->membership == NULL || cluster->leads)
+        return 0;
+    return membership_last_contact(cluster->membership);
 }
 
 const struct member *cluster_self(const struct cluster *cluster)
@@ -149,8 +277,8 @@ const struct member *cluster_self(const struct cluster *cluster)
 
 const struct member *cluster_members(const struct cluster *cluster, size_t *count)
 {
-    *count = 1;
-    return &cluster->self;
+    *count = cluster->member_count;
+    return cluster->members;
 }
 
 const char *cluster_datacenter(const struct cluster *cluster)
@@ -174,30 +302,11 @@ void cluster_watch(struct cluster *cluster, void (*changed)(void *arg), void *ar
 void cluster_on_question(struct cluster *cluster, const char *topic, cluster_question_fn *handle,
                          void *arg)
 {
-    struct topic *handler = NEW(struct topic);
-
-    *handler = (struct topic){ handle, arg };
-    free(map_put(&cluster->topics, topic, handler));
-}
-
-void cluster_answer(struct question *question, json_t *answer, const struct error *err)
-{
-    question->done(question->arg, answer, answer ? NULL : err);
-    json_decref(answer);
-    free(question);
+    questions_handle(cluster->questions, topic, handle, arg);
 }
 
 void cluster_ask(struct cluster *cluster, const char *topic, json_t *request,
                  cluster_answer_fn *done, void *arg)
 {
-    static const struct error starting = { ERR_UNAVAILABLE, "the gateway is not ready; try again" };
-    const struct topic *handler = map_get(&cluster->topics, topic);
-    struct question *question = NEW(struct question);
-
-    *question = (struct question){ done, arg };
-    if (handler != NULL && cluster->ready && !cluster->stopped)
-        handler->handle(handler->arg, request, question);
-    else
-        cluster_answer(question, NULL, &starting);
-    json_decref(request);
+    questions_ask(cluster->questions, topic, request, done, arg);
 }

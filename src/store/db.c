@@ -13,7 +13,7 @@
 
 enum {
     WRITES_PER_TURN = 1024,
-    MOST_FORWARDED = 48,
+    MOST_FORWARDED = 128,
 };
 
 struct write {
@@ -67,7 +67,9 @@ static bool can_start_next(const struct db *db)
         return false;
     if (next->term != db->term)
         return true;
-    return db->role != DB_WAITS && (db->role != DB_FOLLOWS || db->forwarded < MOST_FORWARDED);
+    if (db->role == DB_FOLLOWS)
+        return db->forwarded < MOST_FORWARDED;
+    return db->role == DB_LEADS || db->role == DB_REFUSES;
 }
 
 /* Deferring gathers the writes of one turn of the loop into one commit. */
@@ -318,7 +320,7 @@ void db_set_role(struct db *db, enum db_role role)
 {
     if (role == db->role)
         return;
-    if (db->role == DB_LEADS)
+    if ((db->role == DB_LEADS || db->role == DB_YIELDS) && role != DB_YIELDS)
         db->term++;
     free(db->history);
     db->history = role == DB_LEADS && db->store->ops->shared ? history_new(db_index(db)) : NULL;

@@ -11,10 +11,11 @@ enum db_role {
     DB_REFUSES, /* It fails with ERR_UNAVAILABLE. */
     DB_FOLLOWS, /* It is prepared here and forwarded. */
     DB_LEADS,   /* It is prepared and committed here. */
+    DB_YIELDS,  /* It stays queued while the lead is passed on. */
 };
 
-/* When the db stops leading, the writes submitted until then fail rather than go to the next
- * leader, where they could undo newer work. */
+/* When the db stops leading or yielding, the writes submitted until then fail rather than go to the
+ * next leader, where they could undo newer work. */
 void db_set_role(struct db *db, enum db_role role);
 
 /* A write that has been handed out. It keeps its scope until one of the two calls below. */

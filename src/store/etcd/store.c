@@ -39,16 +39,15 @@ static void stop_writing(struct etcd_store *store, const char *cause)
     end_commit(store, &err);
 }
 
-static void write_checkpoint(struct etcd_store *store, const struct commit *whole)
+static void write_checkpoint(struct etcd_store *store, uint64_t index)
 {
-    commit_pack(&store->checkpoint.payload, whole);
     store->next_root = (struct root){
-        .index = whole->index,
+        .index = index,
         .size = store->checkpoint.payload.len,
         .fence = store->fence,
         .revision = store->root.revision, /* Until it is written: of the one that it replaces. */
     };
-    upload_start(&store->checkpoint, whole->index, store->fence);
+    upload_start(&store->checkpoint, index, store->fence);
 }
 
 static void conclude_checkpoint(void *arg, struct txn *txn)
@@ -120,8 +119,9 @@ static void on_entry_done(void *arg, const struct error *err)
     end_commit(store, NULL);
     if (checkpoint_is_due(store)) {
         store->listener->recall(store->listener_arg, &whole);
-        write_checkpoint(store, &whole);
+        commit_pack(&store->checkpoint.payload, &whole);
         free((void *)whole.actions);
+        write_checkpoint(store, whole.index);
     }
 }
 
@@ -264,7 +264,8 @@ int64_t etcd_store_fence(const struct etcd_store *store)
     return store->fence;
 }
 
-void etcd_store_found(struct etcd_store *store, const struct commit *whole)
+void etcd_store_found(struct etcd_store *store, uint64_t index, struct bytes packed)
 {
-    write_checkpoint(store, whole);
+    buffer_append(&store->checkpoint.payload, packed.data, packed.len);
+    write_checkpoint(store, index);
 }

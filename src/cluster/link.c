@@ -1,0 +1,158 @@
+#include "cluster/link.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "cluster/lease.h"
+#include "cluster/methods.h"
+
+#define BEAT_EVERY_MS 500
+#define REDIAL_MS 250
+/* A dying process may still accept the first redial, so for a moment we try often. */
+#define SUSPICION_MS SECOND
+#define SUSPICIOUS_REDIAL_MS 10
+
+struct link {
+    struct authority *authority;
+    const char *member_id;
+    const struct link_handler *handler;
+    void *arg;
+
+    char *address;
+    int64_t term;
+    struct grpc_channel *channel;
+    struct grpc_call *follow;
+    bool working;
+    int64_t suspect_until;
+    struct timer *timer; /* Beats while there is a channel, and dials while there is none. */
+};
+
+static void hang_up(struct link *link)
+{
+    bool was_working = link->working;
+
+    if (link->follow != NULL)
+        grpc_call_cancel(link->follow);
+    grpc_channel_close(link->channel);
+    link->follow = NULL;
+    link->channel = NULL;
+    link->working = false;
+    timer_stop(link->timer);
+    if (was_working)
+        link->handler->changed(link->arg);
+}
+
+static void broken(struct link *link, const char *cause)
+{
+    if (link->working) {
+        log_warn("lost the connection to the leader at %s: %s", link->address, cause);
+        link->suspect_until = clock_now() + SUSPICION_MS;
+    }
+    bool suspect = clock_now() < link->suspect_until;
+    if (suspect && !link->working && grpc_channel_was_refused(link->channel)) {
+        link->suspect_until = 0;
+        link->handler->leader_gone(link->arg, link->term);
+    } else if (!suspect) {
+        log_throttled(LOG_LEVEL_WARN, "cannot reach the leader at %s: %s", link->address, cause);
+    }
+    hang_up(link);
+    timer_start(link->timer, suspect ? SUSPICIOUS_REDIAL_MS : REDIAL_MS);
+}
+
+static void on_beat(void *arg, struct bytes message UNUSED)
+{
+    struct link *link = arg;
+
+    if (link->working)
+        return;
+    link->working = true;
+    link->handler->changed(link->arg);
+}
+
+static void on_closed(void *arg, const struct grpc_status *status)
+{
+    struct link *link = arg;
+
+    link->follow = NULL;
+    broken(link, is_empty(status->message) ? grpc_code_name(status->code) : status->message);
+}
+
+static void dial(struct link *link)
+{
+    static const struct grpc_handler handler = { .message = on_beat, .closed = on_closed };
+    const struct grpc_channel_options options = {
+        .address = link->address,
+        .identity = authority_member_identity(link->authority, link->member_id),
+        .roots = authority_trusted(link->authority),
+        .server_name = authority_server_name(link->authority),
+        .connect_timeout_ms = LEASE_TIME,
+        .max_message = MAX_MEMBER_MESSAGE,
+    };
+
+    link->channel = grpc_channel_open(&options, NULL, NULL);
+    link->follow = grpc_channel_call(link->channel, FOLLOW_PATH, NULL, 0, &handler, link);
+}
+
+static void tick(void *arg)
+{
+    struct link *link = arg;
+
+    if (link->channel == NULL)
+        dial(link);
+    if (clock_now() - grpc_call_last_data(link->follow) > LEASE_TIME) {
+        broken(link, "it does not answer");
+        return;
+    }
+    grpc_call_send(link->follow, bytes_of("", 0), NULL);
+    timer_start(link->timer, BEAT_EVERY_MS);
+}
+
+struct link *link_new(struct authority *authority, const char *member_id,
+                      const struct link_handler *handler, void *arg)
+{
+    struct link *link = NEW(struct link);
+
+    *link = (struct link){
+        .authority = authority, .member_id = member_id, .handler = handler, .arg = arg
+    };
+    link->timer = timer_new(tick, link);
+    return link;
+}
+
+void link_free(struct link *link)
+{
+    if (link == NULL)
+        return;
+    link->working = false;
+    hang_up(link);
+    timer_free(link->timer);
+    free(link->address);
+    free(link);
+}
+
+void link_aim(struct link *link, const char *address, int64_t term)
+{
+    if (address == NULL
+            ? link->address == NULL
+            : link->address != NULL && streq(address, link->address) && term == link->term)
+        return;
+    replace_string(&link->address, address);
+    link->term = term;
+    link->suspect_until = 0;
+    hang_up(link);
+    if (address != NULL)
+        tick(link);
+}
+
+struct grpc_channel *link_channel(const struct link *link)
+{
+    return link->working ? link->channel : NULL;
+}
+
+void link_redial(struct link *link)
+{
+    if (!link->working)
+        return;
+    hang_up(link);
+    timer_start(link->timer, SUSPICIOUS_REDIAL_MS);
+}

@@ -1,0 +1,33 @@
+/* The inside of a cluster, for the files of this folder. */
+#pragma once
+
+#include "base/arena.h"
+#include "cluster/cluster.h"
+#include "cluster/roster.h"
+#include "store/replica.h"
+
+struct cluster {
+    struct cluster_options options;
+    struct db *db;
+    struct data_folder *folder;
+    struct authority *authority;
+    struct roster roster;
+    struct questions *questions;
+    struct absence *absence;
+    struct membership *membership; /* NULL for a lone gateway. */
+    char *node;
+
+    /* What the watchers were last told. */
+    bool ready, leads;
+    struct member self, *members;
+    size_t member_count;
+    struct arena member_memory;
+
+    struct watcher *watchers;
+    struct timer *review;
+    bool running, roots_changed;
+    size_t doubtful_joins; /* Under way, with a token that this member has not heard of. */
+};
+
+/* Looks at everything again, later in this turn of the loop, and tells the watchers what is new. */
+void cluster_review(struct cluster *cluster);

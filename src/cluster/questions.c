@@ -1,0 +1,241 @@
+#include "cluster/questions.h"
+
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/loop.h"
+#include "base/map.h"
+#include "cluster.pb-c.h"
+#include "cluster/methods.h"
+#include "grpc/unary.h"
+
+#define FIND_LEADER_MS (3 * SECOND)
+#define ASK_AGAIN_MS 20
+/* A leader that is stepping down still answers. */
+#define LAST_ANSWER_MS SECOND
+
+/* Leaves streams of the link for writes. */
+enum {
+    MOST_SENT = 100
+};
+
+struct topic {
+    cluster_question_fn *handle;
+    void *arg;
+};
+
+/* With its handler. */
+struct question {
+    cluster_answer_fn *done;
+    void *arg;
+};
+
+/* On its way to the leader. It is sent again only if it is known not to have been handled. */
+struct inquiry {
+    struct questions *questions;
+    char *topic;
+    json_t *request;
+    struct question asker;
+    struct grpc_unary *call;
+    int64_t give_up_at;
+    struct timer *timer;
+    struct inquiry *prev, *next;
+};
+
+struct questions {
+    struct map topics;
+    enum db_role role;
+    struct link *link;
+    struct inquiry *inquiries;
+    size_t sent;
+};
+
+static const struct error leaderless = {
+    ERR_UNAVAILABLE, "this gateway is not in touch with a leader; check that etcd and the other "
+                     "members are reachable, and try again"
+};
+
+ProtobufCBinaryData question_json_pack(struct arena *arena, const json_t *value)
+{
+    char *text = value ? json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+    struct bytes packed = bytes_of_string(arena_strdup(arena, text ? text : ""));
+
+    free(text);
+    return pb_binary(packed);
+}
+
+bool question_json_unpack(ProtobufCBinaryData packed, json_t **value, struct error *err)
+{
+    *value = packed.len > 0 ? json_parse(pb_bytes(packed), err) : NULL;
+    return packed.len == 0 || *value != NULL;
+}
+
+void cluster_answer(struct question *question, json_t *answer, const struct error *err)
+{
+    question->done(question->arg, answer, answer ? NULL : err);
+    json_decref(answer);
+    free(question);
+}
+
+static void handle_here(const struct questions *questions, const char *name, const json_t *request,
+                        struct question asker)
+{
+    const struct topic *topic = map_get(&questions->topics, name);
+    struct question *question = NEW(struct question);
+    struct error err;
+
+    *question = asker;
+    if (topic != NULL) {
+        topic->handle(topic->arg, request, question);
+        return;
+    }
+    error_set(&err, ERR_INVALID, "the leader knows nothing of \"%s\"; upgrade it", name);
+    cluster_answer(question, NULL, &err);
+}
+
+static void inquiry_free(struct inquiry *inquiry)
+{
+    inquiry->questions->sent -= inquiry->call != NULL;
+    grpc_unary_cancel(inquiry->call);
+    DL_DELETE(inquiry->questions->inquiries, inquiry);
+    timer_free(inquiry->timer);
+    json_decref(inquiry->request);
+    free(inquiry->topic);
+    free(inquiry);
+}
+
+static void conclude(struct inquiry *inquiry, json_t *answer, const struct error *err)
+{
+    struct question asker = inquiry->asker;
+
+    inquiry_free(inquiry);
+    asker.done(asker.arg, answer, answer ? NULL : err);
+}
+
+static void take_answer(struct inquiry *inquiry, const Cluster__Answer *reply)
+{
+    const struct grpc_status status = {
+        .code = (enum grpc_code)reply->error_code,
+        .message = reply->error_text,
+    };
+    json_t *answer = NULL;
+    struct error err;
+
+    if (question_json_unpack(reply->json, &answer, &err))
+        grpc_status_to_error(&status, &err);
+    conclude(inquiry, answer, &err);
+    json_decref(answer);
+}
+
+static void on_reply(void *arg, const struct grpc_status *status, const void *reply)
+{
+    struct inquiry *inquiry = arg;
+    struct questions *questions = inquiry->questions;
+
+    inquiry->call = NULL;
+    questions->sent--;
+    if (reply != NULL) {
+        take_answer(inquiry, reply);
+    } else if (status->code == GRPC_FAILED_PRECONDITION || status->code == GRPC_PERMISSION_DENIED) {
+        timer_start(inquiry->timer, ASK_AGAIN_MS);
+        if (status->code == GRPC_PERMISSION_DENIED)
+            link_redial(questions->link);
+    } else {
+        conclude(inquiry, NULL, &leaderless);
+    }
+}
+
+static void send_inquiry(struct inquiry *inquiry, struct grpc_channel *channel)
+{
+    Cluster__Question message = CLUSTER__QUESTION__INIT;
+    const struct grpc_unary_request request = { .path = ASK_PATH,
+                                                .message = &message,
+                                                .reply_type = &cluster__answer__descriptor };
+    struct arena arena = { 0 };
+
+    message.topic = inquiry->topic;
+    message.json = question_json_pack(&arena, inquiry->request);
+    inquiry->call = grpc_unary_start(channel, &request, on_reply, inquiry);
+    inquiry->questions->sent++;
+    arena_fini(&arena);
+}
+
+static void pursue(void *arg)
+{
+    struct inquiry *inquiry = arg;
+    const struct questions *questions = inquiry->questions;
+    struct grpc_channel *channel =
+        questions->role == DB_FOLLOWS ? link_channel(questions->link) : NULL;
+
+    if (inquiry->call != NULL || questions->role == DB_REFUSES ||
+        clock_now() >= inquiry->give_up_at) {
+        conclude(inquiry, NULL, &leaderless);
+    } else if (questions->role == DB_LEADS) {
+        handle_here(questions, inquiry->topic, inquiry->request, inquiry->asker);
+        inquiry_free(inquiry);
+    } else if (channel != NULL && questions->sent < MOST_SENT) {
+        send_inquiry(inquiry, channel);
+    } else {
+        timer_start(inquiry->timer, ASK_AGAIN_MS);
+    }
+}
+
+void questions_ask(struct questions *questions, const char *topic, json_t *request,
+                   cluster_answer_fn *done, void *arg)
+{
+    struct inquiry *inquiry = NEW(struct inquiry);
+
+    *inquiry = (struct inquiry){
+        .questions = questions,
+        .topic = xstrdup(topic),
+        .request = request,
+        .asker = { done, arg },
+        .give_up_at = clock_now() + FIND_LEADER_MS,
+        .timer = timer_new(pursue, inquiry),
+    };
+    DL_APPEND(questions->inquiries, inquiry);
+    pursue(inquiry);
+}
+
+void questions_link_changed(struct questions *questions)
+{
+    struct inquiry *inquiry;
+
+    DL_FOREACH(questions->inquiries, inquiry) {
+        if (!timer_is_pending(inquiry->timer))
+            timer_start(inquiry->timer, LAST_ANSWER_MS);
+    }
+}
+
+void questions_set_route(struct questions *questions, enum db_role role, struct link *link)
+{
+    questions->role = role;
+    questions->link = link;
+    while (role == DB_REFUSES && questions->inquiries != NULL)
+        conclude(questions->inquiries, NULL, &leaderless);
+}
+
+void questions_handle(struct questions *questions, const char *topic, cluster_question_fn *handle,
+                      void *arg)
+{
+    struct topic *handler = NEW(struct topic);
+
+    *handler = (struct topic){ handle, arg };
+    free(map_put(&questions->topics, topic, handler));
+}
+
+struct questions *questions_new(void)
+{
+    struct questions *questions = NEW(struct questions);
+
+    questions->role = DB_REFUSES;
+    return questions;
+}
+
+void questions_free(struct questions *questions)
+{
+    if (questions != NULL)
+        map_fini(&questions->topics, free);
+    free(questions);
+}
