@@ -152,8 +152,7 @@ static bool make_room(struct lobby *lobby)
 /* Clients wait in the kernel's queue meanwhile. */
 static void stop_accepting(struct lobby *lobby, const char *cause)
 {
-    log_throttled(LOG_LEVEL_WARN, "new connections to %s have to wait: %s", lobby->address,
-                  cause);
+    log_throttled(LOG_LEVEL_WARN, "new connections to %s have to wait: %s", lobby->address, cause);
     event_del(&lobby->acceptable);
     timer_start(lobby->reopening, RETRY_DELAY);
 }

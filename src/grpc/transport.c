@@ -279,11 +279,12 @@ bool transport_read(struct transport *transport, struct bytes *data, struct erro
     }
     if (transport->read_budget == 0 && !SSL_has_pending(transport->tls))
         return true;
-    /* Not SSL_get_error(), which needs the error queue cleared before every read. */
+    /* This tells waiting from failing. SSL_get_error() would need the error queue cleared first. */
+    BIO_clear_retry_flags(SSL_get_rbio(transport->tls));
     if (SSL_read_ex(transport->tls, incoming, sizeof(incoming), &data->len))
         return true;
     data->len = 0;
-    if (SSL_want_read(transport->tls) && !transport->at_end)
+    if (BIO_should_retry(SSL_get_rbio(transport->tls)))
         return true;
     transport->at_end = true;
     return explain_end(transport, err);

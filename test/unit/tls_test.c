@@ -1,0 +1,230 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "support/handshake.h"
+#include "support/turning.h"
+#include "tls/issue.h"
+
+static struct test_root east, west;
+static struct tls_identity *subject;
+static struct error err;
+
+static int set_up(void **state UNUSED)
+{
+    test_root_init(&east);
+    test_root_init(&west);
+    subject = tls_identity_new();
+    return 0;
+}
+
+static int tear_down(void **state UNUSED)
+{
+    tls_identity_free(subject);
+    test_root_fini(&east);
+    test_root_fini(&west);
+    loop_fini();
+    return 0;
+}
+
+static struct tls_issuer issuer_of(const struct test_root *root, int64_t lifetime_ms)
+{
+    return (struct tls_issuer){ .root_pem = root->pem,
+                                .key_pem = root->key,
+                                .server_name = TEST_SERVER_NAME,
+                                .leaf_lifetime_ms = lifetime_ms };
+}
+
+/* Presents a leaf that is not renewed, followed by other certificates than its own issuer's. */
+static void present_with(const struct tls_issuer *issuer, const char *issuers_pem)
+{
+    char *chain, *key;
+
+    assert_true(tls_issue_leaf(issuer, &chain, &key, &err));
+    char *forged =
+        xasprintf("%.*s%s", (int)(strlen(chain) - strlen(issuer->root_pem)), chain, issuers_pem);
+    assert_true(tls_identity_set(subject, forged, key, &err));
+    free(forged);
+    free(chain);
+    free(key);
+}
+
+static void a_root_lasts_ten_years_from_an_hour_ago(void **state UNUSED)
+{
+    struct tls_summary summary;
+
+    assert_true(tls_summarize(east.pem, &summary, &err));
+    assert_in_range(clock_wall() - summary.not_before, HOUR, HOUR + MINUTE);
+    assert_in_range(summary.not_after - clock_wall(), 3650 * DAY, 3653 * DAY);
+    assert_string_equal(summary.key_type, "ec");
+    assert_int_equal(summary.key_bits, 256);
+    assert_int_equal(strlen(summary.fingerprint), 59);
+}
+
+static void a_server_needs_the_right_root_and_name(void **state UNUSED)
+{
+    static const char *const wrong_names[] = { "other.test", "", ".peering.test", "127.0.0.1",
+                                               "peerstream gateway" };
+
+    assert_true(handshake_verifies(east.identity, east.roots, TEST_SERVER_NAME, &err));
+    assert_false(handshake_verifies(east.identity, west.roots, TEST_SERVER_NAME, &err));
+    assert_non_null(strstr(err.text, "unknown root"));
+    for (size_t i = 0; i < ARRAY_LEN(wrong_names); i++) {
+        assert_false(handshake_verifies(east.identity, east.roots, wrong_names[i], &err));
+        assert_non_null(strstr(err.text, "wrong name: it is for " TEST_SERVER_NAME));
+    }
+    assert_false(handshake_verifies(subject, east.roots, TEST_SERVER_NAME, &err));
+    assert_non_null(strstr(err.text, "refused TLS"));
+}
+
+static void an_expired_leaf_is_refused_in_both_roles(void **state UNUSED)
+{
+    struct tls_issuer issuer = issuer_of(&east, -MINUTE);
+
+    present_with(&issuer, east.pem);
+    assert_false(handshake_verifies(subject, east.roots, TEST_SERVER_NAME, &err));
+    assert_non_null(strstr(err.text, "expired at"));
+
+    struct tls_chain *chain = handshake_chain_of(subject);
+    assert_null(tls_chain_root(chain, &err));
+    assert_false(tls_chain_verify(chain, east.roots, &err));
+    assert_non_null(strstr(err.text, "expired at"));
+    tls_chain_free(chain);
+}
+
+static void skipping_verification_admits_servers_and_no_clients(void **state UNUSED)
+{
+    struct tls_roots *any = tls_roots_unverified();
+    struct tls_chain *chain = handshake_chain_of(east.identity);
+
+    assert_true(handshake_verifies(east.identity, any, "other.test", &err));
+    assert_false(tls_chain_verify(chain, any, &err));
+    tls_chain_free(chain);
+    tls_roots_unref(any);
+}
+
+static void assert_leads_to(const struct tls_chain *chain, const struct test_root *root)
+{
+    char *pem = tls_chain_root(chain, &err);
+
+    assert_string_equal(pem, root->pem);
+    assert_true(tls_chain_verify(chain, root->roots, &err));
+    free(pem);
+}
+
+static void a_chain_is_the_same_when_shrunk_or_forwarded(void **state UNUSED)
+{
+    struct tls_chain *chain = handshake_chain_of(west.identity);
+    struct buffer packed = { 0 };
+
+    assert_leads_to(chain, &west);
+    assert_false(tls_chain_verify(chain, east.roots, &err));
+    assert_int_equal(err.kind, ERR_DENIED);
+    tls_chain_shrink(chain);
+    tls_chain_shrink(chain);
+    assert_leads_to(chain, &west);
+
+    tls_chain_pack(chain, &packed);
+    tls_chain_free(chain);
+    chain = tls_chain_unpack(buffer_bytes(&packed), &err);
+    assert_leads_to(chain, &west);
+    assert_null(tls_chain_unpack(bytes_of(packed.data, packed.len - 1), &err));
+    assert_null(tls_chain_unpack(bytes_of(NULL, 0), &err));
+    tls_chain_free(chain);
+    buffer_fini(&packed);
+}
+
+static void showing_anothers_root_proves_nothing(void **state UNUSED)
+{
+    struct tls_issuer issuer = issuer_of(&west, HOUR);
+
+    assert_null(handshake_chain_of(subject));
+    present_with(&issuer, east.pem);
+
+    struct tls_chain *chain = handshake_chain_of(subject);
+    assert_false(tls_chain_verify(chain, east.roots, &err));
+    assert_null(tls_chain_root(chain, &err));
+    tls_chain_free(chain);
+}
+
+static void a_cross_signed_leaf_leads_to_both_roots(void **state UNUSED)
+{
+    char *cross = tls_issue_cross(west.pem, east.pem, east.key, DAY, &err);
+    struct tls_issuer issuer = issuer_of(&west, HOUR);
+
+    issuer.cross_pem = cross;
+    assert_true(tls_identity_issue(subject, &issuer, &err));
+    assert_true(handshake_verifies(subject, east.roots, TEST_SERVER_NAME, &err));
+    assert_true(handshake_verifies(subject, west.roots, TEST_SERVER_NAME, &err));
+
+    struct tls_chain *chain = handshake_chain_of(subject);
+    tls_chain_shrink(chain);
+    assert_leads_to(chain, &west);
+    assert_true(tls_chain_verify(chain, east.roots, &err));
+    tls_chain_free(chain);
+    free(cross);
+}
+
+static void an_expired_cross_certificate_ends_only_the_old_path(void **state UNUSED)
+{
+    char *cross = tls_issue_cross(west.pem, east.pem, east.key, -MINUTE, &err);
+    struct tls_issuer issuer = issuer_of(&west, HOUR);
+
+    issuer.cross_pem = cross;
+    assert_true(tls_identity_issue(subject, &issuer, &err));
+    assert_true(handshake_verifies(subject, west.roots, TEST_SERVER_NAME, &err));
+    assert_false(handshake_verifies(subject, east.roots, TEST_SERVER_NAME, &err));
+    assert_non_null(strstr(err.text, "pair again"));
+    free(cross);
+}
+
+static void a_leaf_renews_itself(void **state UNUSED)
+{
+    struct tls_issuer issuer = issuer_of(&east, 3 * SECOND);
+
+    assert_true(tls_identity_issue(subject, &issuer, &err));
+    int64_t first_expiry = tls_identity_expiry(subject);
+    TURN_UNTIL(tls_identity_expiry(subject) > first_expiry);
+    assert_true(handshake_verifies(subject, east.roots, TEST_SERVER_NAME, &err));
+}
+
+static void bad_input_changes_nothing(void **state UNUSED)
+{
+    char *cut = xasprintf("%s%.200s", east.pem, west.pem), *empty = "";
+    struct tls_issuer mismatched = issuer_of(&west, HOUR);
+
+    assert_null(tls_roots_parse(NULL, 0, &err));
+    assert_null(tls_roots_parse(&empty, 1, &err));
+    assert_null(tls_roots_parse(&cut, 1, &err));
+    assert_string_equal(err.text, "PEM certificate 2 is damaged");
+
+    mismatched.key_pem = east.key;
+    assert_false(tls_identity_issue(east.identity, &mismatched, &err));
+    assert_false(tls_identity_set(east.identity, west.pem, east.key, &err));
+    assert_non_null(strstr(err.text, "does not belong"));
+    assert_true(handshake_verifies(east.identity, east.roots, TEST_SERVER_NAME, &err));
+    free(cut);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_root_lasts_ten_years_from_an_hour_ago),
+        TEST(a_server_needs_the_right_root_and_name),
+        TEST(an_expired_leaf_is_refused_in_both_roles),
+        TEST(skipping_verification_admits_servers_and_no_clients),
+        TEST(a_chain_is_the_same_when_shrunk_or_forwarded),
+        TEST(showing_anothers_root_proves_nothing),
+        TEST(a_cross_signed_leaf_leads_to_both_roots),
+        TEST(an_expired_cross_certificate_ends_only_the_old_path),
+        TEST(a_leaf_renews_itself),
+        TEST(bad_input_changes_nothing),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
