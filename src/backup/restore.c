@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "peering_records.pb-c.h"
+#include "peerstream/peerstream.h"
 
 #define PEERING_PREFIX "peering/"
 #define IMPORT_PREFIX "import/"
@@ -260,6 +261,7 @@ bool restore_stage(const struct restore *restore, const struct db *db, struct ba
                 batch_put_packed(batch, xstrdup(MAP_KEY(value)), *value);
         }
         batch_raise_index(batch, header->index + 1 + age_ms * MOST_COMMITS_PER_MS);
+        peerstream_stage_resync(batch);
     }
     survey_fini(&survey);
     return ok;
