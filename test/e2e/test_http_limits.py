@@ -1,0 +1,152 @@
+"""What a client can make the HTTP API hold, tried just below each limit and far above it."""
+
+import contextlib
+import json
+import resource
+import time
+
+import pytest
+
+from support.gateway import bulk, pair
+from support.raw_http import RawClient, metrics, parked
+from support.waiting import wait_for
+
+MIB = 1 << 20
+REGISTER = "/v1/catalog/register"
+NEVER_ANSWERED = "/v1/health/service/web?index=999999"
+
+
+@pytest.fixture
+def connect(cleanup):
+    return lambda gateway: cleanup.enter_context(contextlib.closing(RawClient(gateway.http_address)))
+
+
+def registration(size):
+    return json.dumps({"Node": "a", "Address": "192.0.2.1"}).encode().ljust(size)
+
+
+def chunked(body):
+    pieces = [body[start:start + 4096] for start in range(0, len(body), 4096)]
+    return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*pieces, b""])
+
+
+def busy_share(gateway):
+    """The share of one second that it spends on the CPU."""
+    before = gateway.cpu_seconds()
+    time.sleep(1)
+    return gateway.cpu_seconds() - before
+
+
+def test_bodies(east, connect):
+    def in_chunks(size):
+        return connect(east).ask(REGISTER, "PUT", "Transfer-Encoding: chunked").send(chunked(registration(size))).reply()
+
+    before = east.memory()
+    for reply in (east.http("PUT", REGISTER, registration(4 * MIB + 1)), in_chunks(4 * MIB + 1),
+                  east.http("PUT", REGISTER, registration(200 * MIB)), in_chunks(100 * MIB),
+                  connect(east).ask(REGISTER, "PUT", f"Content-Length: {1 << 50}", "Expect: 100-continue").reply()):
+        assert (reply.status, "limit of 4 MiB" in reply.text) == (413, True)
+    assert east.memory() - before < 64 * MIB
+    assert east.get("/v1/catalog/node/a") is None
+    assert east.put(REGISTER, registration(4 * MIB)) is in_chunks(4 * MIB).json() is True
+
+
+def test_each_request_of_a_connection_is_judged(east, connect):
+    body = registration(100_000)
+    client = connect(east)
+    for _ in range(60):
+        assert client.ask(REGISTER, "PUT", f"Content-Length: {len(body)}").send(body).reply().json() is True
+    client.send(f"HEAD /v1/status/peers HTTP/1.1\r\n\r\nPUT {REGISTER} HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n")
+    first, second, _ = client.rest().split(b"\r\n\r\n")
+    assert first.startswith(b"HTTP/1.1 200") and second.startswith(b"HTTP/1.1 413")
+
+
+def test_heads(east, connect):
+    assert connect(east).ask("/v1/status/peers", "GET", "Padding: " + "x" * 32_000).reply().status == 200
+    for head in ("GET /" + "x" * 8 * MIB, "GET / HTTP/1.1\r\n" + "A: b\r\n" * MIB):
+        reply = connect(east).send(head).reply()
+        assert (reply.status, "32 KiB" in reply.text) == (431, True)
+    assert east.http("GET", "/v1/catalog/nodes?" + "&".join(["a"] * 256)).status == 200
+    assert "limit of 256" in east.http("GET", "/v1/catalog/nodes?" + "a&" * 10_000).text
+    for nonsense in (b"\r\n\r\n", b"\0\xff\n\n", b"PUT / HTTP/1.1\r\nContent-Length: -1\r\n\r\n"):
+        assert b" 400 " in connect(east).send(nonsense).rest()[:16]
+
+
+def test_silent_and_slow_clients_are_dropped_but_not_waiting_ones(east, connect):
+    waiting, silent, slow = connect(east).ask(NEVER_ANSWERED), connect(east), connect(east).send("GET /")
+    wait_for(lambda: slow.send("x").has_input())
+    assert (slow.reply().status, silent.rest()) == (408, b"")
+    east.register("web")
+    assert len(waiting.reply().json()) == 1
+
+
+def test_blocking_queries(gateway, connect):
+    east = gateway("east", "--max-blocking-queries", "20")
+    clients = [connect(east).ask(NEVER_ANSWERED) for _ in range(20)]
+    wait_for(lambda: parked(east), 20)
+    for _ in range(100):
+        reply = east.http("GET", NEVER_ANSWERED)
+        assert (reply.status, "limit of 20" in reply.text) == (429, True)
+    east.register("web")
+    assert {len(client.reply().json()) for client in clients} == {1}
+
+
+def test_ten_thousand_queries_wait_at_no_cost_and_all_wake(gateway, connect, cleanup):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limits[1] < 14_000:
+        pytest.skip("the hard limit on open files is too low")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+    east = gateway("east", "--log-level", "info")
+    clients = [connect(east).ask(NEVER_ANSWERED) for _ in range(10_000)]
+    wait_for(lambda: parked(east), 10_000)
+    assert east.http("GET", NEVER_ANSWERED).status == 429
+    assert busy_share(east) < 0.1
+    east.register("web")
+    assert all(b'"Service":"web"' in client.reply().body for client in clients)
+
+
+def test_replies_that_nobody_reads_hold_bounded_memory(east, connect):
+    east.register_many([("web", f"web-{n}") for n in range(8)], status=None, Tags=bulk(3 * MIB))
+    readers = [connect(east).ask("/v1/health/service/web") for _ in range(8)]
+    statuses = [reader.socket.recv(12)[-3:] for reader in readers]
+    assert (statuses.count(b"200"), statuses.count(b"503")) == (6, 2)
+    assert east.services() == {"web"}
+    for reader in readers:
+        reader.close()
+    wait_for(lambda: east.http("GET", "/v1/health/service/web").status, 200)
+
+
+def test_unfinished_bodies_hold_bounded_memory(east, connect):
+    senders = [connect(east).ask(REGISTER, "PUT", f"Content-Length: {4 * MIB}").send(bytes(4 * MIB - 1))
+               for _ in range(60)]
+
+    def answered():
+        return [sender for sender in senders if sender.has_input()]
+
+    wait_for(lambda: len(answered()) >= 60 - 128 // 4 - 1)
+    reply = answered()[0].reply()
+    assert (reply.status, "128 MiB" in reply.text) == (503, True)
+    east.register("web")
+    for sender in senders:
+        sender.close()
+    wait_for(lambda: east.http("PUT", REGISTER, registration(MIB)).status, 200)
+
+
+def test_idle_connections_give_way_and_leave_descriptors_for_peers(gateway, west, connect):
+    east = gateway("east", wrapper=["prlimit", "--nofile=128"])
+    for _ in range(400):
+        connect(east)
+    wait_for(lambda: east.http("GET", "/v1/status/peers").status, 200)
+    wait_for(lambda: metrics(east).get("http_connections", 999) <= 96)
+    pair(east, west)
+
+
+def test_running_out_of_descriptors_neither_spins_nor_lasts(east, connect):
+    soft, hard = resource.prlimit(east.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(east.pid, resource.RLIMIT_NOFILE, (3, hard))
+    clients = [connect(east).ask("/v1/status/peers") for _ in range(20)]
+    wait_for(lambda: "Too many open files" in east.log())
+    assert busy_share(east) < 0.2
+    resource.prlimit(east.pid, resource.RLIMIT_NOFILE, (soft, hard))
+    assert {client.reply().status for client in clients} == {200}
