@@ -20,8 +20,11 @@ struct client *api_client(struct invocation *cli, struct error *err)
         .ca_file = flag_text(cli, "ca-file"),
     };
 
-    if (cli->client == NULL && cli_token(cli, &options.token, err))
+    if (cli->client == NULL && cli_token(cli, &options.token, err)) {
         cli->client = client_new(&options, err);
+        if (cli->client == NULL)
+            error_prefix(err, "check --http-addr%s", options.ca_file ? " and --ca-file" : "");
+    }
     return cli->client;
 }
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -70,7 +71,10 @@ const char *cli_read_secret(struct invocation *cli, const char *argument, struct
 {
     if (argument[0] == '@' || streq(argument, "-"))
         return cli_read_file(cli, argument + (argument[0] == '@'), err);
-    return argument;
+    if (access(argument, F_OK) != 0)
+        return argument;
+    misuse(cli, err, "%s is a file; to read the token from it, write @%s", argument, argument);
+    return NULL;
 }
 
 bool cli_token(struct invocation *cli, const char **token, struct error *err)

@@ -54,13 +54,21 @@ static bool add_setting(struct invocation *files, const struct flag *flag, const
     return true;
 }
 
-bool file_flags_read(struct invocation *files, const struct config *config, struct error *err)
+bool file_flags_read(struct invocation *files, const struct config *config, flag_check_fn *check,
+                     struct error *err)
 {
     for (size_t i = 0; i < config->settings.count; i++) {
         const struct config_item *item = &config->settings.items[i];
         const struct flag *flag = flag_of_key(files, item->key);
+        const struct flag *meant =
+            flag == NULL ? flag_misspelt_as(files->command, item->key) : NULL;
 
-        if (flag != NULL && !add_setting(files, flag, item->value, err))
+        if (meant != NULL)
+            return failure(err, ERR_INVALID, "%s:%d: unknown key \"%s\"; did you mean \"%s\"?",
+                           item->file, item->line, item->key,
+                           without_hyphens(&files->arena, meant->name));
+        if (flag != NULL &&
+            !(add_setting(files, flag, item->value, err) && check(files, flag, err)))
             return failure_in(err, "%s:%d: \"%s\"", item->file, item->line, item->key);
     }
     return true;

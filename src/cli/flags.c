@@ -7,6 +7,7 @@
 
 #include "base/duration.h"
 #include "base/text.h"
+#include "config/spelling.h"
 
 #define LONGEST_ECHO 40 /* A longer word may be part of a token. */
 
@@ -35,6 +36,15 @@ static const struct flag *find_flag(const struct command *command, const char *n
     const struct flag *flag = flag_after(command, NULL);
 
     while (flag != NULL && !streq(flag->name, name))
+        flag = flag_after(command, flag);
+    return flag;
+}
+
+const struct flag *flag_misspelt_as(const struct command *command, const char *written)
+{
+    const struct flag *flag = flag_after(command, NULL);
+
+    while (flag != NULL && !is_misspelling(written, flag->name))
         flag = flag_after(command, flag);
     return flag;
 }
@@ -146,6 +156,16 @@ bool flag_add(struct invocation *cli, const struct flag *flag, const char *text,
     return parse_value(flag, text, &value->number, err);
 }
 
+static bool refuse_flag(const struct command *command, const char *name, struct error *err)
+{
+    const struct flag *meant = flag_misspelt_as(command, name);
+
+    if (meant != NULL)
+        return failure(err, ERR_INVALID, "unknown flag --%s; did you mean --%s?", name,
+                       meant->name);
+    return failure(err, ERR_INVALID, "unknown flag --%.40s", name);
+}
+
 /* Moves *words past the flag and its value. */
 static bool parse_flag(struct invocation *cli, char ***words, struct error *err)
 {
@@ -156,7 +176,7 @@ static bool parse_flag(struct invocation *cli, char ***words, struct error *err)
     const struct flag *flag = find_flag(cli->command, name);
     const char *value = text;
     if (flag == NULL)
-        return failure(err, ERR_INVALID, "unknown flag --%.40s", name);
+        return refuse_flag(cli->command, name, err);
     if (value == NULL && flag->kind == FLAG_SWITCH)
         value = "true";
     else if (value == NULL && flag->kind == FLAG_OPTIONAL)
@@ -192,7 +212,8 @@ static bool complete_flag(struct invocation *cli, const struct flag *flag, struc
 
 static bool check_operands(const struct invocation *cli, struct error *err)
 {
-    if (cli->operand_count < cli->command->min_operands)
+    if (cli->operand_count < cli->command->min_operands ||
+        (cli->command->min_operands > 0 && is_empty(cli->operands[0])))
         return failure(err, ERR_INVALID, "missing %s", cli->command->operands);
     if (cli->operand_count <= cli->command->max_operands)
         return true;

@@ -6,6 +6,9 @@
 /* The command's flags in order: NULL gives the first, and the last NULL. */
 const struct flag *flag_after(const struct command *command, const struct flag *previous);
 
+/* The flag that was probably meant, or NULL. */
+const struct flag *flag_misspelt_as(const struct command *command, const char *written);
+
 /* `words` follow the command's name, and end with NULL. Reads the environment too. */
 MUST_USE bool flags_parse(struct invocation *cli, char **words, struct error *err);
 

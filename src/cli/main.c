@@ -56,16 +56,22 @@ static int list_commands(char **words, bool on_request)
 {
     const char *group = words[0] != NULL && is_group(words[0]) ? words[0] : NULL;
     const char *stray = words[group != NULL];
+    bool is_unknown = stray != NULL && stray[0] != '-';
 
-    if (stray != NULL && stray[0] != '-') {
+    if (is_unknown)
         print_note("peerstream: unknown command \"%s%s%.40s\"", group ? group : "",
                    group ? " " : "", stray);
-        on_request = false;
-    } else if (stray != NULL && !on_request) {
+    else if (stray != NULL && !on_request)
         print_note("peerstream: the command goes first, and then its flags");
+    if (on_request && !is_unknown) {
+        help_list(stdout, group);
+        return EXIT_SUCCESS;
     }
-    help_list(on_request ? stdout : stderr, group);
-    return on_request ? EXIT_SUCCESS : EXIT_MISUSE;
+    if (stray == NULL || group != NULL)
+        help_list(stderr, group);
+    else
+        print_note("Run \"peerstream --help\" for the commands.");
+    return EXIT_MISUSE;
 }
 
 static int run(const struct command *command, char **words)

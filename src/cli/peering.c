@@ -110,7 +110,7 @@ static void describe_link(struct invocation *cli, struct grid *grid, const json_
     describe(grid, "Connected", age_text(cli, stream, "ConnectedSince"));
     if (json_field(stream, "ConnectedSince") != NULL) {
         describe(grid, "Mutual TLS", yes_or_no(stream, "MutualTLS"));
-        describe(grid, "Sends deltas", yes_or_no(stream, "Extension"));
+        describe(grid, "Deltas and resume", yes_or_no(stream, "Extension"));
     }
     describe(grid, "Peer's version", field_text(stream, "PeerVersion"));
     describe(grid, "Last heartbeat", age_text(cli, stream, "LastHeartbeat"));

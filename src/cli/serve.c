@@ -1,3 +1,4 @@
+#include <strings.h>
 
 #include "base/address.h"
 #include "base/clock.h"
@@ -82,6 +83,51 @@ static const char *optional(const struct invocation *cli, const char *name)
     return is_empty(flag_text(cli, name)) ? NULL : flag_text(cli, name);
 }
 
+static bool parse_log_level(const char *name, enum log_level *level)
+{
+    /* Consul's files have these too. */
+    if (strcasecmp(name, "trace") == 0)
+        name = "debug";
+    else if (strcasecmp(name, "err") == 0)
+        name = "error";
+    return log_level_parse(name, level);
+}
+
+static void configure_log(const char *level_name, bool json)
+{
+    enum log_level level;
+
+    if (parse_log_level(level_name, &level))
+        log_configure(level, json);
+}
+
+static bool is_datacenter(const char *name)
+{
+    return strlen(name) < 64 &&
+           name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")] == '\0';
+}
+
+static bool check_flag(const struct invocation *cli, const struct flag *flag, struct error *err)
+{
+    const char *text = optional(cli, flag->name);
+    struct address address;
+    enum log_level level;
+
+    if (text == NULL)
+        return flag->fallback == NULL || failure(err, ERR_INVALID, "must not be empty");
+    if (streq(flag->name, "datacenter") && !is_datacenter(text))
+        return failure(err, ERR_INVALID,
+                       "must be up to 63 lower-case letters, digits, '-' and '_'");
+    if (streq(flag->name, "log-level") && !parse_log_level(text, &level))
+        return failure(err, ERR_INVALID, "must be debug, info, warn or error");
+    if (streq(flag->name, "leaf-lifetime") && flag_duration(cli, flag->name) < SECOND)
+        return failure(err, ERR_INVALID, "must be at least 1s");
+    if (flag->kind == FLAG_NUMBER || flag->kind == FLAG_DURATION)
+        return flag_number(cli, flag->name) > 0 || failure(err, ERR_INVALID, "must be above zero");
+    return flag->value == NULL || !streq(flag->value, "HOST:PORT") ||
+           address_parse(text, &address, err);
+}
+
 static bool load_config(struct invocation *cli, struct config *config, struct invocation *files,
                         struct error *err)
 {
@@ -98,20 +144,7 @@ static bool load_config(struct invocation *cli, struct config *config, struct in
         return failure(err, ERR_INVALID,
                        "%s:%d: a peering block is for \"peerstream apply\"; remove it here",
                        config->peerings.items[0].file, config->peerings.items[0].line);
-    return file_flags_read(files, config, err) && provision_check_tasks(config, err);
-}
-
-static bool configure_log(const struct invocation *level_from, const struct invocation *cli,
-                          struct error *err)
-{
-    const char *name = flag_text(level_from, "log-level");
-    enum log_level level;
-
-    if (!log_level_parse(name, &level))
-        return failure(err, ERR_INVALID,
-                       "the log level \"%.40s\" is not debug, info, warn or error", name);
-    log_configure(level, flag_is_on(cli, "log-json"));
-    return true;
+    return file_flags_read(files, config, check_flag, err) && provision_check_tasks(config, err);
 }
 
 /* Whether the command line or the environment gave it, so that the files have no say. */
@@ -124,9 +157,10 @@ static bool reread(void *arg, struct config *config, struct error *err)
 {
     struct serving *serving = arg;
     struct invocation files = { .command = serving->cli->command };
-    bool ok = load_config(serving->cli, config, &files, err) &&
-              (is_overridden(serving, "log-level") || configure_log(&files, serving->cli, err));
+    bool ok = load_config(serving->cli, config, &files, err);
 
+    if (ok && !is_overridden(serving, "log-level"))
+        configure_log(flag_text(&files, "log-level"), flag_is_on(serving->cli, "log-json"));
     for (const struct flag *flag = serve_flags; ok && flag->name != NULL; flag++) {
         if (!streq(flag->name, "log-level") && !is_overridden(serving, flag->name) &&
             file_flags_differ(&files, &serving->files, flag->name))
@@ -138,19 +172,6 @@ static bool reread(void *arg, struct config *config, struct error *err)
     return ok;
 }
 
-static bool check_flag(const struct invocation *cli, const struct flag *flag, struct error *err)
-{
-    const char *text = optional(cli, flag->name);
-    struct address address;
-
-    if (text == NULL)
-        return flag->fallback == NULL || failure(err, ERR_INVALID, "must not be empty");
-    if (flag->kind == FLAG_NUMBER || flag->kind == FLAG_DURATION)
-        return flag_number(cli, flag->name) > 0 || failure(err, ERR_INVALID, "must be above zero");
-    return flag->value == NULL || !streq(flag->value, "HOST:PORT") ||
-           address_parse(text, &address, err);
-}
-
 static bool given_together(struct invocation *cli, const char *a, const char *b, struct error *err)
 {
     bool has_a = optional(cli, a) != NULL, has_b = optional(cli, b) != NULL;
@@ -160,20 +181,10 @@ static bool given_together(struct invocation *cli, const char *a, const char *b,
 
 static bool check_flags(struct invocation *cli, struct error *err)
 {
-    const char *datacenter = flag_text(cli, "datacenter");
-
     for (const struct flag *flag = serve_flags; flag->name != NULL; flag++) {
         if (!check_flag(cli, flag, err))
             return misuse(cli, err, "--%s: %s", flag->name, err->text);
     }
-    if (strlen(datacenter) > 63 ||
-        datacenter[strspn(datacenter, "abcdefghijklmnopqrstuvwxyz0123456789-_")] != '\0')
-        return misuse(cli, err,
-                      "--datacenter must be up to 63 lower-case letters, digits, '-' and '_'");
-    if (flag_duration(cli, "heartbeat-timeout") <= flag_duration(cli, "heartbeat-interval"))
-        return misuse(cli, err, "--heartbeat-timeout must be longer than --heartbeat-interval");
-    if (flag_duration(cli, "leaf-lifetime") < SECOND)
-        return misuse(cli, err, "--leaf-lifetime must be at least 1s");
     return given_together(cli, "tls-cert", "tls-key", err) &&
            given_together(cli, "tls-cert", "tls-ca", err) &&
            given_together(cli, "http-cert", "http-key", err) &&
@@ -305,11 +316,13 @@ static bool serve(struct serving *serving, struct config *config, struct error *
     if (!load_config(cli, config, &serving->files, err))
         return false;
     file_flags_fill(cli, &serving->files);
-    if (!configure_log(cli, cli, err))
-        return misuse(cli, err, "%s", err->text);
-    file_flags_log_skipped(&serving->files, config);
     if (!check_flags(cli, err) || !read_options(cli, &serving->options, err))
         return false;
+    configure_log(flag_text(cli, "log-level"), flag_is_on(cli, "log-json"));
+    file_flags_log_skipped(&serving->files, config);
+    if (flag_duration(cli, "heartbeat-timeout") <= flag_duration(cli, "heartbeat-interval"))
+        log_warn("--heartbeat-timeout is no longer than --heartbeat-interval, so idle links to "
+                 "gateways with these settings will keep dropping");
     if (gateway_run(&serving->options, config, err))
         return true;
     log_error("%s", err->text);

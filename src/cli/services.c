@@ -164,8 +164,10 @@ static bool run_watch(struct invocation *cli, struct error *err)
 {
     struct watch watch = { entries_path(cli, cli->operands[0], flag_text(cli, "peer")),
                            .json = wants_json(cli) };
-    bool ok = api_get(cli, watch.path, err) != NULL && check_source(cli, err), lost = false;
+    bool ok = api_get(cli, watch.path, err) != NULL, lost = false;
 
+    if (ok && !check_source(cli, err))
+        print_warning("%s", err->text); /* It may yet be paired. */
     while (ok && fflush(stdout) == 0) {
         bool answered = await_change(cli, &watch, err);
 

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "config/document.h"
+#include "config/spelling.h"
 
 #define LARGEST_FILE (4 * MIB)
 
@@ -178,6 +179,18 @@ static bool is_section(const char *key)
     return false;
 }
 
+/* Were `sevrice` skipped like an agent's setting, a reload would remove the service. */
+static bool load_setting(struct loader *loader, const json_t *object, const char *key)
+{
+    for (size_t i = 0; i < ARRAY_LEN(sections); i++) {
+        if (is_misspelling(key, sections[i].key))
+            return reader_refuse(&loader->reader, object, key,
+                                 "unknown key \"%s\"; did you mean \"%s\"?", key, sections[i].key);
+    }
+    add_item(loader, &loader->config->settings, object, key);
+    return true;
+}
+
 static bool load_sections(struct loader *loader, const json_t *object)
 {
     const char *key;
@@ -188,8 +201,8 @@ static bool load_sections(struct loader *loader, const json_t *object)
             return false;
     }
     json_object_foreach((json_t *)object, key, value) {
-        if (!is_section(key) && !json_is_null(value))
-            add_item(loader, &loader->config->settings, object, key);
+        if (!is_section(key) && !json_is_null(value) && !load_setting(loader, object, key))
+            return false;
     }
     return true;
 }

@@ -1,5 +1,7 @@
 #include "config/fields.h"
 
+#include <strings.h>
+
 #include "base/map.h"
 #include "base/text.h"
 
@@ -102,7 +104,7 @@ bool read_locality(struct reader *reader, const json_t *object, Wire__Locality *
 
 bool read_status(struct reader *reader, const json_t *object, char **status)
 {
-    static const char *const statuses[] = { "passing", "warning", "critical", "maintenance" };
+    static char *const statuses[] = { "passing", "warning", "critical", "maintenance" };
     char *found = NULL;
 
     if (!read_string(reader, object, "Status", &found))
@@ -110,8 +112,8 @@ bool read_status(struct reader *reader, const json_t *object, char **status)
     if (is_empty(found))
         return true;
     for (size_t i = 0; i < ARRAY_LEN(statuses); i++) {
-        if (streq(found, statuses[i])) {
-            *status = found;
+        if (strcasecmp(found, statuses[i]) == 0) {
+            *status = statuses[i];
             return true;
         }
     }

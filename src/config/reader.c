@@ -6,6 +6,7 @@
 #include "base/duration.h"
 #include "base/text.h"
 #include "catalog/pairs.h"
+#include "config/spelling.h"
 
 bool reader_refuse(struct reader *reader, const json_t *object, const char *key, const char *format,
                    ...)
@@ -46,6 +47,17 @@ static bool visit(struct reader *reader, const json_t *object, const char *key, 
     return true;
 }
 
+static bool refuse_key(struct reader *reader, const json_t *object, const char *key,
+                       const char *const *known)
+{
+    for (; *known != NULL; known++) {
+        if (is_misspelling(key, *known))
+            return reader_refuse(reader, object, key, "unknown key \"%s\"; did you mean \"%s\"?",
+                                 key, *known);
+    }
+    return reader_refuse(reader, object, key, "unknown key \"%.80s\"; check its spelling", key);
+}
+
 bool read_only_keys(struct reader *reader, const json_t *object, const char *const *known)
 {
     const char *name;
@@ -59,8 +71,7 @@ bool read_only_keys(struct reader *reader, const json_t *object, const char *con
         while (*candidate != NULL && !json_keys_match(*candidate, name))
             candidate++;
         if (*candidate == NULL)
-            return reader_refuse(reader, object, name, "unknown key \"%.80s\"; check its spelling",
-                                 name);
+            return refuse_key(reader, object, name, known);
     }
     return true;
 }

@@ -38,7 +38,8 @@ def reload(gateway, outcome="reloaded the configuration"):
     ("--listen 0.0.0.0:8503", "--advertise"),
     ("--http 8500", "--http: \"8500\" is not HOST:PORT"),
     ("--datacenter East", "lower-case"),
-    ("--heartbeat-interval 1m", "longer than --heartbeat-interval"),
+    ("--leaf-lifetime 10ms", "at least 1s"),
+    ("--datacentre east", "did you mean --datacenter"),
     ("--max-peerings 0", "above zero"),
     ("--tls-cert a --tls-key b", "needs --tls-ca"),
     ("--node-address 192.0.2.1:80", "no port"),
@@ -77,6 +78,10 @@ def test_a_flag_beats_a_variable_and_that_a_file(gateway, folder):
 def test_a_bad_file_stops_the_start_with_its_line(refusal, folder):
     (folder / "a.json").write_text('{\n"max_peerings": "many"\n}')
     assert 'a.json:2: "max_peerings"' in refusal("--config", folder)
+    (folder / "a.json").write_text('{\n"listen": "8503"\n}')
+    assert 'a.json:2: "listen"' in refusal("--config", folder)
+    (folder / "a.json").write_text('{"require_mlts": true}')
+    assert 'did you mean "require_mtls"' in refusal("--config", folder)
     (folder / "a.json").write_text('{"check": {"name": "up", "ttl": "1m", "service_id": "absent"}}')
     assert "absent" in refusal("--config", folder)
 
@@ -122,6 +127,26 @@ def test_a_bad_reload_leaves_all_as_it_was(gateway, folder, bad, complaint):
     (folder / "b.hcl").unlink()
     reload(east)
     assert (east.services(), east.http("GET", ENTRY).status) == (set(), 200)
+
+
+def test_a_member_withdraws_only_the_exports_of_its_own_files(gateway, etcd, folder):
+    (folder / "exports.hcl").write_text(EXPORTS)
+    first = gateway("east", "--etcd", etcd.urls)
+    second = gateway("east", "--join", first.join_token(), "--config", folder)
+    wait_for(lambda: first.http("GET", ENTRY).status, 200)
+    reload(first)
+    assert first.http("GET", ENTRY).status == 200
+    (folder / "exports.hcl").unlink()
+    reload(second)
+    assert first.http("GET", f"{ENTRY}?consistent").status == 404
+
+
+def test_the_data_folder_may_be_a_link_as_under_systemd(gateway, tmp_path):
+    (tmp_path / "private").mkdir(0o700)
+    (tmp_path / "link").symlink_to("private")
+    east = gateway("east", "--data-dir", tmp_path / "link")
+    east.register("web")
+    assert east.restart().services() == {"web"}
 
 
 def test_reloading_rereads_the_tokens(gateway, tmp_path):

@@ -10,7 +10,7 @@ WEB = """
 service {
   name = "web"
   port = 80
-  check { ttl = "1h", status = "passing" }
+  check { ttl = "1h", status = "Passing" }
 }
 """
 

@@ -154,6 +154,16 @@ static void a_bad_check_is_refused_with_line_and_key(void **state UNUSED)
                    "f:2: the header \"X\"");
 }
 
+static void a_slip_is_told_from_a_foreign_key(void **state UNUSED)
+{
+    assert_refused("sevrice {}", "f:1: unknown key \"sevrice\"; did you mean \"service\"?");
+    assert_refused("servce {}", "f:1: unknown key \"servce\"; did you");
+    assert_refused("Servicex {}", "f:1: unknown key \"Servicex\"; did you");
+    assert_refused("checkk {}", "f:1: unknown key \"checkk\"; did you");
+    load("server = true  tls {}  watches = []  check_update_interval = '1s'");
+    assert_int_equal(config.settings.count, 4);
+}
+
 static bool parse_meta(int pairs, int key_length, int value_length)
 {
     struct buffer text = { 0 };
@@ -258,6 +268,7 @@ int main(void)
         cmocka_unit_test(checks_get_their_ids_and_defaults),
         cmocka_unit_test(a_bad_service_is_refused_with_line_and_key),
         cmocka_unit_test(a_bad_check_is_refused_with_line_and_key),
+        cmocka_unit_test(a_slip_is_told_from_a_foreign_key),
         cmocka_unit_test(metadata_is_limited),
         cmocka_unit_test(entries_of_several_files_add_up),
         cmocka_unit_test(a_bad_entry_is_refused),
