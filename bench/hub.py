@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from figures import Figure, number, table
-from load import AWAITS_HEARTBEAT, AWAITS_RESTART, SERVER_NAME, Result, Setting, generate, make_pki
+from load import AWAITS_RESTART, SERVER_NAME, SPREADS_CHANGES, Result, Setting, generate, make_pki
 from processes import Server
 
 OURS, FLOOR, GRPC_GO = "peerstream", "floor", "grpc-go"
@@ -70,22 +70,24 @@ Sweep = dict[Load, dict[str, Cost]]
 
 
 def measure_ours(setting: Setting, load: Load) -> Cost:
-    """Updates run at the usual heartbeat interval. The restart brings the short one."""
+    """The restart ends the short heartbeat interval, which would weigh on the updates."""
     def restart() -> None:
         hub.stop()
-        hub.start("--heartbeat-interval", f"{load.interval_ms}ms")
+        hub.command.remove(pace)
+        hub.start()
 
-    with setting.gateway("hub") as hub:
-        return Cost.of(generate(setting, hub, "update", "restart", "heartbeat", *load.flags,
+    pace = f"--heartbeat-interval={load.interval_ms}ms"
+    with setting.gateway("hub", pace) as hub:
+        return Cost.of(generate(setting, hub, "heartbeat", "restart", "update", *load.flags,
                                 cues={AWAITS_RESTART: restart}))
 
 
 def measure_grpc_go(setting: Setting, load: Load, pki: Path) -> Cost:
     command: list[str | Path] = [setting.build / "bench/grpc_hub", "--pki", pki, "--server-name", SERVER_NAME,
-                                 "--fast-interval", f"{load.interval_ms}ms"]
+                                 "--heartbeat-interval", f"{load.interval_ms}ms"]
     with Server(command, setting.folder()) as hub:
-        return Cost.of(generate(setting, hub, "update", "heartbeat", *load.flags,
-                                cues={AWAITS_HEARTBEAT: lambda: os.kill(hub.pid, signal.SIGUSR1)}))
+        return Cost.of(generate(setting, hub, "heartbeat", "update", *load.flags,
+                                cues={SPREADS_CHANGES: lambda: os.kill(hub.pid, signal.SIGUSR1)}))
 
 
 def measure_floor(setting: Setting, load: Load, pki: Path, update_bytes: int) -> Cost:

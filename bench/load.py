@@ -1,6 +1,7 @@
 """Runs `peerstream bench`, and the floor that it is compared with."""
 
 import json
+import re
 import subprocess
 import threading
 from collections.abc import Callable
@@ -15,7 +16,7 @@ SERVER_NAME = "server.hub.peering.bench.consul"
 
 # Words in the generator's progress.
 AWAITS_RESTART = "waiting for you to restart the hub"
-AWAITS_HEARTBEAT = "waiting for a first heartbeat"
+SPREADS_CHANGES = "spreading changes"
 COUNTS_HEARTBEATS = "counting heartbeats"
 
 
@@ -60,8 +61,7 @@ def generate(setting: Setting, hub: Server, *words: object,
         except BaseException:
             generator.kill()
             raise
-    last = results[-1] if results else {}
-    if generator.returncode != 0 and (last.get("Scenario") != "heartbeat" or last["LostStreams"]):
+    if generator.returncode != 0 and not re.search("heartbeat: (verified|interrupted)[^;]*$", line):
         raise RuntimeError(f"bench {' '.join(map(str, words))}: {line}{hub.log.read_text()[-2000:]}")
     return results
 

@@ -67,10 +67,10 @@ class Server:
         assert self.process is not None
         return self.process.pid
 
-    def start(self, *flags: str) -> Self:
-        """Returns once it is ready. `flags` are for this start only."""
+    def start(self) -> Self:
+        """Returns once it is ready."""
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen([*self.command, *flags], stdout=log, stderr=log)
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
         self.pid_file.write_text(str(self.pid))
         wait_for(self._is_ready, f"{self.command[0]} to be ready", pause=0.001)
         return self

@@ -19,12 +19,14 @@ import (
 	"google.golang.org/grpc/credentials"
 )
 
+const usualInterval = 15 * time.Second
+
 var (
-	listen       = flag.String("listen", "", "the peering address")
-	api          = flag.String("http", "", "the address of the HTTP API")
-	pki          = flag.String("pki", "", "a folder with root.pem, chain.pem and leaf.key")
-	serverName   = flag.String("server-name", "", "the name in the leaf")
-	fastInterval = flag.Duration("fast-interval", time.Second, "between heartbeats after SIGUSR1")
+	listen     = flag.String("listen", "", "the peering address")
+	api        = flag.String("http", "", "the address of the HTTP API")
+	pki        = flag.String("pki", "", "a folder with root.pem, chain.pem and leaf.key")
+	serverName = flag.String("server-name", "", "the name in the leaf")
+	interval   = flag.Duration("heartbeat-interval", usualInterval, "until SIGUSR1")
 )
 
 func check(err error) {
@@ -93,9 +95,9 @@ func main() {
 		runtime.GOMAXPROCS(1)
 	}
 	h := &hub{secrets: map[string]string{}, services: map[string]*service{}, streams: map[*stream]struct{}{}}
-	h.interval.Store(int64(15 * time.Second))
-	hurry := make(chan os.Signal, 1)
-	signal.Notify(hurry, syscall.SIGUSR1)
+	h.interval.Store(int64(*interval))
+	calm := make(chan os.Signal, 1)
+	signal.Notify(calm, syscall.SIGUSR1)
 
 	server := newServer()
 	server.RegisterService(&peerStreamService, h)
@@ -103,7 +105,7 @@ func main() {
 	check(err)
 	go func() { check(server.Serve(listener)) }()
 	go func() { check(http.ListenAndServe(*api, h.routes())) }()
-	for range hurry {
-		h.pace(*fastInterval)
+	for range calm {
+		h.pace(usualInterval)
 	}
 }

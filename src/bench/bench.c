@@ -7,6 +7,7 @@ bool bench_has_scenario(const char *name)
     return scenario_find(name) != NULL;
 }
 
+/* A loss is reported at the end, since the scenarios after it can still run. */
 static bool judge(const struct trial *trial, struct error *err)
 {
     size_t lost = trial->fleet->tally.lost_streams;
@@ -17,48 +18,63 @@ static bool judge(const struct trial *trial, struct error *err)
     return lost == 0 || failure(err, ERR_UNAVAILABLE, "lost %zu streams", lost);
 }
 
-static bool try_scenario(struct stage *stage, const struct scenario *scenario, int64_t idle_bytes,
-                         json_t *results, struct error *err)
+static void explain(const struct trial *trial, const char *name, struct error *err)
 {
-    const struct error *trouble = &stage->fleet->trouble;
+    const struct error *trouble = &trial->fleet->trouble;
+    struct error cause = *err;
+    bool add = trouble->kind != 0 && !trial->run->interrupted;
+
+    error_set(err, cause.kind, "%s: %s%s%s", name, cause.text,
+              add ? "; the last peer in trouble: " : "", add ? trouble->text : "");
+}
+
+/* What a run's scenarios share. */
+struct series {
+    struct stage *stage;
+    struct usage idle; /* The hub's, with the catalog that all peers share but no peering. */
+    json_t *results;
+    struct error loss; /* The latest, if its kind is set. */
+};
+
+static bool try_scenario(struct series *series, const struct scenario *scenario, struct error *err)
+{
+    struct stage *stage = series->stage;
     struct trial trial = {
         .stage = stage,
         .run = stage->run,
         .fleet = stage->fleet,
-        .number = json_array_size(results),
+        .number = json_array_size(series->results),
         .result = json_pack("{ss}", "Scenario", scenario->name),
         .latency = &stage->fleet->tally.latency,
     };
-    bool ok = scenario->run(&trial, err) && judge(&trial, err);
+    bool ok = scenario->run(&trial, err);
 
+    if (!ok)
+        explain(&trial, scenario->name, err);
+    else if (!judge(&trial, &series->loss))
+        explain(&trial, scenario->name, &series->loss);
     if (trial.began) {
-        trial_report(&trial, idle_bytes);
-        json_array_append(results, trial.result);
+        trial_report(&trial, series->idle.resident_bytes);
+        json_array_append(series->results, trial.result);
     }
     json_decref(trial.result);
-    if (!ok && trouble->kind != 0 && !stage->run->interrupted) {
-        struct error cause = *err;
-
-        error_set(err, cause.kind, "%s; the last peer in trouble: %s", cause.text, trouble->text);
-    }
-    return ok || failure_in(err, "%s", scenario->name);
+    return ok;
 }
 
 static bool try_all(struct stage *stage, json_t *results, struct error *err)
 {
     const struct bench_options *options = stage->run->options;
-    struct usage idle;
+    struct series series = { .stage = stage, .results = results };
 
-    /* Memory per peer covers a peering's records, and not the catalog that all share. */
-    if (!stage_catalog(stage, err) || !hub_usage(options, &idle, err) ||
-        !stage_peerings(stage, err) ||
-        !try_scenario(stage, &scenario_connect, idle.resident_bytes, results, err))
+    if (!stage_catalog(stage, err) || !hub_usage(options, &series.idle, err) ||
+        !stage_peerings(stage, err) || !try_scenario(&series, &scenario_connect, err))
         return false;
     for (char *const *name = options->scenarios; *name != NULL; name++) {
-        if (!try_scenario(stage, scenario_find(*name), idle.resident_bytes, results, err))
+        if (!try_scenario(&series, scenario_find(*name), err))
             return false;
     }
-    return true;
+    *err = series.loss;
+    return series.loss.kind == 0;
 }
 
 static bool try_and_remove(struct stage *stage, json_t *results, struct error *err)
