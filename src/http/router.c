@@ -2,14 +2,13 @@
 #include <event2/buffer.h>
 #include <event2/http.h>
 
-#include "base/text.h"
 #include "cluster/cluster.h"
 #include "http/filter.h"
 #include "http/internal.h"
 
 static const struct route *const tables[] = {
-    agent_routes,   ca_routes,      catalog_routes,  exports_routes, health_routes, jobs_routes,
-    metrics_routes, peering_routes, snapshot_routes, status_routes,  ui_routes,
+    agent_routes, ca_routes,      catalog_routes, cluster_routes,  exports_routes, health_routes,
+    jobs_routes,  metrics_routes, peering_routes, snapshot_routes, status_routes,  ui_routes,
 };
 
 struct match {
@@ -91,10 +90,10 @@ static bool take_arguments(struct request *request, const struct match *match, s
         struct bytes argument = match->arguments[i];
 
         if (argument.len == 0)
-            return failure(err, ERR_INVALID, "the path lacks a name or ID; put one for the * in %s",
-                           match->route->path);
-        request->arguments[i] =
-            arena_printf(&request->arena, "%.*s", (int)argument.len, (const char *)argument.data);
+            return failure(err, ERR_INVALID, "%.200s lacks a name or ID; add it to the path",
+                           request->target.path);
+        if (!target_decode(&request->arena, argument, &request->arguments[i], err))
+            return false;
     }
     return true;
 }
@@ -131,7 +130,7 @@ static bool take_filter(struct request *request, const struct route *route, stru
     if (is_empty(text))
         return true;
     if (route->filter_shape == NULL)
-        return failure(err, ERR_INVALID, "%s takes no ?filter", route->path);
+        return failure(err, ERR_INVALID, "%.200s takes no ?filter", request->target.path);
     request->filter = filter_parse(&request->arena, text, route->filter_shape, err);
     return request->filter != NULL;
 }

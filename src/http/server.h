@@ -11,6 +11,7 @@ struct api {
     struct peerstream *peerstream;
     struct agent *agent;
     struct provisioner *provisioner;
+    const bool *configured; /* Whether --config has been applied. NULL counts as true. */
 };
 
 #define HTTP_DEFAULT_MAX_BLOCKING 10000

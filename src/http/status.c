@@ -4,10 +4,10 @@
 
 static void get_leader(struct request *request)
 {
-    const struct cluster *cluster = request_api(request)->cluster;
+    const struct api *api = request_api(request);
+    bool ready = cluster_is_ready(api->cluster) && (api->configured == NULL || *api->configured);
 
-    request_reply_json(
-        request, json_string(cluster_is_ready(cluster) ? cluster_leader_address(cluster) : ""));
+    request_reply_json(request, json_string(ready ? cluster_leader_address(api->cluster) : ""));
 }
 
 static void get_peers(struct request *request)

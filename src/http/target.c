@@ -47,9 +47,14 @@ bool target_parse(struct arena *arena, const char *text, struct target *target, 
         return failure(err, ERR_INVALID, "the URL must be a path that begins with '/'");
 
     char *query = arena_strdup(arena, text);
-    const char *path = strsep(&query, "?");
-    return decode(arena, path, false, &target->path, err) &&
-           (query == NULL || parse_query(arena, query, target, err));
+    target->path = strsep(&query, "?");
+    return query == NULL || parse_query(arena, query, target, err);
+}
+
+bool target_decode(struct arena *arena, struct bytes part, const char **decoded, struct error *err)
+{
+    return decode(arena, arena_printf(arena, "%.*s", (int)part.len, (const char *)part.data), false,
+                  decoded, err);
 }
 
 const char *target_param(const struct target *target, const char *name, size_t nth)

@@ -1,20 +1,24 @@
-/* A request's target, split and decoded. Every string in it is valid text. */
+/* A request's target: its path and its parameters. */
 #pragma once
 
 #include "base/arena.h"
+#include "base/bytes.h"
 #include "base/error.h"
 
 struct param {
-    const char *name, *value;
+    const char *name, *value; /* Decoded, and valid text. */
 };
 
 struct target {
-    const char *path;
+    const char *path; /* Not decoded, so that %2F separates nothing. */
     struct param *params;
     size_t param_count;
 };
 
 MUST_USE bool target_parse(struct arena *arena, const char *text, struct target *target,
                            struct error *err);
+/* Decodes a part of the path into valid text. */
+MUST_USE bool target_decode(struct arena *arena, struct bytes part, const char **decoded,
+                            struct error *err);
 /* The nth value of a parameter, from 0, or NULL. */
 const char *target_param(const struct target *target, const char *name, size_t nth);
