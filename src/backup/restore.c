@@ -3,10 +3,12 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/json.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "peering_records.pb-c.h"
 #include "peerstream/peerstream.h"
 
+#define RESTORED_TABLE "restored"
 #define PEERING_PREFIX "peering/"
 #define IMPORT_PREFIX "import/"
 
@@ -244,11 +246,22 @@ static void remove_if_unsaved(void *arg, const struct record *record)
         batch_remove(survey->batch, xstrdup(record->key));
 }
 
+static void mark_restored(struct batch *batch, const Snapshot__Header *header)
+{
+    Snapshot__Restored restored = SNAPSHOT__RESTORED__INIT;
+
+    restored.at_ms = clock_wall();
+    restored.taken_at_ms = header->taken_at_ms;
+    batch_put(batch, DB_KEY(RESTORED_TABLE), &restored);
+
+    uint64_t age_ms = (uint64_t)MAX(restored.at_ms - header->taken_at_ms, 0);
+    batch_raise_index(batch, header->index + 1 + age_ms * MOST_COMMITS_PER_MS);
+    peerstream_stage_resync(batch);
+}
+
 bool restore_stage(const struct restore *restore, const struct db *db, struct batch *batch,
                    struct error *err)
 {
-    const Snapshot__Header *header = restore->snapshot.header;
-    uint64_t age_ms = (uint64_t)MAX(clock_wall() - header->taken_at_ms, 0);
     const struct bytes *value;
     struct survey survey;
     bool ok = survey_init(&survey, restore, db, err) && check_confirmed(&survey, err);
@@ -260,8 +273,7 @@ bool restore_stage(const struct restore *restore, const struct db *db, struct ba
             if (!is_left_alone(&survey, MAP_KEY(value)))
                 batch_put_packed(batch, xstrdup(MAP_KEY(value)), *value);
         }
-        batch_raise_index(batch, header->index + 1 + age_ms * MOST_COMMITS_PER_MS);
-        peerstream_stage_resync(batch);
+        mark_restored(batch, restore->snapshot.header);
     }
     survey_fini(&survey);
     return ok;
@@ -271,4 +283,18 @@ void restore_fini(struct restore *restore)
 {
     snapshot_fini(&restore->snapshot);
     map_fini(&restore->skipped, NULL);
+}
+
+static void on_restored(void *timer, const struct record *old UNUSED,
+                        const struct record *now UNUSED)
+{
+    timer_defer(timer);
+}
+
+void restore_watch(struct db *db, struct timer *restored)
+{
+    static const struct table table = { RESTORED_TABLE, &snapshot__restored__descriptor,
+                                        on_restored, NULL };
+
+    db_add_table(db, &table, restored);
 }

@@ -25,3 +25,9 @@ MUST_USE json_t *restore_preview(const struct restore *restore, const struct db 
  * and they are not just those that were confirmed. */
 MUST_USE bool restore_stage(const struct restore *restore, const struct db *db, struct batch *batch,
                             struct error *err);
+
+struct timer;
+
+/* Before db_open(). Defers the timer, which is borrowed, whenever a restore is applied here, and
+ * when the db loads if there ever was one. What a member itself defines is then to be put back. */
+void restore_watch(struct db *db, struct timer *restored);
