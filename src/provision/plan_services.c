@@ -174,7 +174,8 @@ static bool plan_service(struct plan *plan, const struct service_definition *def
     size_t actions_before = batch_count(plan->batch);
 
     if (node == NULL)
-        return failure(err, ERR_UNAVAILABLE, "this gateway has not registered its node yet");
+        return failure(err, ERR_UNAVAILABLE,
+                       "this gateway's node is not in the catalog; try again, or send it SIGHUP");
     if (!stage(plan, node_message(node), instance, definition, err))
         return false;
     if (instance != NULL)

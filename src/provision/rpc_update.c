@@ -4,7 +4,8 @@
 #include "provision/tasks.h"
 #include "provision/terraform.h"
 
-#define MAX_ROUND (MAX_JOURNAL / 4) /* With this much waiting, the client is held back. */
+#define MAX_ROUND (MAX_JOURNAL / 4)        /* With this much waiting, the client is held back. */
+#define YEAR_10000 (253402300800 * SECOND) /* Dates are shown with four digits. */
 
 struct entry {
     uint64_t sequence;
@@ -154,7 +155,7 @@ static void add_entry(struct round *round, uint64_t sequence, const Peerstream__
     entry->line->level =
         is_empty(line->level) ? "info" : text_cut(arena, line->level, MAX_SHORT_TEXT);
     entry->line->text = text_cut(arena, line->text, MAX_LOG_TEXT);
-    if (line->time_ms <= 0)
+    if (line->time_ms <= 0 || line->time_ms >= YEAR_10000)
         entry->line->time_ms = clock_wall();
     entry->update = state != NULL ? pb_copy(arena, state) : NULL;
     LIST_ADD(arena, round, entries, entry);

@@ -1,6 +1,9 @@
 #include "provision/terraform.h"
 
-#include "base/duration.h"
+#include <ctype.h>
+#include <time.h>
+
+#include "base/clock.h"
 #include "base/json.h"
 #include "provision/list.h"
 
@@ -22,6 +25,24 @@ static const char *text_at(const json_t *object, const char *key)
     const char *text = json_string_value(json_object_get(object, key));
 
     return text != NULL ? text : "";
+}
+
+/* Terraform writes local time, with its offset. Zero if it cannot be read. */
+static int64_t read_time(const char *text)
+{
+    struct tm date = { 0 };
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &date);
+    int64_t ms = 0;
+
+    if (rest != NULL && *rest == '.') {
+        for (int64_t weight = 100; isdigit((unsigned char)*++rest); weight /= 10)
+            ms += (*rest - '0') * weight;
+    }
+    if (rest == NULL || strptime(rest, "%z", &date) == NULL)
+        return 0;
+
+    int64_t offset = date.tm_gmtoff; /* timegm() clears it. */
+    return (timegm(&date) - offset) * SECOND + ms;
 }
 
 static void read_resource(struct arena *arena, const json_t *body,
@@ -59,8 +80,7 @@ static void read_event(struct arena *arena, const json_t *object, struct terrafo
 
     event->line.level = text_cut(arena, text_at(object, "@level"), MAX_SHORT_TEXT);
     event->line.text = text_cut(arena, text_at(object, "@message"), MAX_LOG_TEXT);
-    if (!date_parse(text_at(object, "@timestamp"), &event->line.time_ms))
-        event->line.time_ms = 0;
+    event->line.time_ms = read_time(text_at(object, "@timestamp"));
     if (streq(type, "diagnostic"))
         read_diagnostic(arena, json_object_get(object, "diagnostic"), event);
     for (size_t i = 0; i < ARRAY_LEN(resource_events); i++) {
