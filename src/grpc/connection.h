@@ -41,13 +41,14 @@ struct connection {
     struct grpc_call *calls;
     struct grpc_call *due; /* Those with something to tell their users. */
     struct timer *service;
+    uint64_t bytes_received;
     unsigned trusted_calls;
     unsigned stranger_frames; /* Received since any call was last trusted. */
 
     bool held;    /* Its owner still needs it, even if broken. */
     bool closing; /* It takes no new calls, and ends after the last. */
     bool awake;   /* It is being served, or will be in this turn. */
-    bool was_trusted, is_mutual, got_settings, told_broke;
+    bool was_trusted, was_flooded, is_mutual, got_settings, told_broke;
 };
 
 /* A stranger's call moves from the first to the second when its first message is delivered. */

@@ -10,6 +10,7 @@
 #define STRANGER_MAX_STREAMS 8
 #define MAX_STREAMS 256
 #define STRANGER_MAX_FRAMES 1000
+#define STRANGER_MAX_BYTES (256 * KIB)
 #define MAX_REQUEST_HEADER_BYTES (8 * KIB)
 #define MAX_RESPONSE_HEADER_BYTES (64 * KIB)
 #define FIELD_OVERHEAD 32 /* RFC 9113, section 6.5.2. */
@@ -217,16 +218,25 @@ static int on_stream_closed(nghttp2_session *session, int32_t stream_id, uint32_
     return 0;
 }
 
+/* Frames that nghttp2 skips reach no callback, and those that it answers may pile up unread. */
+static bool is_flooded(const struct connection *connection)
+{
+    return connection->owner->is_server &&
+           ((!connection->was_trusted && connection->bytes_received > STRANGER_MAX_BYTES) ||
+            nghttp2_session_get_outbound_queue_size(connection->session) > MAX_QUEUED_FRAMES);
+}
+
 void http2_receive(struct connection *connection, struct bytes data)
 {
     ssize_t result = nghttp2_session_mem_recv(connection->session, data.data, data.len);
 
-    if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
+    connection->bytes_received += data.len;
+    if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC) {
         connection_break(connection, "the other end does not speak HTTP/2");
-    else if (result < 0 ||
-             (connection->owner->is_server &&
-              nghttp2_session_get_outbound_queue_size(connection->session) > MAX_QUEUED_FRAMES))
+    } else if (result < 0 || is_flooded(connection)) {
+        connection->was_flooded = true;
         connection_break(connection, "the other end sent a flood of HTTP/2 frames");
+    }
 }
 
 /* Sending. */

@@ -109,7 +109,8 @@ static void on_request(struct connection *connection, struct grpc_call *call)
 
 static void on_broke(struct connection *connection)
 {
-    if (!connection->got_settings)
+    /* Otherwise it is an ordinary end, which the methods report if it matters. */
+    if (!connection->got_settings || connection->was_flooded)
         log_throttled(LOG_LEVEL_INFO, "a connection from %s failed: %s", connection->peer_address,
                       connection->cause);
 }
@@ -164,6 +165,8 @@ static bool evict(void *arg)
         if (clock_now() - client->stranger_since < PATIENCE)
             break;
         if (!waits_for_us(client)) {
+            log_throttled(LOG_LEVEL_WARN, "dropped %s, which has not authenticated, for another",
+                          client->connection.peer_address);
             connection_end_now(&client->connection, "too many connections wait to authenticate");
             return true;
         }
