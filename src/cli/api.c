@@ -38,9 +38,6 @@ bool api_call(struct invocation *cli, const struct client_request *request,
     if (!ok && client != NULL && answer.status == 0)
         error_set(err, err->kind, "%s; check that the gateway runs, and --http-addr and --ca-file",
                   err->text);
-    else if (!ok && err->kind == ERR_DENIED && !flag_is_given(cli, "token-file") &&
-             strstr(err->text, "--token-file") == NULL && strstr(err->text, "X-Consul-Token"))
-        error_set(err, err->kind, "the gateway needs a token; name its file with --token-file");
     if (reply != NULL)
         *reply = answer;
     else

@@ -13,7 +13,7 @@ MUST_USE json_t *api_get(struct invocation *cli, const char *path, struct error 
 MUST_USE json_t *api_send(struct invocation *cli, const char *method, const char *path,
                           json_t *body, struct error *err);
 
-/* client_call(), with advice added to the errors that flags can mend. */
+/* client_call(), with advice added when no answer comes. */
 MUST_USE bool api_call(struct invocation *cli, const struct client_request *request,
                        struct client_reply *reply, struct error *err);
 

@@ -30,8 +30,9 @@ static const struct flag unexport_flags[] = {
 };
 
 static const struct flag entry_flags[] = {
-    { "kind", "KIND", "As in Consul; there is only one", .fallback = "exported-services" },
-    { "name", "NAME", "Likewise", .fallback = "default" },
+    { "kind", "KIND", "The only kind of entry; taken for scripts written for Consul",
+      .fallback = "exported-services" },
+    { "name", "NAME", "The only name of that entry", .fallback = "default" },
     { 0 },
 };
 
@@ -343,7 +344,7 @@ const struct command exports_commands[] = {
     {
         .name = "config read",
         .summary = "Print all exports, as a file for \"config write\"",
-        .details = "That file is JSON in either format.",
+        .details = "It prints JSON, whatever the --format.",
         .example = "peerstream config read > exports.json",
         .flags = { entry_flags, format_flags, api_flags },
         .run = run_read,

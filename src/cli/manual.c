@@ -47,8 +47,10 @@ static void print_roff_command(struct arena *arena, const struct command *comman
     fputs(".SS ", stdout);
     print_roff(usage_text(arena, command), "");
     print_roff(arena_printf(arena, "%s.", command->summary), "");
-    if (command->details != NULL)
+    if (command->details != NULL) {
+        puts(".PP");
         print_roff(command->details, ".PP\n");
+    }
     for (const struct flag *flag = NULL; (flag = flag_after(command, flag)) != NULL;) {
         if (!is_in(api_flags, flag))
             print_roff_flag(arena, flag);
@@ -60,7 +62,7 @@ static void print_roff_command(struct arena *arena, const struct command *comman
 
 static bool run_manual(struct invocation *cli, struct error *err UNUSED)
 {
-    puts(".TH PEERSTREAM 1 \"\" \"peerstream " PEERSTREAM_VERSION "\"\n.nh\n.ad l\n"
+    puts(".nr HY 0\n.TH PEERSTREAM 1 \"\" \"peerstream " PEERSTREAM_VERSION "\"\n.ad l\n"
          ".SH NAME\npeerstream \\- replicate service catalogs between clusters\n"
          ".SH SYNOPSIS\n.B peerstream\n.I COMMAND\n.RI [ FLAGS ]\n.SH DESCRIPTION");
     print_roff("A gateway pairs with other gateways, or with Consul clusters, and exchanges "

@@ -323,7 +323,7 @@ static void forget_signals(struct gateway *gateway)
 
 bool gateway_run(const struct gateway_options *options, struct config *config, struct error *err)
 {
-    struct gateway gateway = { .options = options, .err = err };
+    struct gateway gateway = { .options = options, .parts.configured = &gateway.ready, .err = err };
 
     if (!start(&gateway, config, err))
         gateway.failed = true;

@@ -90,7 +90,7 @@ def test_reloading_follows_the_files_and_spares_the_rest(gateway, folder):
     (folder / "services.hcl").write_text('service "web" { check { ttl = "1h" } }\nservice "db" {}')
     (folder / "exports.hcl").write_text(EXPORTS)
     east = gateway("east", "--config", folder)
-    wait_for(lambda: east.http("GET", ENTRY).status, 200)
+    assert east.http("GET", ENTRY).status == 200
     east.put("/v1/agent/check/pass/service:web")
     east.cli("services", "register", "--name", "other")
     assert "--config" in east.cli("services", "export", "--name", "db", "--consumer-peers", "a", status=1).stderr
@@ -106,7 +106,7 @@ def test_reloading_follows_the_files_and_spares_the_rest(gateway, folder):
 
     east.export({"other": ["west"]})
     east.flags = []
-    wait_for(east.restart().services, {"other"})
+    assert east.restart().services() == {"other"}
     assert east.get(ENTRY)["Services"][0]["Name"] == "other"
 
 
@@ -118,7 +118,6 @@ def test_reloading_follows_the_files_and_spares_the_rest(gateway, folder):
 def test_a_bad_reload_leaves_all_as_it_was(gateway, folder, bad, complaint):
     (folder / "a.hcl").write_text('service "web" {}')
     east = gateway("east", "--config", folder)
-    wait_for(east.services, {"web"})
     (folder / "a.hcl").write_text(EXPORTS)
     (folder / "b.hcl").write_text(bad)
     reload(east, "not reloaded")
