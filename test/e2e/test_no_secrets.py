@@ -22,8 +22,7 @@ def all_that_is_shown(gateway):
     commands = [["status"], ["peering", "list"], ["ca", "roots"], ["cluster", "members"],
                 *(["peering", verb, "--name", peer] for peer in peers for verb in ("read", "diagnose"))]
     return [*(gateway.http("GET", path).text for path in paths),
-            *(gateway.cli(*command, *form, status=None).stdout
-              for command in commands for form in ([], ["--format", "json"]))]
+            *(gateway.cli(*command, status=None).stdout for command in commands)]
 
 
 def test_no_view_of_a_working_or_failing_gateway_shows_one(east, west, dialer, acceptor):

@@ -78,11 +78,15 @@ def test_the_same_registration_leaves_as_it_left_consul(east, far):
             "Check": {"Name": "up", "Status": entry["Checks"][0]["Status"], "ServiceID": registration["ID"]},
             **{key: entry["Node"].get(key) for key in ("ID", "Node", "Address", "TaggedAddresses")}})
     east.export({"web": ["far"]})
+    # We give such a node an ID, and Consul does not.
+    nodes_without_id = {entry["Node"]["Node"] for entry in instances if "ID" not in entry["Node"]}
 
     def canonical(response):
         entries = resource_of(response).entries
         for entry in entries:
             entry.DiscardUnknownFields()
+            if entry.node.name in nodes_without_id:
+                entry.node.ClearField("id")
             for pairs in (entry.node.meta, entry.node.tagged_addresses, entry.service.meta,
                           entry.service.tagged_addresses):
                 pairs.sort(key=lambda pair: pair.key)

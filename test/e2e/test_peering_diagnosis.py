@@ -36,10 +36,9 @@ def test_inspect_token_needs_no_gateway_and_shows_no_secret(east):
 
 def test_diagnose_passes_a_sound_peering_and_leaves_its_stream_alone(east, west):
     pair(east, west)
-    since = east.stream_status("west")["ConnectedSince"]
     wait_for(lambda: (diagnose(west, "east"), diagnose(east, "west")), (None, None))
     status = east.stream_status("west")
-    assert (status["ConnectedSince"], status["Replaced"], status.get("LastRefused")) == (since, 0, None)
+    assert (east.streams("west"), status["Replaced"], status.get("LastRefused")) == (1, 0, None)
 
 
 def test_diagnose_names_the_step_that_fails(west, acceptor, tmp_path):
@@ -93,11 +92,11 @@ def test_explain_has_a_reason_for_each_obstacle_to_an_export(east, dialer):
 
 
 def test_explain_tells_why_nothing_is_imported(east, far):
-    far.push_list("empty", "api")
     far.push_service("api", {"api-1": "passing"})
-    verdicts = {name: explain(east, name, "far", "Import") for name in ("api", "empty", "unlisted")}
-    assert [verdict["OK"] for verdict in verdicts.values()] == [True, False, False]
-    assert verdicts["empty"]["Reason"].replace("empty", "unlisted") != verdicts["unlisted"]["Reason"]
+    rejection = far.verdict(SERVICE, "bad", b"\x0a\x00")
+    api, bad, absent = (explain(east, name, "far", "Import") for name in ("api", "bad", "absent"))
+    assert (api["OK"], bad["OK"], absent["OK"]) == (True, False, False)
+    assert rejection in bad["Reason"] and "exported" in absent["Reason"]
 
 
 def test_status_follows_the_link(east, west):

@@ -77,7 +77,7 @@ def test_a_reconnect_sends_only_what_differs(east, west, wan, break_link):
 
 
 def test_a_service_beyond_any_message_limit_travels_in_parts(gateway, relay):
-    east, west = gateway("east"), gateway("west", "--max-message-size", 4 << 20)
+    east, west = gateway("east"), gateway("west", "--max-message", 4 << 20)
     east.register_many((("huge", f"huge-{n}") for n in range(100)), Tags=bulk(120_000))
     east.export({"huge": ["west"]})
     pair(east, west, via=relay(east.address))

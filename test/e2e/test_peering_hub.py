@@ -122,11 +122,11 @@ def test_a_stuck_peer_delays_no_other_and_costs_bounded_memory(hub, west, dialer
 
     def churn(rounds):
         for port in rounds:
-            hub.register_many(((f"s{n}", None) for n in range(8)), Port=port, Tags=bulk(200_000))
+            hub.register_many(((f"s{n}", None) for n in range(8)), Port=port, Tags=bulk(100_000))
         wait_for(lambda: [entry["Service"]["Port"] for entry in west.entries("s7", "hub")], [port])
 
-    churn(range(1, 20))
+    churn(range(1, 12))
     before = hub.memory()
-    churn(range(20, 80))
-    assert hub.memory() - before < 40 << 20
+    churn(range(12, 42))
+    assert hub.memory() - before < 12 << 20, "it holds much of the 24 MB that passed"
     assert hub.stream_status("stuck")["Unacknowledged"]

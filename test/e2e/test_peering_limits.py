@@ -68,15 +68,15 @@ def test_a_message_has_32_mib(east, link):
     connect().push(SERVICE, "api", message)
 
 
-@pytest.mark.parametrize("url, unit", [(SERVICE, b"\x0a\x00"), (LIST, b"\x0a\x00")], ids=["entries", "names"])
-def test_a_message_that_would_unpack_large_is_nacked(east, far, url, unit):
+@pytest.mark.parametrize("url", [SERVICE, LIST], ids=["entries", "names"])
+def test_a_message_that_would_unpack_large_is_nacked(east, far, url):
     with memory_cap(east, 200 * MIB):
-        assert far.verdict(url, "api", unit * (10 * MIB))
+        assert far.verdict(url, "api", b"\x0a\x00" * (10 * MIB))
     far.push_service("api", instances(1))
 
 
 def test_imports_are_limited_in_number(gateway, dialer):
-    east = gateway("east", "--max-imports", "100")
+    east = gateway("east", "--max-import-count", "100")
     far, other = (dialer(east, east.token(name)).connect() for name in ("far", "other"))
     far.push_service("api", instances(60))
     far.push_service("db", instances(40))
@@ -91,14 +91,14 @@ def test_imports_are_limited_in_number(gateway, dialer):
 
 
 def test_resources_in_flight_together_cannot_pass_the_limit(gateway, dialer):
-    east = gateway("east", "--max-imports", "100")
+    east = gateway("east", "--max-import-count", "100")
     far = dialer(east, east.token("far")).connect()
     nonces = [far.offer(SERVICE, f"s{n}", service(f"s{n}", instances(10))) for n in range(50)]
     assert [far.expect("request", nonce=nonce).HasField("error") for nonce in nonces] == [False] * 10 + [True] * 40
 
 
 def test_imports_are_limited_in_bytes(gateway, dialer):
-    east = gateway("east", "--max-import-size", MIB)
+    east = gateway("east", "--max-import-bytes", MIB)
     far = dialer(east, east.token("far")).connect()
     for _ in range(2):
         far.push(SERVICE, "api", heavy("api", 1_000_000))
@@ -107,10 +107,20 @@ def test_imports_are_limited_in_bytes(gateway, dialer):
     assert east.services("far") == {"api"}
 
 
+def tiny(name, count):
+    return wire.Service(entries=[{"node": {"name": "n"}, "service": {"id": f"{n}", "name": name}} for n in range(count)])
+
+
 def test_the_default_limit_on_imports_holds(east, far):
-    tiny = wire.Service(entries=[{"node": {"name": "n"}, "service": {"id": f"{n}", "name": "api"}}
-                                 for n in range(200_001)])
-    assert "200000" in far.verdict(SERVICE, "api", tiny).replace(",", "")
+    assert "200000" in far.verdict(SERVICE, "api", tiny("api", 200_001))
+
+
+@pytest.mark.slow
+def test_the_default_limit_on_imports_can_be_reached(east, far):
+    for n in range(20):
+        far.push(SERVICE, f"s{n}", tiny(f"s{n}", 10_000))
+    assert far.verdict(SERVICE, "more", tiny("more", 1))
+    assert len(east.restart().services("far")) == 20
 
 
 def test_peerings_are_limited_in_number(gateway, acceptor):

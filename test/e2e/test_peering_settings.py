@@ -1,5 +1,7 @@
 """A peering's settings, given at its creation and changed with no new token."""
 
+import time
+
 import pytest
 
 from support.gateway import pair, wait_active
@@ -131,3 +133,10 @@ def test_a_restart_does_not_make_stale_imports_fresh(east, dialer):
     assert east.restart().health("api", "far") == {"api-1": "critical"}
     update(east, "far", "--stale-after", "1h")
     assert east.health("api", "far") == {"api-1": "passing"}
+
+
+def test_time_spent_stopped_counts_as_time_without_a_link(east, dialer):
+    dialer(east, east.token("far", StaleAfter="2s")).connect().push_service("api", {"api-1": "passing"})
+    east.stop()
+    time.sleep(2)
+    assert east.start().health("api", "far") == {"api-1": "critical"}

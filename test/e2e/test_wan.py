@@ -43,9 +43,8 @@ def cut(wan, east, west):
     wait_for(lambda: (east.state("west"), west.state("east")), ("FAILING", "FAILING"))
 
 
-def sessions(east, west):
-    """Tells one stream from the next."""
-    return east.stream_status("west")["ConnectedSince"], west.stream_status("east")["ConnectedSince"]
+def stream_counts(east, west):
+    return east.streams("west"), west.streams("east")
 
 
 def test_both_sides_export_ten_megabytes_at_once_and_heartbeats_go_on(east, west, wan):
@@ -53,7 +52,7 @@ def test_both_sides_export_ten_megabytes_at_once_and_heartbeats_go_on(east, west
         side.register_many(((f"s{n}", None) for n in range(1000)), Tags=bulk(10_000))
     wan.rate = 2_000_000
     pair(east, west, via=wan)
-    before, last_heartbeats = sessions(east, west), {}
+    before, last_heartbeats = stream_counts(east, west), {}
 
     def progress():
         counts = []
@@ -67,7 +66,7 @@ def test_both_sides_export_ten_megabytes_at_once_and_heartbeats_go_on(east, west
     east.export({"*": ["west"]})
     west.export({"*": ["east"]})
     wait_for(progress, [1000, 1000], timeout=120)
-    assert sessions(east, west) == before
+    assert stream_counts(east, west) == before
 
 
 def test_a_black_hole_times_out_on_both_sides(east, west, wan):
@@ -93,14 +92,14 @@ def test_a_redial_is_let_in_while_the_acceptor_still_trusts_the_dead_link(gatewa
 
 def test_a_stall_shorter_than_the_timeout_costs_no_stream(east, west, wan):
     pair(east, west, via=wan)
-    before = sessions(east, west)
+    before = stream_counts(east, west)
     wan.stall()
     east.register("web")
     east.export({"web": ["west"]})
     stays(lambda: west.services("east"), set())
     wan.restore()
     wait_for(lambda: west.services("east"), {"web"})
-    assert sessions(east, west) == before
+    assert stream_counts(east, west) == before
 
 
 def test_the_link_returns_though_the_acceptor_announces_unreachable_addresses(east, west, wan):
@@ -159,7 +158,7 @@ def test_a_delete_at_the_dialer_while_the_link_is_down_arrives_later(east, west,
 def test_dialers_that_never_pause_disturb_nobody_and_flood_no_log(gateway, west, dialer):
     east = gateway("east", *QUICK_HEARTBEATS, "--log-level", "info")
     pair(east, west)
-    before, lines, began = sessions(east, west), len(east.log().splitlines()), time.monotonic()
+    before, lines, began = stream_counts(east, west), len(east.log().splitlines()), time.monotonic()
 
     def retry(far, attempt):
         for _ in range(150):
@@ -178,7 +177,7 @@ def test_dialers_that_never_pause_disturb_nobody_and_flood_no_log(gateway, west,
         share(east, west, "web")
     for storm in storms:
         storm.result()
-    assert sessions(east, west) == before
+    assert stream_counts(east, west) == before
     assert len(east.log().splitlines()) - lines < 100 + 10 * (time.monotonic() - began)
 
 
@@ -192,7 +191,7 @@ def test_a_jump_of_the_wall_clock_times_nothing_out(gateway, relay, tmp_path, ju
     east, west = (gateway(name, *QUICK_HEARTBEATS, env=clock) for name in ("east", "west"))
     pair(east, west, via=relay(east.address, delay=DELAY), StaleAfter="10m")
     share(east, west, "web")
-    before = sessions(east, west)
+    before = stream_counts(east, west)
 
     def hour_of_last_heartbeat():
         return west.stream_status("east")["LastHeartbeat"][:13]
@@ -202,7 +201,7 @@ def test_a_jump_of_the_wall_clock_times_nothing_out(gateway, relay, tmp_path, ju
     (tmp_path / "next").write_text(jump)
     (tmp_path / "next").replace(offset)
     wait_for(lambda: hour_of_last_heartbeat() != hour)
-    stays(lambda: (sessions(east, west), west.health("web", "east")), (before, {"web": "passing"}), seconds=2)
+    stays(lambda: (stream_counts(east, west), west.health("web", "east")), (before, {"web": "passing"}), seconds=2)
     wait_active(east, west)
 
 
