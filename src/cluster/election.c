@@ -67,6 +67,8 @@ static void settle_term(struct election *election)
 
     if (leader != NULL)
         election->last_term = leader->created_at;
+    if (election->last_term > election->doomed_term)
+        election->abstain_until = 0; /* It has had its successor. */
     if (!election_is_in_touch(election))
         etcd_store_set_fence(election->store, 0);
     if (etcd_store_fence(election->store) != election->own_term)
