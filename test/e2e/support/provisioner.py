@@ -19,8 +19,7 @@ class Provisioner:
     """Has each method by its name. It takes the request's fields, or for a client stream an iterable of them."""
 
     def __init__(self, address, metadata=(), roots=None, options=()):
-        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0),
-                   ("grpc.max_reconnect_backoff_ms", 100), ("grpc.initial_reconnect_backoff_ms", 100), *options]
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0), *options]
         self.metadata = metadata
         self.channel = (grpc.secure_channel(address, grpc.ssl_channel_credentials(roots.encode()), options) if roots
                         else grpc.insecure_channel(address, options))
@@ -33,7 +32,7 @@ class Provisioner:
         method = SERVICE.methods_by_name[name]
         request, reply = getattr(api, method.input_type.name), getattr(api, method.output_type.name)
         described = (f"/{SERVICE.full_name}/{name}", request.SerializeToString, reply.FromString)
-        options = {"timeout": timeout, "metadata": self.metadata, "wait_for_ready": True}
+        options = {"timeout": timeout, "metadata": self.metadata}
         if name in _CLIENT_STREAMS:
             return self.channel.stream_unary(*described).future((request(**each) for each in stream), **options)
         if name in _SERVER_STREAMS:

@@ -1,0 +1,300 @@
+"""Desired state: plan, apply, and waiting until the peers have confirmed."""
+
+import json
+
+import pytest
+
+from support.gateway import leader_among, pair, run
+from support.peer import LIST, SERVICE
+from support.ports import free_address
+from support.provisioner import SERVICE as PROVISIONER, api
+from support.tokens import secret
+from support.waiting import stays, wait_for
+
+State = api.StatusResponse
+
+
+def service(name="web", port=8080, more=""):
+    return f'service {{\n name = "{name}"\n address = "192.0.2.10"\n port = {port}\n {more}\n}}\n'
+
+
+def exports(**consumers):
+    services = [{"Name": name, "Consumers": [{"Peer": peer} for peer in peers]} for name, peers in consumers.items()]
+    return json.dumps({"Kind": "exported-services", "Name": "default", "Services": services})
+
+
+def files(*texts):
+    return [{"name": f"part-{n}", "text": text} for n, text in enumerate(texts)]
+
+
+def exported(gateway):
+    reply = gateway.http("GET", "/v1/config/exported-services/default")
+    services = reply.json()["Services"] if reply.status != 404 else []
+    return {each["Name"]: [consumer["Peer"] for consumer in each["Consumers"]] for each in services}
+
+
+def ports(gateway, name="web", peer=""):
+    return [entry["Service"]["Port"] for entry in gateway.entries(name, peer)]
+
+
+def changes(gateway, command, folder):
+    reply = json.loads(gateway.cli(command, folder, "--format", "json").stdout)
+    return {(change["Action"], change["Kind"], change["ID"]): change for change in reply["Changes"]}
+
+
+@pytest.fixture
+def east(gateway):
+    return gateway("east", control=True)
+
+
+@pytest.fixture
+def site(tmp_path):
+    """site(*texts) makes those the files of one folder, and returns it."""
+    folder = tmp_path / "site"
+    folder.mkdir()
+
+    def write(*texts):
+        for old in folder.iterdir():
+            old.unlink()
+        for n, text in enumerate(texts):
+            (folder / f"{n}.{'json' if text.startswith('{') else 'hcl'}").write_text(text)
+        return folder
+
+    return write
+
+
+def test_a_plan_names_changes_and_peers_and_changes_nothing(east, site):
+    for peer in ("edge-1", "edge-2", "other"):
+        east.token(peer)
+    east.cli("apply", site(service(), service("old"), exports(web=["edge-*"], old=["other"])))
+    folder = site(service(port=9090), service("db"), exports(web=["edge-*"], db=["edge-2"]),
+                  'peering "other" {\n stale_after = "1m"\n use_wan_addresses = false\n}')
+    index = east.http("GET", "/v1/catalog/services").index
+
+    planned = changes(east, "plan", folder)
+    assert {key: change["Peers"] for key, change in planned.items()} == {
+        ("update", "service", "web"): ["edge-1", "edge-2"], ("create", "service", "db"): ["edge-2"],
+        ("remove", "service", "old"): ["other"], ("create", "export", "db"): ["edge-2"],
+        ("remove", "export", "old"): ["other"], ("update", "peering", "other"): ["other"]}
+    assert planned["update", "service", "web"]["Details"] == ["port: 8080 -> 9090"]
+    assert planned["update", "peering", "other"]["Details"] == ['stale_after = "1m"']
+    assert "Plan: 2 to create, 2 to update, 2 to remove." in east.cli("plan", folder).stdout
+    assert (ports(east), east.http("GET", "/v1/catalog/services").index) == ([8080], index)
+
+    assert changes(east, "apply", folder) == planned
+    assert (ports(east), ports(east, "old"), exported(east)) == ([9090], [], {"web": ["edge-*"], "db": ["edge-2"]})
+    assert east.peering("other")["Settings"]["StaleAfter"].startswith("1m")
+    assert east.cli("apply", folder).stdout == "No changes.\n"
+
+
+def test_apply_removes_only_what_it_created(east, site):
+    east.register("by-catalog")
+    east.put("/v1/agent/service/register", {"Name": "by-agent", "Port": 1})
+    east.export({"web": ["by-hand", "both"], "by-catalog": ["west"]})
+    east.cli("apply", site(service(), service("by-agent", 2), exports(web=["both", "applied"], db=["west"])))
+    assert ports(east, "by-agent") == [2]
+    assert exported(east)["web"] == ["by-hand", "both", "applied"]
+    east.cli("services", "export", "--name", "db", "--consumer-peers", "later")
+
+    east.restart().cli("apply", site(""))
+    assert east.services() == {"by-catalog", "by-agent"}
+    assert exported(east) == {"web": ["by-hand", "both"], "by-catalog": ["west"], "db": ["later"]}
+
+
+def test_applied_checks_run_and_a_second_apply_leaves_them_alone(east, site):
+    checked = service(more='check { id = "pulse"\n ttl = "1h"\n status = "passing" }')
+    east.cli("apply", site(checked))
+    east.put("/v1/agent/check/warn/pulse")
+    east.put("/v1/agent/service/maintenance/web?enable=true")
+    assert east.cli("apply", site(checked)).stdout == "No changes.\n"
+    east.put("/v1/agent/service/maintenance/web?enable=false")
+    assert east.health("web") == {"web": "warning"}
+
+    assert changes(east, "apply", site(service()))["update", "service", "web"]["Details"] == ["check pulse: removed"]
+    assert east.health("web") == {"web": "passing"}
+
+    east.cli("apply", site(service(more=f'check {{ tcp = "{east.http_address}"\n interval = "1s" }}')))
+    wait_for(lambda: east.health("web"), {"web": "passing"})
+
+
+@pytest.mark.parametrize("text, complaint", [
+    ('service {\n name = "db"\n prot = 1\n}', "1.hcl:3"),
+    ("service {", "1.hcl:1"),
+    ('servcie { name = "web" }', "servcie"),
+    (service("db") + 'servcie { name = "web" }', "servcie"),
+    (service("new"), "new"),
+    ('peering { name = "nobody"\n stale_after = "1m" }', "nobody"),
+    ('peering { name = "west"\n stale_after = "soon" }', "soon"),
+    ('peering { name = "west"\n stale = "1m" }', "1.hcl:2"),
+    ('task { name = "lb"\n services = ["web"] }', "--config"),
+])
+def test_a_bad_file_changes_nothing(east, site, text, complaint):
+    east.token("west")
+    east.cli("apply", site(service()))
+    assert complaint in east.cli("apply", site(service("new"), text, exports(new=["west"])), status=1).stderr
+    assert (east.services(), exported(east)) == ({"web"}, {})
+
+
+def test_what_comes_from_the_configuration_is_not_changed(gateway, site):
+    east = gateway("east", "--config", site(service(), exports(web=["west"])), control=True)
+    wait_for(lambda: (ports(east), exported(east)), ([8080], {"web": ["west"]}))
+    assert "--config" in east.cli("apply", site(service(port=1)), status=1).stderr
+    assert "--config" in east.cli("apply", site(exports(db=["west"])), status=1).stderr
+    assert (ports(east), exported(east)) == ([8080], {"web": ["west"]})
+
+
+def test_wait_returns_only_after_a_paused_peer_resumes(east, west, site, background):
+    pair(east, west)
+    west.pause()
+    applying = background([east], "apply", "--wait", site(service(), exports(web=["west"])))
+    wait_for(lambda: "no answer yet from west" in applying.log())
+    stays(lambda: applying.running)
+    west.resume()
+    assert applying.wait() == 0
+    assert ports(west, peer="east") == [8080]
+
+    east.cli("apply", "--wait", site(service()))
+    assert ports(west, peer="east") == []
+
+
+def test_wait_fails_on_a_nack_until_the_peer_accepts(east, far, site, background, client):
+    far.subscribe(SERVICE, LIST).accept("exported-service-list")
+    folder = site(service(), exports(web=["far"]))
+    applying = background([east], "apply", "--wait", folder)
+    far.accept("exported-service-list")
+    far.nack(far.expect("response", id="web"), "no room for it")
+    assert applying.wait() == 1
+    assert "Peer far rejected web" in applying.log() and "no room for it" in applying.log()
+    assert "no room for it" in east.cli("apply", "--wait", folder, status=1).stderr
+
+    provisioner = client(east)
+    [failed] = provisioner.Provision(files=files(service(), exports(web=["far"]))).unconfirmed_tokens
+    status = provisioner.Status(token=failed)
+    assert (status.state, [(each.peer, each.service) for each in status.rejections]) == (State.FAILED, [("far", "web")])
+
+    provisioner.Provision(files=files(service(port=1), exports(web=["far"])))
+
+    def accept_and_ask():
+        while far.unread("response", id="web"):
+            far.accept("web")
+        return provisioner.Status(token=failed).state
+
+    wait_for(accept_and_ask, State.SUCCESS)
+
+
+def test_an_ack_of_an_earlier_version_is_not_success(east, far, client):
+    provisioner = client(east)
+    far.subscribe(SERVICE, LIST).accept("exported-service-list")
+    first = provisioner.Provision(files=files(service(), exports(web=["far"]))).token
+    far.accept("exported-service-list")
+    earlier = far.expect("response", id="web")
+    second = provisioner.Provision(files=files(service(port=1), exports(web=["far"]))).token
+    far.ack(earlier)
+    wait_for(lambda: provisioner.Status(token=first).state, State.SUCCESS)
+    stays(lambda: list(provisioner.Status(token=second).awaited), ["far"], seconds=0.5)
+
+    far.accept("web")
+    wait_for(lambda: provisioner.Status(token=second).state, State.SUCCESS)
+    assert {each.id: each.summary for each in provisioner.Status(token=second).resources if each.kind == 1} == {
+        "web": "web at 192.0.2.10:1 on east-1"}
+
+
+def test_offline_peers_are_awaited_or_named(east, west, site):
+    pair(east, west)
+    east.token("away")
+    folder = site(service(), exports(web=["*"]))
+    assert "left out: away" in east.cli("apply", "--wait=connected", folder).stdout
+    assert ports(west, peer="east") == [8080]
+    late = east.cli("apply", "--wait", "--timeout", "300ms", folder, status=1).stderr
+    assert "timed out" in late and "offline: away" in late
+    east.delete_peering("away")
+    east.cli("apply", "--wait", folder)
+
+
+def test_a_token_and_its_confirmations_survive_a_crash(east, west, gateway, client):
+    north = gateway("north")
+    pair(east, west)
+    pair(east, north)
+    north.stop()
+    provisioner = client(east)
+    submitted = provisioner.Provision(files=files(service(), exports(web=["west", "north"])))
+    assert submitted.result == api.ProvisionResponse.SUBMITTED
+    waiting = State(state=State.RUNNING, peer_count=2, offline=["north"])
+    wait_for(lambda: provisioner.Status(token=submitted.token), waiting)
+
+    west.stop()
+    east.kill()
+    provisioner = client(east.start())
+    assert provisioner.Status(token=submitted.token) == waiting
+    north.start()
+    wait_for(lambda: provisioner.Status(token=submitted.token).state, State.SUCCESS)
+
+
+def test_old_tokens_are_forgotten_and_unconfirmed_ones_last(east, client):
+    provisioner = client(east)
+    east.token("away")
+    shared = service("db"), exports(db=["away"])
+    tokens = [provisioner.Provision(files=files(service(port=n + 1), *shared)).token for n in range(101)]
+    assert provisioner.refusal("Status", token=tokens[1])[0] == "NOT_FOUND"
+    assert [provisioner.Status(token=tokens[n]).state for n in (0, 2)] == [State.RUNNING, State.SUCCESS]
+    assert provisioner.refusal("Provision")[0] == "INVALID_ARGUMENT"
+
+
+def test_any_member_applies_and_a_wait_outlasts_a_failover(start_cluster, etcd, west, site, background):
+    members = start_cluster("east", etcd, control=True)
+    leader = leader_among(members)
+    followers = [member for member in members if member is not leader]
+    pair(leader, west)
+    folder = site(service(), exports(web=["west"]))
+    followers[0].cli("apply", "--wait", folder)
+    assert ports(west, peer="east") == [8080]
+    assert followers[1].cli("apply", folder).stdout == "No changes.\n"
+
+    west.pause()
+    applying = background([leader, *followers], "apply", "--wait", site(service(port=1), exports(web=["west"])))
+    wait_for(lambda: "no answer yet from west" in applying.log())
+    leader.kill()
+    leader_among(followers)
+    assert applying.running
+    west.resume()
+    assert applying.wait() == 0
+    assert ports(west, peer="east") == [1]
+
+
+def test_tokens_and_tls_guard_every_method(gateway, authority, client, tmp_path, site):
+    for name in ("admin", "read"):
+        (tmp_path / name).write_text(secret(f"the-{name}-token-0123456789"))
+    identity = authority.issue("127.0.0.1", "localhost")
+    east = gateway("east", "--admin-token-file", tmp_path / "admin", "--read-token-file", tmp_path / "read",
+                   "--http-cert", identity.cert_file, "--http-key", identity.key_file, control=True, ready=False)
+    wait_for(lambda: "ready" in east.log())
+
+    def connect(*metadata):
+        return client(east, metadata=metadata, roots=authority.pem, options=[("grpc.ssl_target_name_override",
+                                                                              "localhost")])
+
+    def refused_with(code, provisioner):
+        return {method.name for method in PROVISIONER.methods if provisioner.start(method.name).code().name == code}
+
+    everything = {method.name for method in PROVISIONER.methods}
+    assert refused_with("UNAUTHENTICATED", connect()) == everything
+    assert refused_with("UNAUTHENTICATED", connect(("x-consul-token", "wrong"))) == everything
+    assert refused_with("PERMISSION_DENIED", connect(("x-consul-token", "the-read-token-0123456789"))) == {
+        "Provision", "AcquireJob", "UpdateJob", "StoreLog", "CompleteJob", "CancelJob"}
+    admin = connect(("authorization", "Bearer the-admin-token-0123456789"))
+    assert refused_with("PERMISSION_DENIED", admin) == set()
+    assert (admin.Ping().datacenter, admin.Ping().node) == ("east", "east-1")
+
+    flags = site(service()), "--ca-file", authority.file, "--token-file"
+    east.cli("plan", *flags, tmp_path / "read")
+    assert "admin token" in east.cli("apply", *flags, tmp_path / "read", status=1).stderr
+    east.cli("apply", *flags, tmp_path / "admin")
+    assert "--ca-file" in east.cli("plan", flags[0], status=1).stderr
+
+
+def test_commands_say_what_is_missing(site):
+    folder, nowhere = site(service()), free_address()
+    assert "--control-addr" in run("plan", folder, status=2).stderr
+    assert nowhere in run("apply", folder, "--control-addr", nowhere, status=1).stderr
+    assert "absent.hcl" in run("apply", folder / "absent.hcl", "--control-addr", nowhere, status=1).stderr
+    assert "no .json or .hcl" in run("apply", site(), "--control-addr", nowhere, status=1).stderr
