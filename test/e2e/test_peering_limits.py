@@ -108,7 +108,8 @@ def test_imports_are_limited_in_bytes(gateway, dialer):
 
 
 def tiny(name, count):
-    return wire.Service(entries=[{"node": {"name": "n"}, "service": {"id": f"{n}", "name": name}} for n in range(count)])
+    entries = [{"node": {"name": "n"}, "service": {"id": f"{n}", "name": name}} for n in range(count)]
+    return wire.Service(entries=entries)
 
 
 def test_the_default_limit_on_imports_holds(east, far):
