@@ -25,7 +25,7 @@ struct worker {
     const Peerstream__V1__AcquireJobResponse *job;
     struct attempt *attempt;
 
-    bool is_stopping, has_failed;
+    bool has_worked, is_stopping, has_failed;
     struct error *err;
 };
 
@@ -42,6 +42,7 @@ static void on_attempt_done(void *arg, const char *failure)
     bool is_last = flag_is_on(worker->cli, "once");
 
     worker->attempt = NULL;
+    worker->has_worked = true;
     if (failure == NULL) {
         print_note("Job %s succeeded.", id);
     } else if (is_last) {
@@ -77,6 +78,13 @@ static void try_again(struct worker *worker, const struct error *err)
     timer_start(worker->acquire, has_waited_it_out ? 0 : RETRY_TIME);
 }
 
+/* A task that was never there is a typing error. One that has gone may come back. */
+static bool may_pass(const struct worker *worker, const struct error *err)
+{
+    return err->kind == ERR_UNAVAILABLE || err->kind == ERR_INTERNAL ||
+           (err->kind == ERR_NOT_FOUND && worker->has_worked);
+}
+
 static void on_acquired(void *arg, const struct error *err)
 {
     struct worker *worker = arg;
@@ -90,7 +98,7 @@ static void on_acquired(void *arg, const struct error *err)
         return;
     }
     forget_job(worker);
-    if (err != NULL && (err->kind == ERR_UNAVAILABLE || err->kind == ERR_INTERNAL)) {
+    if (err != NULL && may_pass(worker, err)) {
         try_again(worker, err);
         return;
     }

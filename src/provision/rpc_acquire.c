@@ -26,9 +26,13 @@ static void refuse_unknown(struct rpc *rpc, const char *name)
 {
     struct error err;
 
-    error_set(&err, ERR_NOT_FOUND,
-              "there is no task \"%.80s\"; define it in the gateway's --config, and send SIGHUP",
-              name);
+    if (!tasks_are_configured(rpc->provisioner->tasks))
+        error_set(&err, ERR_UNAVAILABLE, "the gateway is starting; try again");
+    else
+        error_set(
+            &err, ERR_NOT_FOUND,
+            "there is no task \"%.80s\"; define it in the gateway's --config, and send SIGHUP",
+            name);
     rpc_fail(rpc, &err);
 }
 

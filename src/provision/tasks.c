@@ -12,6 +12,7 @@ struct tasks {
     Stored__Declared *own; /* This member's, or NULL if it has none. */
     struct arena arena;    /* Of those. */
     struct timer *refresh;
+    bool is_configured; /* Until then, what this member declared in its last run stands. */
     bool is_declaring;
 };
 
@@ -56,6 +57,11 @@ struct task *tasks_find(const struct tasks *tasks, const char *name)
     return map_get(&tasks->by_name, name);
 }
 
+bool tasks_are_configured(const struct tasks *tasks)
+{
+    return tasks->is_configured;
+}
+
 struct task **tasks_sorted(const struct tasks *tasks)
 {
     return (struct task **)map_sorted(&tasks->by_name);
@@ -93,9 +99,11 @@ static void define_all(struct tasks *tasks)
         task->definition = NULL;
         arena_fini(&task->arena);
     }
-    for (size_t i = 0; i < count; i++)
-        define(tasks,
-               streq(members[i].node, self) ? tasks->own : declared_by(tasks, members[i].node));
+    for (size_t i = 0; i < count; i++) {
+        bool is_own = tasks->is_configured && streq(members[i].node, self);
+
+        define(tasks, is_own ? tasks->own : declared_by(tasks, members[i].node));
+    }
     MAP_FOREACH(&tasks->by_name, task) {
         task->is_dirty = true;
         timer_defer(task->wake);
@@ -133,7 +141,7 @@ static void refresh(void *arg)
     if (!cluster_is_ready(cluster))
         return;
     define_all(tasks);
-    if (tasks->is_declaring ||
+    if (!tasks->is_configured || tasks->is_declaring ||
         messages_equal(tasks->own, declared_by(tasks, cluster_self(cluster)->node)))
         return;
     tasks->is_declaring = true;
@@ -150,7 +158,8 @@ void provision_set_tasks(struct provisioner *provisioner, const struct config *c
     if (tasks_read(config, &scratch, &declared, &err)) {
         arena_fini(&tasks->arena);
         tasks->own = declared.n_tasks > 0 ? pb_copy(&tasks->arena, &declared) : NULL;
-        timer_defer(tasks->refresh);
+        tasks->is_configured = true;
+        refresh(tasks);
     }
     arena_fini(&scratch);
 }

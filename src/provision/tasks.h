@@ -29,6 +29,8 @@ NEVER_NULL struct tasks *tasks_new(struct provisioner *provisioner);
 void tasks_free(struct tasks *tasks);
 
 struct task *tasks_find(const struct tasks *tasks, const char *name);
+/* Whether this member has been given its own yet. */
+bool tasks_are_configured(const struct tasks *tasks);
 /* By name, ending with NULL. The caller frees the array. */
 NEVER_NULL struct task **tasks_sorted(const struct tasks *tasks);
 /* Has the task look at its records, later in this turn of the loop. */

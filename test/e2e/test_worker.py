@@ -86,6 +86,19 @@ def test_an_unknown_task_ends_the_worker(site):
     assert "no task" in site().cli("worker", "--task", "nope", "--", "true", status=1).stderr
 
 
+def test_a_worker_outlasts_a_restart_and_its_tasks_absence(site, background, tmp_path):
+    east = site()
+    worker = background([east], "worker", "--task", "lb", "--", "true")
+    wait_for(lambda: "lb-1 succeeded" in worker.log())
+    write_tasks(tmp_path)
+    east.reload()
+    wait_for(lambda: "no task" in worker.log())
+    write_tasks(tmp_path, LB)
+    east.restart().register("web")
+    wait_for(lambda: jobs_of(east), {"lb-1": "succeeded", "lb-2": "succeeded"})
+    assert worker.terminate() == 0
+
+
 def test_much_output_arrives_in_order(site):
     east = site()
     once(east, "seq", "40000")
