@@ -44,6 +44,16 @@ void *arena_copy(struct arena *arena, const void *data, size_t size)
     return size > 0 ? memcpy(copy, data, size) : copy;
 }
 
+void *arena_grow(struct arena *arena, void *array, size_t count, size_t size)
+{
+    /* It doubles, so it is full only at a power of two. */
+    if ((count & (count - 1)) != 0)
+        return array;
+
+    void *larger = arena_alloc(arena, MAX(2 * count, 1) * size);
+    return count > 0 ? memcpy(larger, array, count * size) : larger;
+}
+
 char *arena_strdup(struct arena *arena, const char *text)
 {
     return arena_copy(arena, text, strlen(text) + 1);

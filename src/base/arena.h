@@ -13,6 +13,8 @@ NEVER_NULL void *arena_alloc(struct arena *arena, size_t size);
 NEVER_NULL void *arena_copy(struct arena *arena, const void *data, size_t size);
 NEVER_NULL char *arena_strdup(struct arena *arena, const char *text);
 NEVER_NULL char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
+/* `array`, which is empty or came from here and holds `count` items, with room for one more. */
+NEVER_NULL void *arena_grow(struct arena *arena, void *array, size_t count, size_t size);
 void arena_fini(struct arena *arena);
 
 /* Makes room for `size` more bytes in one piece, for an arena that will be kept for long. */

@@ -24,3 +24,15 @@ int64_t clock_wall(void)
 {
     return microseconds(CLOCK_REALTIME) / 1000;
 }
+
+int64_t clock_wall_of(int64_t moment)
+{
+    /* The two clocks are not read at one instant. Keeping the offset until the date is really set
+     * gives the same answer for the same moment. */
+    static int64_t offset;
+    int64_t measured = clock_wall() - clock_now();
+
+    if (llabs(measured - offset) > SECOND / 2)
+        offset = measured;
+    return moment + offset;
+}

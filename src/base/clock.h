@@ -17,7 +17,4 @@ int64_t clock_now_us(void);
 int64_t clock_wall(void);
 
 /* The date at which clock_now() read, or will read, `moment`. */
-static inline int64_t clock_wall_of(int64_t moment)
-{
-    return clock_wall() + (moment - clock_now());
-}
+int64_t clock_wall_of(int64_t moment);

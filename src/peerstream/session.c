@@ -159,18 +159,17 @@ static int64_t watch_silence(struct session *session, int64_t now, int64_t last_
     return deadline;
 }
 
-static int64_t watch_progress(struct session *session, int64_t now)
+static int64_t watch_progress(struct session *session, int64_t now, int64_t last_data)
 {
     const struct ledger *ledger = &session->ledger;
     int64_t timeout = session->peering->ps->options.heartbeat_timeout_ms;
     int64_t since = MAX(ledger->waiting_since, session->listening_since);
     bool waiting = ledger->sent != NULL || ledger->resume != RESUME_DONE;
 
-    session->stalled = waiting && now >= since + timeout;
-    if (!waiting)
-        return NEVER;
+    /* A peer that has said nothing at all meanwhile is for watch_silence() to judge. */
+    session->stalled = waiting && now >= since + timeout && last_data > since;
     if (!session->stalled)
-        return since + timeout;
+        return waiting && now < since + timeout ? since + timeout : NEVER;
     if (now >= since + LONGEST_STALL)
         fail_with(session, GRPC_UNAVAILABLE,
                   xasprintf("nothing was acknowledged for %s", duration_text(now - since).text));
@@ -192,7 +191,7 @@ int64_t session_run(struct session *session, int64_t now, int64_t last_data)
     if (session->paused)
         return deadline;
 
-    int64_t stalled_at = watch_progress(session, now);
+    int64_t stalled_at = watch_progress(session, now, last_data);
     int64_t silent_at = watch_silence(session, now, last_data);
     return MIN(deadline, MIN(stalled_at, silent_at));
 }

@@ -67,9 +67,12 @@ static void answer(struct importer *importer, const char *nonce, const char *url
     remember_rejection(importer->peering, name, err);
     if (err != NULL) {
         bool mismatch = err->kind == ERR_CONFLICT;
+        bool ours = err->kind == ERR_INTERNAL || err->kind == ERR_UNAVAILABLE;
 
         status.code = (int32_t)(mismatch ? GRPC_FAILED_PRECONDITION : grpc_status_of(err).code);
-        status.message = (char *)err->text;
+        /* Our paths and our etcd's addresses are none of the peer's business. */
+        status.message =
+            ours ? "the importer could not store it; its log has the cause" : (char *)err->text;
         request.error = &status;
         importer->link->traffic->nacks_sent++;
         log_throttled(mismatch ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
