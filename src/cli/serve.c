@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <strings.h>
 
 #include "base/address.h"
@@ -339,8 +340,9 @@ static bool run_serve(struct invocation *cli, struct error *err)
         .options = { .reread = reread, .arg = &serving },
     };
     struct config config = { 0 };
-    bool ok = serve(&serving, &config, err);
 
+    signal(SIGHUP, SIG_IGN); /* Until the gateway handles it: an early reload must not be fatal. */
+    bool ok = serve(&serving, &config, err);
     config_fini(&config);
     invocation_fini(&serving.files);
     return ok;

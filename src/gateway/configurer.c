@@ -1,5 +1,6 @@
 #include "gateway/configurer.h"
 
+#include "backup/restore.h"
 #include "base/clock.h"
 #include "base/loop.h"
 #include "catalog/write.h"
@@ -14,17 +15,29 @@ struct configurer {
     const struct api *parts;
     configured_fn *done;
     void *arg;
-    struct config applying, waiting;
-    bool is_applying, is_waiting;
-    struct timer *retry;
+    struct config applied, applying, waiting;
+    bool has_applied, is_applying, is_waiting;
+    bool was_restored; /* A snapshot has replaced what `applied` wrote. */
+    struct timer *retry, *restored;
 };
 
 static void apply_next(struct configurer *configurer);
 
+/* Frees what `to` held. */
+static void move_config(struct config *to, struct config *from)
+{
+    config_fini(to);
+    *to = *from;
+    *from = (struct config){ 0 };
+}
+
 static void finish(struct configurer *configurer, const struct error *err)
 {
-    if (err == NULL)
+    if (err == NULL) {
         provision_set_tasks(configurer->parts->provisioner, &configurer->applying);
+        move_config(&configurer->applied, &configurer->applying);
+        configurer->has_applied = true;
+    }
     config_fini(&configurer->applying);
     configurer->is_applying = false;
     configurer->done(configurer->arg, err);
@@ -85,13 +98,27 @@ static void on_services(void *arg, const struct error *err)
 
 static void apply_next(struct configurer *configurer)
 {
-    if (configurer->is_applying || !configurer->is_waiting)
+    if (configurer->is_applying)
         return;
-    configurer->applying = configurer->waiting;
-    configurer->waiting = (struct config){ 0 };
+    if (configurer->is_waiting) {
+        move_config(&configurer->applying, &configurer->waiting);
+        configurer->is_waiting = false;
+    } else if (configurer->was_restored && configurer->has_applied) {
+        move_config(&configurer->applying, &configurer->applied);
+        configurer->has_applied = configurer->was_restored = false;
+    } else {
+        return;
+    }
     configurer->is_applying = true;
-    configurer->is_waiting = false;
     agent_configure(configurer->parts->agent, &configurer->applying, on_services, configurer);
+}
+
+static void on_restored(void *arg)
+{
+    struct configurer *configurer = arg;
+
+    configurer->was_restored = true;
+    apply_next(configurer);
 }
 
 struct configurer *configurer_new(const struct api *parts, configured_fn *done, void *arg)
@@ -100,6 +127,8 @@ struct configurer *configurer_new(const struct api *parts, configured_fn *done, 
 
     *configurer = (struct configurer){ .parts = parts, .done = done, .arg = arg };
     configurer->retry = timer_new(write_exports, configurer);
+    configurer->restored = timer_new(on_restored, configurer);
+    restore_watch(parts->db, configurer->restored);
     return configurer;
 }
 
@@ -108,6 +137,8 @@ void configurer_free(struct configurer *configurer)
     if (configurer == NULL)
         return;
     timer_free(configurer->retry);
+    timer_free(configurer->restored);
+    config_fini(&configurer->applied);
     config_fini(&configurer->applying);
     config_fini(&configurer->waiting);
     free(configurer);
@@ -115,9 +146,7 @@ void configurer_free(struct configurer *configurer)
 
 void configurer_apply(struct configurer *configurer, struct config *config)
 {
-    config_fini(&configurer->waiting);
-    configurer->waiting = *config;
-    *config = (struct config){ 0 };
+    move_config(&configurer->waiting, config);
     configurer->is_waiting = true;
     apply_next(configurer);
 }
