@@ -3,7 +3,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/http.h>
-#include <stdio.h>
+#include <openssl/err.h>
 #include <strings.h>
 
 #include "base/clock.h"
@@ -117,6 +117,8 @@ static void on_error(enum evhttp_request_error error, void *arg)
     const struct probe *probe = arg;
     struct http *http = probe->state;
 
+    if (!http->connected)
+        return;
     http->broken = error != EVREQ_HTTP_DATA_TOO_LONG;
     error_set(&http->cause, ERR_UNAVAILABLE, "%s",
               error == EVREQ_HTTP_EOF ? "the connection closed before a whole reply came"
@@ -138,6 +140,12 @@ static void on_reply(struct evhttp_request *reply UNUSED, void *arg)
         probe_finish(probe, HEALTH_CRITICAL, "%s", http->cause.text);
 }
 
+static bool is_unreachable(int cause, unsigned long tls_error)
+{
+    return ERR_GET_LIB(tls_error) != ERR_LIB_SSL &&
+           (cause == ECONNREFUSED || cause == EHOSTUNREACH || cause == ENETUNREACH);
+}
+
 /* evhttp does not say why a connection failed, so we look at the event before it does. */
 static void on_connect(struct bufferevent *socket, short what, void *arg)
 {
@@ -146,7 +154,7 @@ static void on_connect(struct bufferevent *socket, short what, void *arg)
     unsigned long tls_error = http->url.tls ? bufferevent_get_openssl_error(socket) : 0;
 
     http->connected = what & BEV_EVENT_CONNECTED;
-    if (!http->connected && http->url.tls && cause != ECONNREFUSED)
+    if (!http->connected && http->url.tls && !is_unreachable(cause, tls_error))
         tls_session_explain(bufferevent_openssl_get_ssl(socket), tls_error, &http->cause);
     else if (!http->connected)
         error_set(&http->cause, ERR_UNAVAILABLE, "cannot connect: %s", strerror(cause));
