@@ -142,11 +142,16 @@ bool authority_reload(struct authority *authority, struct error *err)
 {
     if (authority->operator_roots == NULL)
         return true;
-    if (!load_operator_files(authority, err))
-        return false;
-    if (authority_is_ready(authority))
+
+    char *old_name = xstrdup(authority_server_name(authority));
+    bool ok = load_operator_files(authority, err);
+    if (!streq(old_name, authority_server_name(authority)))
+        log_warn("the certificate's first name is now %s; peers that dial us still verify %s",
+                 authority_server_name(authority), old_name);
+    if (ok && authority_is_ready(authority))
         authority->changed(authority->arg);
-    return true;
+    free(old_name);
+    return ok;
 }
 
 /* The leader's upkeep of the record. */

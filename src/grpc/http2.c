@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "grpc/connection.h"
+#include "grpc/memory.h"
 
 /* A stranger has HTTP/2's first window of 64 KiB, for all its streams together. */
 #define STREAM_WINDOW (2 * MIB)
@@ -375,9 +376,9 @@ static nghttp2_session *session_new(struct connection *connection)
     nghttp2_option_set_max_deflate_dynamic_table_size(options, 0);
 
     if (connection->owner->is_server)
-        nghttp2_session_server_new2(&session, callbacks, connection, options);
+        nghttp2_session_server_new3(&session, callbacks, connection, options, &http2_memory);
     else
-        nghttp2_session_client_new2(&session, callbacks, connection, options);
+        nghttp2_session_client_new3(&session, callbacks, connection, options, &http2_memory);
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
     return allocated(session);

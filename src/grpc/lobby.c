@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/map.h"
 #include "grpc/transport.h"
 
 #define MAX_GUESTS 16384
@@ -28,7 +28,13 @@ struct guest {
     struct guest **list, *prev, *next;
     struct event event;
     int64_t arrival;
-    struct sockaddr_in6 address; /* Or any that is smaller. */
+    char *address;
+};
+
+/* The guests from one IP address that have sent something, oldest first. Never empty. */
+struct host {
+    struct guest *queue;
+    char *name;
 };
 
 struct lobby {
@@ -38,7 +44,8 @@ struct lobby {
     char *address;
     struct event acceptable;
     struct timer *reopening, *admission;
-    struct guest *silent, *queued; /* Oldest first. */
+    struct guest *silent; /* Oldest first. */
+    struct map hosts; /* In the order of their turns, so that one host's crowd delays no other. */
     size_t guest_count;
 };
 
@@ -59,6 +66,7 @@ static int guest_leave(struct guest *guest)
     event_del(&guest->event);
     guest_move(guest, NULL);
     guest->lobby->guest_count--;
+    free(guest->address);
     free(guest);
     return fd;
 }
@@ -69,31 +77,76 @@ static bool has_hung_up(int fd)
     return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0;
 }
 
+static void enqueue(struct guest *guest)
+{
+    struct map *hosts = &guest->lobby->hosts;
+    char *name = xstrndup(guest->address, (size_t)(strrchr(guest->address, ':') - guest->address));
+    struct host *host = map_get(hosts, name);
+
+    if (host == NULL) {
+        host = NEW(struct host);
+        host->name = xstrdup(name);
+        map_put(hosts, name, host);
+    }
+    guest_move(guest, &host->queue);
+    free(name);
+}
+
+static void host_free(void *arg)
+{
+    struct host *host = arg;
+    struct guest *guest, *next;
+
+    DL_FOREACH_SAFE(host->queue, guest, next)
+        close(guest_leave(guest));
+    free(host->name);
+    free(host);
+}
+
+static void end_turn(struct lobby *lobby, struct host *host)
+{
+    map_remove(&lobby->hosts, host->name);
+    if (host->queue != NULL)
+        map_put(&lobby->hosts, host->name, host);
+    else
+        host_free(host);
+}
+
+static bool try_admit(struct lobby *lobby, struct guest *guest)
+{
+    int fd = event_get_fd(&guest->event);
+
+    if (has_hung_up(fd))
+        close(fd);
+    else if (lobby->handler->has_room(lobby->arg))
+        lobby->handler->admit(lobby->arg, fd, guest->address);
+    else
+        return false;
+    guest_leave(guest);
+    return true;
+}
+
 static void admit_queued(void *arg)
 {
     struct lobby *lobby = arg;
+    struct host *host;
 
-    for (int n = 0; lobby->queued != NULL; n++) {
+    for (int n = 0; (host = map_first(&lobby->hosts)) != NULL; n++) {
         if (n == ACCEPTS_PER_TURN || transport_waiting_handshakes() >= MAX_WAITING_HANDSHAKES) {
             timer_start(lobby->admission, 0);
             return;
         }
-        if (has_hung_up(event_get_fd(&lobby->queued->event))) {
-            close(guest_leave(lobby->queued));
-            continue;
-        }
-        if (!lobby->handler->has_room(lobby->arg)) {
+        if (!try_admit(lobby, host->queue)) {
             timer_start(lobby->admission, RETRY_DELAY);
             return;
         }
-        struct address_text peer = address_of_socket((struct sockaddr *)&lobby->queued->address);
-        lobby->handler->admit(lobby->arg, guest_leave(lobby->queued), peer.text);
+        end_turn(lobby, host);
     }
 }
 
 void lobby_call_next(struct lobby *lobby)
 {
-    if (lobby->queued != NULL)
+    if (map_count(&lobby->hosts) > 0)
         timer_defer(lobby->admission);
 }
 
@@ -105,13 +158,13 @@ static void on_guest_event(evutil_socket_t fd UNUSED, short what, void *arg)
         close(guest_leave(guest));
         return;
     }
-    guest_move(guest, &guest->lobby->queued);
+    enqueue(guest);
     lobby_call_next(guest->lobby);
 }
 
 static bool accept_guest(struct lobby *lobby)
 {
-    struct sockaddr_in6 address;
+    struct sockaddr_storage address;
     socklen_t len = sizeof(address);
     int fd = accept4(lobby->fd, (struct sockaddr *)&address, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
@@ -119,7 +172,9 @@ static bool accept_guest(struct lobby *lobby)
         return false;
 
     struct guest *guest = NEW(struct guest);
-    *guest = (struct guest){ .lobby = lobby, .arrival = clock_now(), .address = address };
+    guest->lobby = lobby;
+    guest->arrival = clock_now();
+    guest->address = xstrdup(address_of_socket((struct sockaddr *)&address).text);
     lobby->guest_count++;
     guest_move(guest, &lobby->silent);
     event_assign(&guest->event, loop_base(), fd, EV_READ, on_guest_event, guest);
@@ -217,8 +272,7 @@ void lobby_free(struct lobby *lobby)
         return;
     DL_FOREACH_SAFE(lobby->silent, guest, next)
         close(guest_leave(guest));
-    DL_FOREACH_SAFE(lobby->queued, guest, next)
-        close(guest_leave(guest));
+    map_fini(&lobby->hosts, host_free);
     event_del(&lobby->acceptable);
     close(lobby->fd);
     timer_free(lobby->reopening);

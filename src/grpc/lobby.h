@@ -10,7 +10,7 @@ struct lobby;
 struct lobby_handler {
     /* Whether another connection can be let in now. If not, it is asked again shortly. */
     bool (*has_room)(void *arg);
-    /* Takes the socket of the client that has waited longest since it first sent something. */
+    /* Takes the socket of a client that has sent something. Hosts take turns. */
     void (*admit)(void *arg, int fd, const char *peer_address);
     /* Descriptors are short: closes a connection that has overstayed, if there is one. */
     bool (*evict)(void *arg);

@@ -124,6 +124,17 @@ bool tls_chain_verify(const struct tls_chain *chain, const struct tls_roots *roo
     return ok;
 }
 
+bool tls_chain_verify_pems(const struct tls_chain *chain, char *const *pems, size_t count,
+                           struct error *err)
+{
+    struct tls_roots *roots =
+        tls_roots_parse_sharing(pems, count, chain ? chain->parsed : NULL, err);
+    bool ok = roots != NULL && tls_chain_verify(chain, roots, err);
+
+    tls_roots_unref(roots);
+    return ok;
+}
+
 char *tls_chain_root(const struct tls_chain *chain, struct error *err)
 {
     x509_list *certificates = expand(chain);

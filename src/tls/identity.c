@@ -95,7 +95,7 @@ static bool present(struct tls_identity *identity, const x509_list *chain, EVP_P
 bool tls_identity_set(struct tls_identity *identity, const char *chain_pem, const char *key_pem,
                       struct error *err)
 {
-    x509_list *chain = x509_list_parse(chain_pem, err);
+    x509_list *chain = x509_list_parse(chain_pem, NULL, err);
     EVP_PKEY *key = chain ? x509_key_parse(key_pem, err) : NULL;
     bool ok = key != NULL && present(identity, chain, key, err);
 

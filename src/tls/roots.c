@@ -25,17 +25,23 @@ static bool add_list(struct tls_roots *roots, x509_list *list)
     return true;
 }
 
-struct tls_roots *tls_roots_parse(char *const *pems, size_t count, struct error *err)
+struct tls_roots *tls_roots_parse_sharing(char *const *pems, size_t count, const x509_list *parsed,
+                                          struct error *err)
 {
     struct tls_roots *roots = roots_new(x509_store_new());
     bool ok = count > 0 || failure(err, ERR_INVALID, "no root certificate was given");
 
     for (size_t i = 0; ok && i < count; i++)
-        ok = add_list(roots, x509_list_parse(pems[i], err));
+        ok = add_list(roots, x509_list_parse(pems[i], parsed, err));
     if (ok)
         return roots;
     tls_roots_unref(roots);
     return NULL;
+}
+
+struct tls_roots *tls_roots_parse(char *const *pems, size_t count, struct error *err)
+{
+    return tls_roots_parse_sharing(pems, count, NULL, err);
 }
 
 struct tls_roots *tls_roots_load(const char *file, struct error *err)

@@ -24,6 +24,10 @@ struct tls_chain;
 MUST_USE bool tls_chain_verify(const struct tls_chain *chain, const struct tls_roots *roots,
                                struct error *err);
 
+/* The same for roots as tls_roots_parse() takes them. Quicker, if the chain holds its root. */
+MUST_USE bool tls_chain_verify_pems(const struct tls_chain *chain, char *const *pems, size_t count,
+                                    struct error *err);
+
 /* The PEM of the self-signed certificate within the chain that the leaf is valid under, for the
  * caller to free; NULL if there is none. */
 MUST_USE char *tls_chain_root(const struct tls_chain *chain, struct error *err);

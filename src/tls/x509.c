@@ -26,13 +26,42 @@ static int no_pass_phrase(char *out UNUSED, int size UNUSED, int writing UNUSED,
     return -1;
 }
 
-x509_list *x509_list_parse(const char *pem, struct error *err)
+/* OpenSSL 3.0 takes as long to parse a certificate as to check two signatures. */
+static X509 *decode(struct bytes der, const x509_list *parsed)
+{
+    for (int i = 0; i < sk_X509_num(parsed); i++) {
+        X509 *candidate = sk_X509_value(parsed, i);
+        uint8_t *encoded = NULL;
+        int len = i2d_X509(candidate, &encoded);
+        bool is_same = len > 0 && bytes_equal(der, bytes_of(encoded, (size_t)len));
+
+        OPENSSL_free(encoded);
+        if (is_same && X509_up_ref(candidate))
+            return candidate;
+    }
+    return d2i_X509(NULL, &der.data, (long)der.len);
+}
+
+static X509 *read_next(BIO *in, const x509_list *parsed)
+{
+    uint8_t *der;
+    long len;
+
+    if (!PEM_bytes_read_bio(&der, &len, NULL, PEM_STRING_X509, in, no_pass_phrase, NULL))
+        return NULL;
+
+    X509 *certificate = decode(bytes_of(der, (size_t)len), parsed);
+    OPENSSL_free(der);
+    return certificate;
+}
+
+x509_list *x509_list_parse(const char *pem, const x509_list *parsed, struct error *err)
 {
     BIO *in = allocated(BIO_new_mem_buf(pem, -1));
     x509_list *list = allocated(sk_X509_new_null());
     X509 *certificate;
 
-    while ((certificate = PEM_read_bio_X509(in, NULL, no_pass_phrase, NULL)) != NULL)
+    while ((certificate = read_next(in, parsed)) != NULL)
         x509_must(sk_X509_push(list, certificate));
     bool at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
     ERR_clear_error();
@@ -53,7 +82,7 @@ x509_list *x509_list_load(const char *file, struct error *err)
     struct buffer text = { 0 };
     bool was_read = file_read(file, MAX_FILE_SIZE, &text, err);
     char *pem = buffer_release(&text);
-    x509_list *list = was_read ? x509_list_parse(pem, err) : NULL;
+    x509_list *list = was_read ? x509_list_parse(pem, NULL, err) : NULL;
 
     if (was_read && list == NULL)
         error_prefix(err, "%s", file);
@@ -68,7 +97,7 @@ void x509_list_free(x509_list *list)
 
 X509 *x509_parse(const char *pem, struct error *err)
 {
-    x509_list *list = x509_list_parse(pem, err);
+    x509_list *list = x509_list_parse(pem, NULL, err);
     X509 *first = list ? sk_X509_shift(list) : NULL;
 
     x509_list_free(list);

@@ -15,8 +15,9 @@ struct tls_roots {
     X509_STORE *store; /* NULL if verification is skipped. */
 };
 
-/* Every certificate in the text. Fails if there is none, or one that is damaged. */
-MUST_USE x509_list *x509_list_parse(const char *pem, struct error *err);
+/* Every certificate in the text. Fails if there is none, or one that is damaged. Any that is in
+ * `parsed`, which may be NULL, is shared and not parsed again. */
+MUST_USE x509_list *x509_list_parse(const char *pem, const x509_list *parsed, struct error *err);
 MUST_USE x509_list *x509_list_load(const char *file, struct error *err);
 void x509_list_free(x509_list *list); /* Accepts NULL. */
 /* The first certificate in the text. */
@@ -49,5 +50,8 @@ void x509_must(long result);
 NEVER_NULL SSL_CTX *tls_context_new(void);
 /* Borrowed. NULL while the identity presents nothing. */
 SSL_CTX *tls_identity_context(const struct tls_identity *identity);
+/* tls_roots_parse(), sharing as x509_list_parse() does. */
+MUST_USE struct tls_roots *tls_roots_parse_sharing(char *const *pems, size_t count,
+                                                   const x509_list *parsed, struct error *err);
 /* Takes the list. */
 NEVER_NULL struct tls_chain *tls_chain_new(x509_list *certificates);

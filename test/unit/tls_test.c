@@ -112,6 +112,7 @@ static void assert_leads_to(const struct tls_chain *chain, const struct test_roo
 
     assert_string_equal(pem, root->pem);
     assert_true(tls_chain_verify(chain, root->roots, &err));
+    assert_true(tls_chain_verify_pems(chain, &pem, 1, &err));
     free(pem);
 }
 
@@ -146,6 +147,7 @@ static void showing_anothers_root_proves_nothing(void **state UNUSED)
 
     struct tls_chain *chain = handshake_chain_of(subject);
     assert_false(tls_chain_verify(chain, east.roots, &err));
+    assert_false(tls_chain_verify_pems(chain, &east.pem, 1, &err));
     assert_null(tls_chain_root(chain, &err));
     tls_chain_free(chain);
 }
