@@ -190,3 +190,16 @@ def test_a_peer_that_acknowledges_nothing_is_failing_but_kept(gateway, link):
     stays(lambda: (state(), stream.ended), ("FAILING", False), seconds=2.5)
     stream.ack(response)
     wait_for(state, "ACTIVE")
+
+
+def test_a_gateway_that_was_frozen_reads_before_it_judges(gateway, link):
+    east = gateway("east", *QUICK_HEARTBEATS)
+    stream = link(east)()
+    stream.round_trip()
+    east.pause()
+    for _ in range(10):
+        stream.send(heartbeat={})
+        time.sleep(0.25)
+    east.resume()
+    stream.round_trip()
+    assert east.streams("far") == 1
