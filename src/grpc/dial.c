@@ -107,16 +107,8 @@ static void move_on(void *arg)
         finish(dial);
 }
 
-static void on_resolved(int code, struct evutil_addrinfo *addresses, void *arg)
+static void use_addresses(struct dial *dial, int code, struct evutil_addrinfo *addresses)
 {
-    struct dial *dial = arg;
-
-    if (dial->done == NULL) {
-        if (addresses != NULL)
-            evutil_freeaddrinfo(addresses);
-        free(dial);
-        return;
-    }
     dial->lookup = NULL;
     dial->addresses = dial->next = addresses;
     dial->result.resolved = addresses != NULL;
@@ -124,6 +116,19 @@ static void on_resolved(int code, struct evutil_addrinfo *addresses, void *arg)
         error_set(&dial->result.err, ERR_UNAVAILABLE, "cannot resolve the name: %s",
                   evutil_gai_strerror(code));
     timer_start(dial->timer, 0);
+}
+
+static void on_resolved(int code, struct evutil_addrinfo *addresses, void *arg)
+{
+    struct dial *dial = arg;
+
+    if (dial->done != NULL) {
+        use_addresses(dial, code, addresses);
+        return;
+    }
+    if (addresses != NULL)
+        evutil_freeaddrinfo(addresses);
+    free(dial);
 }
 
 static void resolve(struct dial *dial)
@@ -135,7 +140,7 @@ static void resolve(struct dial *dial)
     if (host_is_ip(dial->address.host)) {
         hints.ai_flags = EVUTIL_AI_NUMERICHOST;
         int code = evutil_getaddrinfo(dial->address.host, port, &hints, &addresses);
-        on_resolved(code, addresses, dial);
+        use_addresses(dial, code, addresses);
         return;
     }
     error_set(&dial->result.err, ERR_UNAVAILABLE, "cannot resolve the name: no answer in time");

@@ -78,9 +78,11 @@ void tls_chain_shrink(struct tls_chain *chain)
 {
     struct buffer issuers = { 0 };
 
-    if (sk_X509_num(chain->parsed) == 1)
+    if (chain->packed != NULL)
         return;
     pack_from(chain, 1, &issuers);
+    if (issuers.data == NULL)
+        return;
     chain->packed = blob_new(issuers.len);
     memcpy(chain->packed->data, issuers.data, issuers.len);
     buffer_fini(&issuers);
