@@ -1,7 +1,5 @@
 #include "http/budget.h"
 
-#include "http/internal.h"
-
 static bool is_large(const struct blob *body)
 {
     return body != NULL && body->len > SMALL_BODY;
@@ -11,6 +9,13 @@ bool budget_admits(const struct budget *budget, const struct blob *body)
 {
     return !is_large(body) || budget->held < BUDGET_SIZE ||
            map_get(&budget->bodies, pointer_key(body).text) != NULL;
+}
+
+bool refuse_over_budget(struct refusal *refusal)
+{
+    return refuse(refusal, STATUS_UNAVAILABLE,
+                  "other clients hold the limit of %zu MiB in transit; try again shortly",
+                  BUDGET_SIZE / MIB);
 }
 
 void budget_hold(struct budget *budget, struct blob *body)

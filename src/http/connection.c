@@ -16,6 +16,8 @@
 #include "http/budget.h"
 
 #define LARGEST_HEAD (32 * KIB)
+#define MOST_HEAD_LINES 128
+#define SMALL_REQUEST (8 * KIB) /* One up to this size is read whatever others hold. */
 #define HEAD_TIME (10 * SECOND)
 #define IDLE_TIME (2 * MINUTE)
 #define TRANSFER_TIME (30 * SECOND) /* For a body, plus what it takes at SLOWEST_RATE. */
@@ -43,7 +45,8 @@ struct connection {
     enum phase phase;
 
     struct buffer head;
-    size_t body_bytes, max_body;
+    unsigned head_lines;
+    size_t received, max_body; /* Of the present request. */
     struct request *request;
     struct blob *reply;
 
@@ -80,8 +83,11 @@ static void enter(struct connection *c, enum phase phase, int64_t time_ms)
     c->phase = phase;
     set_waiting(c, phase == PHASE_IDLE || phase == PHASE_HEAD || phase == PHASE_BODY);
     buffer_fini(&c->head);
-    c->all->budget.held -= c->body_bytes;
-    c->body_bytes = 0;
+    c->head_lines = 0;
+    if (phase != PHASE_BODY && phase != PHASE_SERVING) {
+        c->all->budget.held -= c->received;
+        c->received = 0;
+    }
     budget_release(&c->all->budget, c->reply);
     c->reply = NULL;
     connection_unwatch(c);
@@ -154,30 +160,34 @@ static void turn_away(struct connection *c, const struct refusal *refusal)
     bufferevent_enable(c->stream, EV_READ | EV_WRITE);
 }
 
-static bool count_body(struct connection *c, size_t len, struct refusal *refusal)
+static bool charge(struct connection *c, size_t len, struct refusal *refusal)
 {
     struct budget *budget = &c->all->budget;
 
-    c->body_bytes += len;
+    c->received += len;
     budget->held += len;
-    /* This counts the framing of chunks too. The router applies the exact limit. */
-    if (c->body_bytes > c->max_body + c->max_body / 8 + LARGEST_HEAD)
-        return refuse_large_body(refusal, MAX(c->max_body, USUAL_MAX_BODY));
-    if (c->body_bytes > SMALL_BODY && budget->held - c->body_bytes >= BUDGET_SIZE)
-        return refuse(refusal, STATUS_UNAVAILABLE,
-                      "other clients hold the limit of %zu MiB in transit; try again shortly",
-                      BUDGET_SIZE / MIB);
-    return true;
+    return c->received <= SMALL_REQUEST || budget->held - c->received < BUDGET_SIZE ||
+           refuse_over_budget(refusal);
 }
 
-/* The length of the head with its blank line, or zero. It does not end before `from`. */
-static size_t find_end_of_head(const struct buffer *head, size_t from)
+/* This counts the head and the framing of chunks too. The router applies the exact limit. */
+static bool follow_body(const struct connection *c, struct refusal *refusal)
 {
-    for (size_t i = MAX(from, 1); i < head->len; i++) {
-        const uint8_t *c = head->data + i;
+    return c->received <= c->max_body + c->max_body / 8 + LARGEST_HEAD ||
+           refuse_large_body(refusal, MAX(c->max_body, USUAL_MAX_BODY));
+}
 
-        if (c[0] == '\n' && (c[-1] == '\n' || (i > 1 && c[-1] == '\r' && c[-2] == '\n')))
+/* Counts the lines that end at `from` or later. Returns the head's length once it is whole. */
+static size_t scan_head(struct connection *c, size_t from)
+{
+    for (size_t i = MAX(from, 1); i < c->head.len; i++) {
+        const uint8_t *at = c->head.data + i;
+
+        if (*at != '\n')
+            continue;
+        if (at[-1] == '\n' || (i > 1 && at[-1] == '\r' && at[-2] == '\n'))
             return i + 1;
+        c->head_lines++;
     }
     return 0;
 }
@@ -193,33 +203,31 @@ static bool follow_head(struct connection *c, size_t len, struct refusal *refusa
     evbuffer_ptr_set(input, &start, evbuffer_get_length(input) - len, EVBUFFER_PTR_SET);
     evbuffer_copyout_from(input, &start, buffer_extend(&c->head, copied), copied);
 
-    size_t end = find_end_of_head(&c->head, before);
+    size_t end = scan_head(c, before);
+    if (c->head_lines > MOST_HEAD_LINES || (end == 0 && c->head.len == LARGEST_HEAD))
+        return refuse(refusal, STATUS_HEAD_TOO_LARGE,
+                      "the URL and headers are over the limit of %zu KiB or %d lines",
+                      LARGEST_HEAD / KIB, MOST_HEAD_LINES);
     if (end == 0)
-        return c->head.len < LARGEST_HEAD ||
-               refuse(refusal, STATUS_HEAD_TOO_LARGE,
-                      "the URL and headers are over the limit of %zu KiB", LARGEST_HEAD / KIB);
+        return true;
     c->head.data[end - 1] = '\0';
     if (!head_admit(c->all->server, (char *)c->head.data, &limits, refusal))
         return false;
     enter(c, PHASE_BODY, time_to_transfer(limits.expected));
     c->max_body = limits.most;
-    return count_body(c, before + len - end, refusal);
+    return true;
 }
 
 static void follow_input(struct connection *c, size_t len)
 {
     struct refusal refusal;
-    bool ok = true;
 
-    if (len == 0)
-        return;
-    if (c->phase == PHASE_IDLE)
+    if (len > 0 && c->phase == PHASE_IDLE)
         enter(c, PHASE_HEAD, HEAD_TIME);
-    if (c->phase == PHASE_HEAD)
-        ok = follow_head(c, len, &refusal);
-    else if (c->phase == PHASE_BODY)
-        ok = count_body(c, len, &refusal);
-    if (!ok)
+    if (len == 0 || (c->phase != PHASE_HEAD && c->phase != PHASE_BODY))
+        return;
+    bool ok = c->phase == PHASE_HEAD ? follow_head(c, len, &refusal) : follow_body(c, &refusal);
+    if (!ok || !charge(c, len, &refusal))
         turn_away(c, &refusal);
 }
 
@@ -231,6 +239,7 @@ static void on_input(struct evbuffer *input UNUSED, const struct evbuffer_cb_inf
 /* libevent 2.1 announces no new connection, but passes it to its stream's callbacks. */
 static void adopt(struct connection *c)
 {
+    static const struct timeval stall = { .tv_sec = TRANSFER_TIME / SECOND };
     struct refusal refusal;
     void *evcon;
     int on = 1;
@@ -242,6 +251,7 @@ static void adopt(struct connection *c)
     }
     c->evcon = evcon;
     evhttp_connection_set_closecb(c->evcon, on_closed, c);
+    bufferevent_set_timeouts(c->stream, NULL, &stall);
     setsockopt(bufferevent_getfd(c->stream), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
     if (connections_count(c->all) <= c->all->limit || connections_evict(c->all)) {
         enter(c, PHASE_IDLE, HEAD_TIME);

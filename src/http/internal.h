@@ -11,7 +11,7 @@ struct bufferevent;
 struct evhttp_request;
 
 #define USUAL_MAX_BODY (4 * MIB)
-#define SMALL_BODY (64 * KIB) /* One up to this size is let through whatever else is held. */
+#define SMALL_BODY (64 * KIB) /* One up to this size needs no token, nor room in the budget. */
 #define JSON_TYPE "application/json"
 #define TEXT_TYPE "text/plain; charset=utf-8"
 

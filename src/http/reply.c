@@ -84,12 +84,12 @@ static struct blob *blob_of(struct bytes contents)
 static void finish(struct request *request, int status, const char *type, struct blob *body)
 {
     if (request->ev != NULL && !connection_has_room(request->connection, body)) {
+        struct refusal refusal;
+
+        refuse_over_budget(&refusal);
         blob_unref(body);
-        body = blob_of(bytes_of_string(
-            arena_printf(&request->arena,
-                         "other clients hold the limit of %zu MiB in transit; try again shortly\n",
-                         BUDGET_SIZE / MIB)));
-        status = STATUS_UNAVAILABLE;
+        body = blob_of(bytes_of_string(arena_printf(&request->arena, "%s\n", refusal.err.text)));
+        status = (int)refusal.status;
         type = TEXT_TYPE;
     }
     if (request->ev != NULL)

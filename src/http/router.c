@@ -6,6 +6,9 @@
 #include "http/filter.h"
 #include "http/internal.h"
 
+#define IGNORED_BODY KIB /* Some clients send "{}" with a GET. A parked query must not hold more.  \
+                          */
+
 static const struct route *const tables[] = {
     agent_routes, ca_routes,      catalog_routes, cluster_routes,  exports_routes, health_routes,
     jobs_routes,  metrics_routes, peering_routes, snapshot_routes, status_routes,  ui_routes,
@@ -155,6 +158,8 @@ static bool admit(struct request *request, struct match *match, struct refusal *
         return refuse_unrouted(request, refusal);
     if (evbuffer_get_length(request->body) > route_max_body(match->route))
         return refuse_large_body(refusal, route_max_body(match->route));
+    if (streq(request->method, "GET") && evbuffer_get_length(request->body) > IGNORED_BODY)
+        return refuse(refusal, STATUS_BAD_REQUEST, "a GET takes no body; send none");
     if (!match->route->before_ready && !cluster_is_ready(request->api.cluster))
         return refuse(refusal, STATUS_UNAVAILABLE,
                       "the gateway has not loaded its records yet; try again, or see its log");

@@ -1,29 +1,56 @@
 #include "http/writer.h"
 
 #include <assert.h>
-#include <inttypes.h>
 
 static void put_char(struct buffer *text, char c)
 {
     *buffer_extend(text, 1) = (uint8_t)c;
 }
 
-static void put_quoted(struct buffer *text, const char *value)
+static bool is_plain(char c)
+{
+    return (unsigned char)c >= ' ' && c != '"' && c != '\\';
+}
+
+static void put_escaped(struct buffer *text, const char *value)
 {
     put_char(text, '"');
-    while (*value != '\0') {
-        size_t plain = 0;
-
-        while ((unsigned char)value[plain] >= ' ' && value[plain] != '"' && value[plain] != '\\')
-            plain++;
-        buffer_append(text, value, plain);
-        value += plain;
-        if (*value == '"' || *value == '\\')
-            buffer_printf(text, "\\%c", *value++);
-        else if (*value != '\0')
-            buffer_printf(text, "\\u%04x", (unsigned)*value++);
+    for (; *value != '\0'; value++) {
+        if (is_plain(*value))
+            put_char(text, *value);
+        else
+            buffer_printf(text, *value >= ' ' ? "\\%c" : "\\u%04x", *value);
     }
     put_char(text, '"');
+}
+
+static void put_quoted(struct buffer *text, const char *value)
+{
+    size_t len = 0;
+
+    while (is_plain(value[len]))
+        len++;
+    if (value[len] != '\0') {
+        put_escaped(text, value);
+        return;
+    }
+    uint8_t *quoted = buffer_extend(text, len + 2);
+    quoted[0] = quoted[len + 1] = '"';
+    memcpy(quoted + 1, value, len);
+}
+
+/* A long reply has a million of these, and printf is slow. */
+static void put_number(struct buffer *text, int64_t value)
+{
+    char digits[20], *end = digits + sizeof(digits), *start = end;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+
+    do
+        *--start = (char)('0' + rest % 10);
+    while ((rest /= 10) > 0);
+    if (value < 0)
+        *--start = '-';
+    buffer_append(text, start, (size_t)(end - start));
 }
 
 /* Writes what goes before a value. */
@@ -118,7 +145,7 @@ void write_number(struct writer *writer, const char *key, int64_t value)
     if (writer->makes_tree)
         attach(writer, key, json_integer(value));
     else
-        buffer_printf(begin_value(writer, key), "%" PRId64, value);
+        put_number(begin_value(writer, key), value);
 }
 
 static void write_literal(struct writer *writer, const char *key, json_t *value, const char *text)

@@ -9,7 +9,7 @@ import pytest
 
 from support.gateway import bulk, pair
 from support.raw_http import RawClient, metrics, parked
-from support.waiting import wait_for
+from support.waiting import stays, wait_for
 
 MIB = 1 << 20
 REGISTER = "/v1/catalog/register"
@@ -46,6 +46,7 @@ def test_bodies(east, connect):
                   east.http("PUT", REGISTER, registration(200 * MIB)), in_chunks(100 * MIB),
                   connect(east).ask(REGISTER, "PUT", f"Content-Length: {1 << 50}", "Expect: 100-continue").reply()):
         assert (reply.status, "limit of 4 MiB" in reply.text) == (413, True)
+    assert "no body" in east.http("GET", NEVER_ANSWERED, bytes(MIB)).text
     assert east.memory() - before < 64 * MIB
     assert east.get("/v1/catalog/node/a") is None
     assert east.put(REGISTER, registration(4 * MIB)) is in_chunks(4 * MIB).json() is True
@@ -63,7 +64,8 @@ def test_each_request_of_a_connection_is_judged(east, connect):
 
 def test_heads(east, connect):
     assert connect(east).ask("/v1/status/peers", "GET", "Padding: " + "x" * 32_000).reply().status == 200
-    for head in ("GET /" + "x" * 8 * MIB, "GET / HTTP/1.1\r\n" + "A: b\r\n" * MIB):
+    assert connect(east).ask("/v1/status/peers", "GET", *["A: b"] * 126).reply().status == 200
+    for head in ("GET /" + "x" * 8 * MIB, "GET / HTTP/1.1\r\n" + "A: b\r\n" * 128):
         reply = connect(east).send(head).reply()
         assert (reply.status, "32 KiB" in reply.text) == (431, True)
     assert east.http("GET", "/v1/catalog/nodes?" + "&".join(["a"] * 256)).status == 200
@@ -111,10 +113,21 @@ def test_replies_that_nobody_reads_hold_bounded_memory(east, connect):
     readers = [connect(east).ask("/v1/health/service/web") for _ in range(8)]
     statuses = [reader.socket.recv(12)[-3:] for reader in readers]
     assert (statuses.count(b"200"), statuses.count(b"503")) == (6, 2)
-    assert east.services() == {"web"}
+    assert east.get("/v1/catalog/datacenters") == ["east"]
     for reader in readers:
         reader.close()
     wait_for(lambda: east.http("GET", "/v1/health/service/web").status, 200)
+
+
+@pytest.mark.slow
+def test_a_reader_that_stalls_is_dropped_while_a_query_waits_on(east, connect):
+    east.register_many([("db", f"db-{n}") for n in range(8)], status=None, Tags=bulk(3 * MIB))
+    waiting = connect(east).ask(NEVER_ANSWERED)
+    stalled = connect(east).ask("/v1/health/service/db")
+    wait_for(stalled.has_input)
+    wait_for(lambda: metrics(east)["http_connections"], 2, timeout=90)
+    assert len(stalled.rest()) < 20 * MIB
+    stays(waiting.has_input, False, seconds=40)
 
 
 def test_unfinished_bodies_hold_bounded_memory(east, connect):

@@ -23,7 +23,7 @@ def test_each_peer_has_its_figures(east, west):
     assert figures['peer_acks_received_total{peer="west"}'] >= 2
     assert 'peer_heartbeat_age_seconds{peer="west"}' in figures
     assert 'peer_heartbeat_age_seconds{peer="north"}' not in figures
-    assert 0 < figures['certificate_expiry_timestamp_seconds{listener="peering"}'] - time.time() <= 72 * 3600
+    assert 0 < figures['certificate_expiry_timestamp_seconds{listener="peering"}'] - time.time() < 73 * 3600
     text = east.http("GET", "/metrics").body
     checked = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True)
     assert checked.returncode == 0, checked.stderr

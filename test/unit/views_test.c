@@ -46,6 +46,7 @@ static const struct instance *import_full(struct rig *rig, enum wan wan, const c
     connect.peer_meta = &peer_meta;
     node.locality = service.locality = &locality;
     service.address = "192.0.2.5";
+    service.port = -80;
     service.tags = tags;
     service.n_tags = ARRAY_LEN(tags);
     service.tagged_addresses = addresses;
@@ -125,12 +126,12 @@ static void wan_addresses_are_the_services_or_else_the_nodes(void **state)
 {
     struct rig *rig = *state;
 
-    expect_addresses(import_full(rig, SERVICE_WAN, NULL), "192.0.2.1", "192.0.2.5", 80);
+    expect_addresses(import_full(rig, SERVICE_WAN, NULL), "192.0.2.1", "192.0.2.5", -80);
     catalog_configure_peer(rig->catalog, "west",
                            &(struct source_settings){ .use_wan_addresses = true });
     expect_addresses(import_full(rig, SERVICE_WAN, NULL), "192.0.2.100", "192.0.2.200", 443);
-    expect_addresses(import_full(rig, NODE_WAN, NULL), "192.0.2.100", "192.0.2.100", 80);
-    expect_addresses(import_full(rig, NO_WAN, NULL), "192.0.2.1", "192.0.2.5", 80);
+    expect_addresses(import_full(rig, NODE_WAN, NULL), "192.0.2.100", "192.0.2.100", -80);
+    expect_addresses(import_full(rig, NO_WAN, NULL), "192.0.2.1", "192.0.2.5", -80);
 }
 
 static void expect_one_check(const struct instance *instance, const char *status)

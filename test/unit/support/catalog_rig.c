@@ -133,7 +133,8 @@ static bool prepare_remove(void *arg, struct batch *batch, struct error *err UNU
     const struct operands *operands = arg;
 
     if (operands->id != NULL)
-        catalog_remove_instance(batch, catalog_instance(operands->catalog, operands->node, operands->id));
+        catalog_remove_instance(batch,
+                                catalog_instance(operands->catalog, operands->node, operands->id));
     else
         catalog_remove_node(batch, catalog_node(operands->catalog, NULL, operands->node));
     return true;
