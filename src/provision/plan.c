@@ -3,10 +3,6 @@
 #include "base/text.h"
 #include "peerstream/report.h"
 
-enum {
-    MAX_NAMED_PEERS = 100
-};
-
 bool plan_blame(const struct config_item *item, struct error *err)
 {
     return failure_in(err, "%s:%d", item->file, item->line);
@@ -89,25 +85,6 @@ Peerstream__V1__Change *plan_change(struct plan *plan, Peerstream__V1__Change__A
     change->resource = resource;
     LIST_ADD(&plan->arena, plan, changes, change);
     return change;
-}
-
-void plan_await(struct plan *plan, const char *service, size_t peer)
-{
-    bool *awaited = map_get(&plan->awaited, service);
-
-    if (awaited == NULL) {
-        awaited = ARENA_ARRAY(&plan->arena, bool, plan->n_peers);
-        map_put(&plan->awaited, service, awaited);
-    }
-    awaited[peer] = true;
-}
-
-void plan_name_peers(struct plan *plan, Peerstream__V1__Change *change, const bool *affected)
-{
-    for (size_t i = 0; i < plan->n_peers; i++) {
-        if (affected[i] && change->peer_count++ < MAX_NAMED_PEERS)
-            LIST_ADD(&plan->arena, change, peers, plan->peers[i]);
-    }
 }
 
 static void add_peer(void *arg, const struct peering_figures *peering)

@@ -47,9 +47,16 @@ NEVER_NULL Peerstream__V1__Resource *plan_resource(struct plan *plan,
 NEVER_NULL Peerstream__V1__Change *plan_change(struct plan *plan,
                                                Peerstream__V1__Change__Action action,
                                                Peerstream__V1__Resource *resource);
-/* Notes that the peer at this position has to confirm `service`. */
-void plan_await(struct plan *plan, const char *service, size_t peer);
-/* Names in the change each peer whose bool is set. */
-void plan_name_peers(struct plan *plan, Peerstream__V1__Change *change, const bool *affected);
 /* Puts the item's "FILE:LINE: " before the error, and returns false. */
 bool plan_blame(const struct config_item *item, struct error *err);
+
+/* An audience has a bool for each of the plan's peers. The caller frees it. */
+NEVER_NULL bool *audience_new(const struct plan *plan);
+/* The peers to which these exports send a local service. */
+NEVER_NULL bool *audience_of(const struct plan *plan, const Stored__Exports *exports,
+                             const char *service);
+/* `consumer` is a name or a pattern. */
+void audience_add(const struct plan *plan, bool *audience, const char *consumer);
+/* Notes that they have to confirm `service`, and adds them to `affected`. */
+void audience_await(struct plan *plan, const bool *audience, const char *service, bool *affected);
+void audience_name(struct plan *plan, const bool *audience, Peerstream__V1__Change *change);

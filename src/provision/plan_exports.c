@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "catalog/pairs.h"
 #include "catalog/write.h"
-#include "peerstream/delivery.h"
 #include "provision/plan.h"
 
 /* All that concerns one exported name. The maps hold consumers, by themselves. */
@@ -169,32 +168,22 @@ static void set_meta(struct plan *plan, Stored__Exports *entry)
     }
 }
 
-static bool any_matches(const struct map *consumers, const char *peer)
-{
-    const char *consumer;
-
-    MAP_FOREACH(consumers, consumer) {
-        if (pattern_matches(consumer, peer))
-            return true;
-    }
-    return false;
-}
-
 /* Awaits those of the `named` peers for whom this service comes or goes. */
 static void await_service(struct plan *plan, const struct subject *subject, const char *service,
                           const bool *named, bool *affected)
 {
-    for (size_t i = 0; i < plan->n_peers; i++) {
-        const char *peer = plan->peers[i];
+    bool *before = audience_of(plan, plan->exports_before, service);
+    bool *after = audience_of(plan, plan->exports_after, service);
+    bool *audience = audience_new(plan);
 
-        if (!named[i] || streq(peer, subject->from_peer))
-            continue;
-        if (is_empty(subject->from_peer) && exports_send(plan->exports_before, service, peer) ==
-                                                exports_send(plan->exports_after, service, peer))
-            continue;
-        plan_await(plan, service, i);
-        affected[i] = true;
-    }
+    for (size_t i = 0; i < plan->n_peers; i++)
+        audience[i] =
+            named[i] && (is_empty(subject->from_peer) ? before[i] != after[i]
+                                                      : !streq(plan->peers[i], subject->from_peer));
+    audience_await(plan, audience, service, affected);
+    free(audience);
+    free(after);
+    free(before);
 }
 
 static void find_audience(struct plan *plan, const struct subject *subject,
@@ -202,23 +191,22 @@ static void find_audience(struct plan *plan, const struct subject *subject,
 {
     const char *from_peer = is_empty(subject->from_peer) ? NULL : subject->from_peer;
     const struct source *source = catalog_source(plan->provisioner->catalog, from_peer);
-    bool *named = xcalloc(plan->n_peers + 1, sizeof(bool));
-    bool *affected = xcalloc(plan->n_peers + 1, sizeof(bool));
-    const struct service *service;
-
-    for (size_t i = 0; i < plan->n_peers; i++)
-        named[i] = any_matches(&subject->added, plan->peers[i]) ||
-                   any_matches(&subject->removed, plan->peers[i]);
+    bool *named = audience_new(plan), *affected = audience_new(plan);
     bool is_wild = pattern_is_wild(subject->service);
-    if (!is_wild)
+    const struct service *service;
+    const char *consumer;
+
+    MAP_FOREACH(&subject->added, consumer)
+        audience_add(plan, named, consumer);
+    MAP_FOREACH(&subject->removed, consumer)
+        audience_add(plan, named, consumer);
+    if (!is_wild) {
         await_service(plan, subject, subject->service, named, affected);
-    if (is_wild && source != NULL) {
-        MAP_FOREACH(&source->services, service) {
-            if (pattern_matches(subject->service, service->name))
-                await_service(plan, subject, service->name, named, affected);
-        }
+    } else if (source != NULL) {
+        MAP_FOREACH(&source->services, service)
+            await_service(plan, subject, service->name, named, affected);
     }
-    plan_name_peers(plan, change, is_wild ? named : affected);
+    audience_name(plan, is_wild ? named : affected, change);
     free(affected);
     free(named);
 }

@@ -4,7 +4,6 @@
 
 #include "base/address.h"
 #include "catalog/write.h"
-#include "peerstream/delivery.h"
 #include "provision/difference.h"
 #include "provision/plan.h"
 
@@ -45,23 +44,26 @@ static Peerstream__V1__Resource *describe(struct plan *plan, const Wire__Node *n
     return resource;
 }
 
+static void await_service(struct plan *plan, const Stored__Exports *exports, const char *service,
+                          bool *affected)
+{
+    bool *audience = audience_of(plan, exports, service);
+
+    audience_await(plan, audience, service, affected);
+    free(audience);
+}
+
 /* A renamed instance leaves one service and joins another. */
 static void find_audience(struct plan *plan, Peerstream__V1__Change *change, const char *old_name,
                           const char *new_name)
 {
-    bool *affected = xcalloc(plan->n_peers + 1, sizeof(bool));
+    bool *affected = audience_new(plan);
 
-    for (size_t i = 0; i < plan->n_peers; i++) {
-        if (old_name != NULL && exports_send(plan->exports_before, old_name, plan->peers[i])) {
-            plan_await(plan, old_name, i);
-            affected[i] = true;
-        }
-        if (new_name != NULL && exports_send(plan->exports_after, new_name, plan->peers[i])) {
-            plan_await(plan, new_name, i);
-            affected[i] = true;
-        }
-    }
-    plan_name_peers(plan, change, affected);
+    if (old_name != NULL)
+        await_service(plan, plan->exports_before, old_name, affected);
+    if (new_name != NULL)
+        await_service(plan, plan->exports_after, new_name, affected);
+    audience_name(plan, affected, change);
     free(affected);
 }
 

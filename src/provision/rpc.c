@@ -28,13 +28,35 @@ struct grpc_call *rpc_release(struct rpc *rpc)
     return call;
 }
 
-void rpc_reply(struct rpc *rpc, const void *message)
+static void finish_reply(void *call)
 {
+    grpc_call_finish(call, &(struct grpc_status){ .code = GRPC_OK });
+}
+
+static void forget_reply(void *call UNUSED, const struct grpc_status *status UNUSED)
+{
+}
+
+/* A finished call has only a short while to drain, which a large reply on a slow link would miss.
+ */
+void rpc_reply_packed(struct rpc *rpc, struct bytes message)
+{
+    static const struct grpc_handler handler = { .drained = finish_reply, .closed = forget_reply };
+
     if (rpc->call != NULL) {
-        grpc_call_send_message(rpc->call, message);
-        grpc_call_finish(rpc->call, &(struct grpc_status){ .code = GRPC_OK });
+        grpc_call_attach(rpc->call, &handler, rpc->call);
+        grpc_call_send(rpc->call, message, NULL);
     }
     rpc_release(rpc);
+}
+
+void rpc_reply(struct rpc *rpc, const void *message)
+{
+    struct buffer packed = { 0 };
+
+    pb_pack(&packed, message);
+    rpc_reply_packed(rpc, buffer_bytes(&packed));
+    buffer_fini(&packed);
 }
 
 void rpc_fail(struct rpc *rpc, const struct error *err)
@@ -133,7 +155,7 @@ static void serve_ping(struct rpc *rpc)
     rpc_reply(rpc, &response);
 }
 
-#define TAKES(type) .request = &peerstream__v1__##type##__descriptor
+#define TAKES(type) (&peerstream__v1__##type##__descriptor)
 
 static const struct method methods[] = {
     { PROVISIONER_METHOD("Ping"), ACCESS_READ, TAKES(ping_request), .serve = serve_ping },

@@ -16,6 +16,7 @@ struct rpc {
 };
 
 void rpc_reply(struct rpc *rpc, const void *message);
+void rpc_reply_packed(struct rpc *rpc, struct bytes message);
 void rpc_fail(struct rpc *rpc, const struct error *err);
 /* Ends it by handing over the call, to which the caller attaches at once. */
 struct grpc_call *rpc_release(struct rpc *rpc);

@@ -90,11 +90,8 @@ static void on_claimed(void *arg, const struct error *err)
     timer_start(waiter->task->wake, 0);
     if (err != NULL) {
         rpc_fail(rpc, err);
-    } else if (rpc->call == NULL) {
-        rpc_release(rpc);
-    } else if (waiter->response.len > 0) {
-        grpc_call_send(rpc->call, buffer_bytes(&waiter->response), NULL);
-        grpc_call_finish(rpc_release(rpc), &(struct grpc_status){ .code = GRPC_OK });
+    } else if (waiter->response.len > 0 || rpc->call == NULL) {
+        rpc_reply_packed(rpc, buffer_bytes(&waiter->response));
     } else {
         return; /* Another member's worker was quicker. */
     }

@@ -292,6 +292,28 @@ def test_tokens_and_tls_guard_every_method(gateway, authority, client, tmp_path,
     assert "--ca-file" in east.cli("plan", flags[0], status=1).stderr
 
 
+def test_a_large_plan_crosses_a_slow_link(east, site, relay):
+    slow = relay(east.control_address, rate=100_000)
+    folder = site(json.dumps({"services": [{"name": "web", "id": f"{n:0200}"} for n in range(1200)]}))
+    east.cli("apply", folder)
+    assert "1200 to remove" in run("plan", site(""), "--control-addr", slow.address).stdout
+
+
+def test_passing_on_a_peers_service_is_awaited(east, west, gateway, site):
+    north = gateway("north")
+    pair(east, west)
+    pair(east, north)
+    north.register("db")
+    north.export({"db": ["east"]})
+    wait_for(lambda: east.services("north"), {"db"})
+    folder = site(exports(db=["*"]).replace('"Consumers"', '"FromPeer": "north", "Consumers"'))
+    assert changes(east, "plan", folder)["create", "export", "db"]["Peers"] == ["west"]
+    east.cli("apply", "--wait", folder)
+    assert west.services("east") == {"db"}
+    east.cli("apply", "--wait", site(""))
+    assert west.services("east") == set()
+
+
 def test_commands_say_what_is_missing(site):
     folder, nowhere = site(service()), free_address()
     assert "--control-addr" in run("plan", folder, status=2).stderr

@@ -1,0 +1,79 @@
+/* Which peers a change affects. A set of peers is a bool for each of the plan's, so that a hub's
+ * many peers are not looked up again for each of many exports. */
+#include "base/text.h"
+#include "peerstream/delivery.h"
+#include "provision/plan.h"
+
+enum {
+    MAX_NAMED_PEERS = 100
+};
+
+bool *audience_new(const struct plan *plan)
+{
+    return xcalloc(plan->n_peers + 1, sizeof(bool));
+}
+
+void audience_add(const struct plan *plan, bool *audience, const char *consumer)
+{
+    if (pattern_is_wild(consumer)) {
+        for (size_t i = 0; i < plan->n_peers; i++)
+            audience[i] = audience[i] || pattern_matches(consumer, plan->peers[i]);
+    } else if (plan->n_peers > 0) {
+        char **found =
+            bsearch(&consumer, plan->peers, plan->n_peers, sizeof(char *), compare_strings);
+
+        if (found != NULL)
+            audience[found - plan->peers] = true;
+    }
+}
+
+/* Whether the export is about this service, whoever its consumers are. */
+static bool covers(const Stored__Export *export, const char *service)
+{
+    Stored__Export to_all = *export;
+    Stored__Exports alone = STORED__EXPORTS__INIT;
+
+    to_all.consumers = (char *[]){ "*" };
+    to_all.n_consumers = 1;
+    alone.exports = (Stored__Export *[]){ &to_all };
+    alone.n_exports = 1;
+    return exports_send(&alone, service, "any");
+}
+
+bool *audience_of(const struct plan *plan, const Stored__Exports *exports, const char *service)
+{
+    bool *audience = audience_new(plan);
+
+    for (size_t i = 0; i < exports->n_exports; i++) {
+        const Stored__Export *export = exports->exports[i];
+
+        if (!pattern_matches(export->name, service) || !covers(export, service))
+            continue;
+        for (size_t j = 0; j < export->n_consumers; j++)
+            audience_add(plan, audience, export->consumers[j]);
+    }
+    return audience;
+}
+
+void audience_await(struct plan *plan, const bool *audience, const char *service, bool *affected)
+{
+    bool *awaited = map_get(&plan->awaited, service);
+
+    for (size_t i = 0; i < plan->n_peers; i++) {
+        if (!audience[i])
+            continue;
+        if (awaited == NULL) {
+            awaited = ARENA_ARRAY(&plan->arena, bool, plan->n_peers);
+            map_put(&plan->awaited, service, awaited);
+        }
+        awaited[i] = affected[i] = true;
+    }
+}
+
+void audience_name(struct plan *plan, const bool *audience, Peerstream__V1__Change *change)
+{
+    for (size_t i = 0; i < plan->n_peers; i++) {
+        if (audience[i] && change->peer_count++ < MAX_NAMED_PEERS)
+            LIST_ADD(&plan->arena, change, peers, plan->peers[i]);
+    }
+}
