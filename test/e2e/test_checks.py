@@ -1,0 +1,268 @@
+"""Health checks against real servers."""
+
+import contextlib
+import itertools
+import operator
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from support.ports import endpoint, free_address
+from support.waiting import stays, wait_for
+from support.web import WebApp
+
+
+@pytest.fixture
+def web_app(cleanup):
+    return lambda **options: cleanup.enter_context(contextlib.closing(WebApp(**options)))
+
+
+@pytest.fixture
+def app(web_app):
+    return web_app()
+
+
+def add(gateway, name, **check):
+    schedule = {} if "TTL" in check else {"Interval": "100ms"}
+    gateway.put("/v1/agent/service/register", {"Name": name, "Check": schedule | check})
+
+
+def read(gateway, name):
+    return gateway.get("/v1/agent/checks")[f"service:{name}"]
+
+
+def expect(gateway, name, status, output=""):
+    def observe():
+        check = read(gateway, name)
+        return check["Status"], output if output in check["Output"] else check["Output"]
+
+    wait_for(observe, (status, output))
+
+
+def wait_for_probes(app, count):
+    goal = len(app.seen) + count
+    wait_for(lambda: len(app.seen) >= goal)
+
+
+def test_tcp_follows_the_port(east):
+    address = free_address()
+    add(east, "db", TCP=address.replace("127.0.0.1", "localhost"))
+    expect(east, "db", "critical", "cannot connect")
+    with socket.create_server(endpoint(address), backlog=1024):
+        expect(east, "db", "passing")
+    expect(east, "db", "critical")
+
+
+def test_http_follows_the_status(east, app):
+    add(east, "web", HTTP=f"http://localhost:{app.server_port}/")
+    expect(east, "web", "passing", "200 ok")
+    for code, body, status, output in [(429, "slow\r\n down\n", "warning", "429 slow down"),
+                                       (503, "no disk", "critical", "503 no disk"),
+                                       (204, "", "passing", "204"), (304, "", "critical", "304")]:
+        app.routes["/"] = operator.methodcaller("reply", code, body)
+        expect(east, "web", status, output)
+    add(east, "web", HTTP=f"http://{free_address()}/")
+    expect(east, "web", "critical", "Connection refused")
+
+
+def test_http_sends_what_was_defined_and_shows_no_secret(east, app):
+    add(east, "web", HTTP=f"http://me:hunter2@{app.address}/health?key=hunter2", Method="POST", Body="ping",
+        Header={"X-Two": ["a", "b"], "Host": ["shop.invalid"]})
+    expect(east, "web", "passing")
+    seen = app.seen[0]
+    assert (seen.method, seen.path, seen.body) == ("POST", "/health?key=hunter2", b"ping")
+    assert (seen.headers.get_all("X-Two"), seen.headers.get_all("Host")) == (["a", "b"], ["shop.invalid"])
+    assert seen.headers["Authorization"] == "Basic bWU6aHVudGVyMg=="
+    assert "hunter2" not in east.http("GET", "/v1/health/service/web").text + east.log()
+
+
+def test_http_follows_redirects_without_its_headers(east, app, web_app):
+    other = web_app(body="arrived")
+    app.routes = {"/a/start": lambda request: request.reply(307, Location="next"),
+                  "/a/next": lambda request: request.reply(302, "moved", Location=f"{other.url}/end"),
+                  "/loop": lambda request: request.reply(301, Location="/loop")}
+    add(east, "moved", HTTP=f"{app.url}/a/start", Method="POST", Header={"X-Key": ["private"]})
+    add(east, "loop", HTTP=f"{app.url}/loop", Interval="1h")
+    add(east, "fixed", HTTP=f"{app.url}/a/start", DisableRedirects=True)
+    expect(east, "moved", "passing", "200 arrived")
+    expect(east, "loop", "critical", "redirects")
+    expect(east, "fixed", "critical", "307")
+    second = next(seen for seen in app.seen if seen.path == "/a/next")
+    assert (second.method, second.headers["X-Key"]) == ("POST", "private")
+    assert {(seen.method, seen.headers["X-Key"]) for seen in other.seen} == {("GET", None)}
+
+
+def test_http_bears_servers_that_misbehave(east, app, cleanup):
+    over = threading.Event()
+    cleanup.callback(over.set)
+
+    def send(first, again=None):
+        def route(request):
+            request.wfile.write(first)
+            while again and not over.is_set():
+                request.wfile.write(again * 1000)
+        return route
+
+    ok, chunked = b"HTTP/1.1 200 OK\r\n", b"Transfer-Encoding: chunked\r\n\r\n"
+    cases = {
+        "silent": (lambda _: over.wait(), "critical", "no answer within 2s"),
+        "closed": (send(b""), "critical", "closed"),
+        "garbage": (send(b"SSH-2.0\r\n\r\n"), "critical", "not valid HTTP"),
+        "cut": (send(ok + b"Content-Length: 10\r\n\r\nhalf"), "critical", "closed"),
+        "headers": (send(ok, b"A: b\r\n"), "critical", "too long"),
+        "endless": (send(ok + b"\r\n", b"\x1b\xff"), "passing", "200 ?"),
+        "chunks": (send(ok + chunked, b"1\r\nx\r\n"), "passing", "200 xxx"),
+        "huge-chunk": (send(ok + chunked + b"7fffffff\r\n", b"x"), "passing", "200"),
+        "huge": (send(ok + b"Content-Length: 9999999999\r\n\r\n", b"x"), "passing", "200"),
+    }
+    for name, (route, _, _) in cases.items():
+        app.routes[f"/{name}"] = route
+        add(east, name, HTTP=f"{app.url}/{name}", Interval="1h", Timeout="2s" if name == "silent" else "30s")
+    for name, (_, status, output) in cases.items():
+        expect(east, name, status, output)
+        assert len(read(east, name)["Output"].encode()) <= 4096
+
+
+def test_tls_is_verified_unless_told_otherwise(gateway, authority, web_app, app):
+    east = gateway("east", env={"SSL_CERT_FILE": str(authority.file)})
+    stranger = gateway("west")
+    secure = web_app(identity=authority.issue("shop.invalid"))
+    for kind in ({"HTTP": secure.url}, {"TCP": secure.address, "TCPUseTLS": True}):
+        name = next(iter(kind))
+        add(east, name, **kind)
+        expect(east, name, "critical", "wrong name")
+        add(east, name, **kind, TLSServerName="shop.invalid")
+        expect(east, name, "passing")
+        add(stranger, name, **kind, TLSServerName="shop.invalid")
+        expect(stranger, name, "critical", "certificate")
+        add(stranger, name, **kind, TLSSkipVerify=True)
+        expect(stranger, name, "passing")
+    add(east, "plain", HTTP=f"https://{app.address}")
+    add(east, "closed", HTTP=f"https://{free_address()}")
+    expect(east, "plain", "critical", "TLS")
+    expect(east, "closed", "critical", "Connection refused")
+
+
+def test_grpc_asks_the_standard_health_service(east, authority, cleanup):
+    serving, not_serving = b"\x08\x01", b"\x08\x02"
+    replies = {b"": serving, b"\x0a\x04shop": serving}
+
+    def check(request, context):
+        return replies.get(request) or context.abort(grpc.StatusCode.NOT_FOUND, "no such service")
+
+    identity, plain, secure = authority.issue("localhost"), free_address(), free_address()
+    server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler(
+        "grpc.health.v1.Health", {"Check": grpc.unary_unary_rpc_method_handler(check)})])
+    server.add_insecure_port(plain)
+    server.add_secure_port(secure, grpc.ssl_server_credentials([(identity.key.encode(), identity.chain.encode())]))
+    server.start()
+    cleanup.callback(server.stop, None)
+
+    add(east, "whole", GRPC=plain)
+    add(east, "shop", GRPC=f"{secure}/shop", GRPCUseTLS=True, TLSSkipVerify=True)
+    add(east, "untrusted", GRPC=secure, GRPCUseTLS=True)
+    add(east, "absent", GRPC=f"{plain}/absent")
+    expect(east, "whole", "passing")
+    expect(east, "shop", "passing")
+    expect(east, "untrusted", "critical", "certificate")
+    expect(east, "absent", "critical", "NOT_FOUND: no such service")
+    replies[b"\x0a\x04shop"] = not_serving
+    expect(east, "shop", "critical", "NOT_SERVING")
+    server.stop(None)
+    expect(east, "whole", "critical", "UNAVAILABLE")
+
+
+def test_thresholds_ride_out_single_failures(east, app):
+    add(east, "web", HTTP=f"{app.url}/", FailuresBeforeWarning=2, FailuresBeforeCritical=1000)
+    expect(east, "web", "passing")
+    index, statuses = east.http("GET", "/v1/health/service/web").index, itertools.cycle([500, 200])
+    app.routes["/"] = lambda request: request.reply(next(statuses), "ok")
+    wait_for_probes(app, 6)
+    assert east.http("GET", "/v1/health/service/web").index == index
+    app.routes["/"] = lambda request: request.reply(500)
+    expect(east, "web", "warning", "500")
+
+
+def test_nothing_is_written_while_the_status_holds(east, app):
+    app.routes["/"] = lambda request: request.reply(200, f"request {len(app.seen)}")
+    add(east, "web", HTTP=app.url)
+    add(east, "job", TTL="1h")
+    east.put("/v1/agent/check/pass/service:job")
+    expect(east, "web", "passing")
+
+    def files():
+        return {path: path.stat().st_mtime_ns for path in east.data_dir.iterdir()}
+
+    before = files()
+    wait_for_probes(app, 5)
+    east.put("/v1/agent/check/pass/service:job")
+    assert files() == before
+
+
+def test_a_ttl_runs_out_unless_it_is_renewed(east):
+    def renewed():
+        status = read(east, "job")["Status"]
+        east.put("/v1/agent/check/pass/service:job")
+        return status
+
+    add(east, "job", TTL="3s", Status="passing")
+    stays(renewed, "passing", seconds=3.5)
+    expect(east, "job", "critical", "TTL of 3s")
+
+
+def test_a_service_that_stays_critical_is_deregistered(east, app):
+    add(east, "web", HTTP=app.url, DeregisterCriticalServiceAfter="300ms", SuccessBeforePassing=6)
+    add(east, "job", TTL="100ms", Status="passing", DeregisterCriticalServiceAfter="100ms")
+    add(east, "kept", TCP=free_address())
+    expect(east, "web", "passing")
+    wait_for(east.services, {"web", "kept"})
+    app.status = 500
+    wait_for(east.services, {"kept"})
+
+
+def test_checks_resume_after_a_crash_and_stop_when_removed(east, app):
+    add(east, "web", HTTP=app.url)
+    expect(east, "web", "passing")
+    add(east, "job", TTL="2s", Status="passing")
+    east.kill()
+    app.status = 500
+    east.start()
+    expect(east, "web", "critical", "500")
+    expect(east, "job", "critical", "TTL")
+
+    east.put("/v1/agent/service/deregister/web")
+    add(east, "clock", HTTP=f"{app.url}/clock")
+    wait_for_probes(app, 3)
+    app.seen.clear()
+    wait_for_probes(app, 3)
+    assert {seen.path for seen in app.seen} == {"/clock"}
+
+
+def test_thousands_of_checks_share_a_bounded_number_of_sockets(east, app):
+    release = threading.Event()
+    app.routes["/"] = lambda request: release.wait() and request.reply(200)
+    east.put("/v1/agent/service/register", {
+        "Name": "web", "Checks": [{"HTTP": app.url, "Interval": "1h", "Timeout": "5m"}] * 2000})
+    try:
+        wait_for(lambda: len(app.seen), 512)
+        stays(lambda: len(app.seen), 512, seconds=0.3)
+    finally:
+        release.set()
+    wait_for(lambda: len(app.seen), 2000, timeout=120)
+    wait_for(lambda: east.health("web"), {"web": "passing"})
+
+
+def test_a_member_runs_its_own_checks_through_a_loss_of_etcd(start_cluster, etcd, app):
+    leader, follower = start_cluster("east", etcd, size=2)
+    add(follower, "web", HTTP=app.url)
+    wait_for(lambda: leader.health("web"), {"web": "passing"})
+    assert leader.get("/v1/agent/checks").keys().isdisjoint({"service:web"})
+
+    etcd.kill()
+    app.status = 429
+    wait_for_probes(app, 3)
+    etcd.start()
+    wait_for(lambda: leader.health("web"), {"web": "warning"}, timeout=60)
