@@ -1,4 +1,6 @@
-/* The commands that read and change the exported-services entry. */
+/* The commands that edit the exported-services entry. */
+#include "cli/exports.h"
+
 #include "base/address.h"
 #include "base/id.h"
 #include "base/text.h"
@@ -6,7 +8,7 @@
 #include "cli/commands.h"
 #include "cli/entries.h"
 #include "cli/output.h"
-#include "config/config.h"
+#include "config/definitions.h"
 
 #define ENTRY_PATH "/v1/config/exported-services/default?consistent"
 #define MOST_ATTEMPTS 100
@@ -26,13 +28,6 @@ static const struct flag unexport_flags[] = {
     { "consumer-peers", "A,B", "The peers, as they were given (default: all of them)",
       .kind = FLAG_LIST },
     { "from-peer", "PEER", .help = "The peer that it was passed on from" },
-    { 0 },
-};
-
-static const struct flag entry_flags[] = {
-    { "kind", "KIND", "The only kind of entry; taken for scripts written for Consul",
-      .fallback = "exported-services" },
-    { "name", "NAME", "The only name of that entry", .fallback = "default" },
     { 0 },
 };
 
@@ -56,7 +51,7 @@ static struct change change_of(const struct invocation *cli)
     return change;
 }
 
-static json_t *read_entry(struct invocation *cli, struct error *err)
+json_t *read_exports_entry(struct invocation *cli, struct error *err)
 {
     static const Stored__Exports none = STORED__EXPORTS__INIT;
     json_t *entry = api_get(cli, ENTRY_PATH, err);
@@ -139,7 +134,7 @@ static bool edit_entry(struct invocation *cli, struct change *change,
                        void (*edit)(struct change *change, const char *name), struct error *err)
 {
     for (uint64_t attempt = 1; attempt <= MOST_ATTEMPTS; attempt++) {
-        json_t *entry = read_entry(cli, err);
+        json_t *entry = read_exports_entry(cli, err);
 
         if (entry == NULL)
             return false;
@@ -174,6 +169,18 @@ static bool warn_about_peer(struct invocation *cli, const char *peer)
     return true;
 }
 
+bool warn_about_loopback(struct invocation *cli, const json_t *entry)
+{
+    const json_t *service = json_field(entry, "Service");
+
+    if (!host_is_loopback(entry_host(entry)) ||
+        json_field(json_field(service, "TaggedAddresses"), "wan") != NULL)
+        return false;
+    print_warning("%s is at the loopback address %s, which other machines cannot reach",
+                  field_text(service, "ID"), entry_address(&cli->arena, entry));
+    return true;
+}
+
 static void warn_about_service(struct invocation *cli, const char *name, const char *from_peer)
 {
     bool all = streq(name, "*");
@@ -186,14 +193,8 @@ static void warn_about_service(struct invocation *cli, const char *name, const c
         print_warning("there is no service named %s%s%s yet; the export takes effect once there is",
                       name, is_empty(from_peer) ? "" : " from ", from_peer);
     json_array_foreach(entries, index, entry) {
-        const json_t *service = json_field(entry, "Service");
-
-        if (host_is_loopback(entry_host(entry)) &&
-            !json_field(json_field(service, "TaggedAddresses"), "wan")) {
-            print_warning("%s is at the loopback address %s, which other machines cannot reach",
-                          field_text(service, "ID"), entry_address(&cli->arena, entry));
+        if (warn_about_loopback(cli, entry))
             return;
-        }
     }
 }
 
@@ -274,42 +275,6 @@ static bool run_unexport(struct invocation *cli, struct error *err)
     return true;
 }
 
-static bool write_entry(struct invocation *cli, const struct config *config, struct error *err)
-{
-    if (config->exports == NULL)
-        return failure(err, ERR_INVALID, "%s holds no entry with Kind = \"exported-services\"",
-                       cli->operands[0]);
-    if (api_send(cli, "PUT", "/v1/config", exports_definition_json(config->exports), err) == NULL)
-        return false;
-    print_line("Wrote the exports: %zu %s", config->exports->n_exports,
-               config->exports->n_exports == 1 ? "service" : "services");
-    if (config->services.count > 0)
-        print_warning("%s also holds services, which only \"peerstream services register\" sends",
-                      config->services.items[0].file);
-    return true;
-}
-
-static bool run_write(struct invocation *cli, struct error *err)
-{
-    struct config config = { 0 };
-    bool ok = config_load(&config, cli->operands[0], err) && write_entry(cli, &config, err);
-
-    config_fini(&config);
-    return ok;
-}
-
-static bool run_read(struct invocation *cli, struct error *err)
-{
-    if (!streq(flag_text(cli, "kind"), "exported-services") ||
-        !streq(flag_text(cli, "name"), "default"))
-        return misuse(cli, err, "the only entry is --kind exported-services --name default");
-
-    const json_t *entry = read_entry(cli, err);
-    if (entry != NULL)
-        print_json(entry);
-    return entry != NULL;
-}
-
 const struct command exports_commands[] = {
     {
         .name = "services export",
@@ -328,26 +293,6 @@ const struct command exports_commands[] = {
         .example = "peerstream services unexport --name web --consumer-peers west",
         .flags = { unexport_flags, api_flags },
         .run = run_unexport,
-    },
-    {
-        .name = "config write",
-        .operands = "FILE",
-        .min_operands = 1,
-        .max_operands = 1,
-        .summary = "Replace all exports with those in a file",
-        .details =
-            "The file is Consul's exported-services entry, in JSON or HCL; - is standard input.",
-        .example = "peerstream config write exports.hcl",
-        .flags = { api_flags },
-        .run = run_write,
-    },
-    {
-        .name = "config read",
-        .summary = "Print all exports, as a file for \"config write\"",
-        .details = "It prints JSON, whatever the --format.",
-        .example = "peerstream config read > exports.json",
-        .flags = { entry_flags, format_flags, api_flags },
-        .run = run_read,
     },
     { 0 },
 };

@@ -111,6 +111,7 @@ def test_export_warns_of_likely_mistakes(east):
     east.token("west")
     east.cli("services", "register", "--name", "web", "--port", "80")
     assert "loopback address 127.0.0.1:80" in east.cli(*export).stderr
+    assert "loopback address" in east.cli("config", "write", "-", stdin=east.cli("config", "read").stdout).stderr
     east.cli("services", "register", "--name", "web", "--address", "192.0.2.5")
     assert east.cli(*export).stderr == ""
 
