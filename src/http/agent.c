@@ -123,6 +123,7 @@ const struct route agent_routes[] = {
     { .method = "PUT", .path = "/v1/agent/check/update/**", .handle = update_check },
     { .method = "PUT", .path = "/v1/agent/maintenance", .handle = maintain_node },
     { .method = "GET", .path = "/v1/agent/self", .handle = agent_read_self },
+    { .method = "GET", .path = "/v1/agent/members", .handle = agent_read_members },
     { .method = "GET", .path = "/v1/agent/service/**", .handle = agent_read_service },
     { .method = "GET",
       .path = "/v1/agent/services",

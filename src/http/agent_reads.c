@@ -11,6 +11,7 @@
 /* Clients choose their features by it, so it is the Consul release whose API we follow. */
 #define CONSUL_VERSION "1.14.0"
 #define MEMBER_ALIVE 1
+#define MEMBER_FAILED 4
 
 /* NULL until the agent's first write. */
 static const struct node *own_node(const struct request *request)
@@ -20,16 +21,29 @@ static const struct node *own_node(const struct request *request)
     return catalog_node(api->catalog, NULL, agent_node(api->agent)->name);
 }
 
-static json_t *view_member(const struct api *api, const Wire__Node *node)
+/* In the terms of Consul's gossip, where every gateway is a server. */
+static json_t *view_member(const struct cluster *cluster, const struct member *member)
 {
-    struct address advertised;
+    struct address address;
     struct error err;
 
-    if (!address_parse(cluster_self(api->cluster)->address, &advertised, &err))
-        advertised.port = 0;
-    return json_pack("{ss ss si s{ss ss} si}", "Name", node->name, "Addr", node->address, "Port",
-                     advertised.port, "Tags", "dc", node->datacenter, "role", "consul", "Status",
-                     MEMBER_ALIVE);
+    if (!address_parse(member->address, &address, &err))
+        address = (struct address){ 0 };
+    return json_pack("{ss ss si s{ss ss} si}", "Name", member->node, "Addr", address.host, "Port",
+                     address.port, "Tags", "dc", cluster_datacenter(cluster), "role", "consul",
+                     "Status", member->alive ? MEMBER_ALIVE : MEMBER_FAILED);
+}
+
+void agent_read_members(struct request *request)
+{
+    const struct cluster *cluster = request_api(request)->cluster;
+    size_t count;
+    const struct member *members = cluster_members(cluster, &count);
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, view_member(cluster, &members[i]));
+    request_reply_json(request, list);
 }
 
 void agent_read_self(struct request *request)
@@ -46,8 +60,10 @@ void agent_read_self(struct request *request)
 
     for (size_t i = 0; i < node->n_meta; i++)
         json_object_set_new(meta, node->meta[i]->key, json_string(node->meta[i]->value));
-    request_reply_json(request, json_pack("{so s{} so s{} so}", "Config", config, "DebugConfig",
-                                          "Member", view_member(api, node), "Stats", "Meta", meta));
+    request_reply_json(request,
+                       json_pack("{so s{} so s{} so}", "Config", config, "DebugConfig", "Member",
+                                 view_member(api->cluster, cluster_self(api->cluster)), "Stats",
+                                 "Meta", meta));
 }
 
 static json_t *view_agent_service(const struct request *request, const struct instance *instance)

@@ -4,6 +4,7 @@
 #include "http/request.h"
 
 void agent_read_self(struct request *request);
+void agent_read_members(struct request *request);
 void agent_read_services(struct request *request);
 void agent_read_service(struct request *request);
 void agent_read_checks(struct request *request);

@@ -31,6 +31,8 @@ def test_a_service_is_registered_read_and_deregistered(east):
     assert (node["Node"], node["Address"], node["Datacenter"]) == (east.node, "127.0.0.1", "east")
     config = east.get(f"{AGENT}/self")["Config"]
     assert (config["Datacenter"], config["NodeName"], config["NodeID"]) == ("east", east.node, node["ID"])
+    assert [(each["Name"], f"{each['Addr']}:{each['Port']}", each["Status"])
+            for each in east.get(f"{AGENT}/members")] == [(east.node, east.address, 1)]
 
     east.put(f"{AGENT}/service/deregister/team/web-1")
     assert (set(east.get(f"{AGENT}/services")), statuses(east)) == ({"db"}, {})

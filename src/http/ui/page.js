@@ -4,7 +4,7 @@
 const PAGE_SIZE = 12;
 const DETAIL_ROWS = 200;
 const LEAST_PAUSE_MS = 1000;
-const PAUSE_FACTOR = 10; // Waits this many times what a refresh took, to spare a large hub.
+const PAUSE_PER_PEERING_MS = 1; // A large hub is asked less often, since its list costs more.
 const TIMEOUT_MS = 30000;
 
 // In the order of listing: what needs attention comes first.
@@ -301,10 +301,8 @@ async function refresh() {
 }
 
 async function keepFresh() {
-  const start = performance.now();
   if (!document.hidden && byId("login").hidden) await refresh().catch(showConnection);
-  const pause = Math.max(LEAST_PAUSE_MS, PAUSE_FACTOR * (performance.now() - start));
-  setTimeout(keepFresh, Math.min(pause, TIMEOUT_MS));
+  setTimeout(keepFresh, Math.max(LEAST_PAUSE_MS, PAUSE_PER_PEERING_MS * known.peerings.length));
 }
 
 byId("search").oninput = (event) => narrow({ search: event.target.value.trim().toLowerCase() });
