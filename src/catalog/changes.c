@@ -147,11 +147,11 @@ static void publish_stamps(struct catalog *catalog, const struct changes *change
     /* A peer's settings change with no commit, and so may have to run ahead of the db. */
     catalog->index = MAX(db_index(catalog->db), catalog->index + 1);
     LL_FOREACH_SAFE2(changes->services, stamp, next, next_pending)
-    publish_service(catalog, CONTAINER_OF(stamp, struct service_state, stamp));
+        publish_service(catalog, CONTAINER_OF(stamp, struct service_state, stamp));
     LL_FOREACH_SAFE2(changes->nodes, stamp, next, next_pending)
-    publish_node(catalog, CONTAINER_OF(stamp, struct node_state, stamp));
+        publish_node(catalog, CONTAINER_OF(stamp, struct node_state, stamp));
     LL_FOREACH_SAFE2(changes->sources, stamp, next, next_pending)
-    publish_source(catalog, CONTAINER_OF(stamp, struct source_state, stamp));
+        publish_source(catalog, CONTAINER_OF(stamp, struct source_state, stamp));
 }
 
 static void tell(const struct subscriber *subscriber, const struct changes *changes)

@@ -6,9 +6,9 @@
 static void node_changed(void *arg, const struct record *old, const struct record *now)
 {
     struct catalog *catalog = arg;
-    const Wire__Node *before = old ? old->message : NULL;
     const Wire__Node *message = (now ? now : old)->message;
     struct node *node = node_obtain(&catalog->local.source, message->name);
+    const Wire__Node *before = old ? old->message : NULL;
 
     if (before != NULL && map_get(&catalog->nodes_by_id, before->id) == node)
         map_remove(&catalog->nodes_by_id, before->id);

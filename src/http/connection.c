@@ -14,9 +14,8 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "http/budget.h"
+#include "http/head.h"
 
-#define LARGEST_HEAD (32 * KIB)
-#define MOST_HEAD_LINES 128
 #define SMALL_REQUEST (8 * KIB) /* One up to this size is read whatever others hold. */
 #define HEAD_TIME (10 * SECOND)
 #define IDLE_TIME (2 * MINUTE)
@@ -44,8 +43,7 @@ struct connection {
     struct timer *timer; /* The end of the phase. */
     enum phase phase;
 
-    struct buffer head;
-    unsigned head_lines;
+    struct head head;
     size_t received, max_body; /* Of the present request. */
     struct request *request;
     struct blob *reply;
@@ -82,8 +80,7 @@ static void enter(struct connection *c, enum phase phase, int64_t time_ms)
 {
     c->phase = phase;
     set_waiting(c, phase == PHASE_IDLE || phase == PHASE_HEAD || phase == PHASE_BODY);
-    buffer_fini(&c->head);
-    c->head_lines = 0;
+    head_fini(&c->head);
     if (phase != PHASE_BODY && phase != PHASE_SERVING) {
         c->all->budget.held -= c->received;
         c->received = 0;
@@ -177,41 +174,21 @@ static bool follow_body(const struct connection *c, struct refusal *refusal)
            refuse_large_body(refusal, MAX(c->max_body, USUAL_MAX_BODY));
 }
 
-/* Counts the lines that end at `from` or later. Returns the head's length once it is whole. */
-static size_t scan_head(struct connection *c, size_t from)
-{
-    for (size_t i = MAX(from, 1); i < c->head.len; i++) {
-        const uint8_t *at = c->head.data + i;
-
-        if (*at != '\n')
-            continue;
-        if (at[-1] == '\n' || (i > 1 && at[-1] == '\r' && at[-2] == '\n'))
-            return i + 1;
-        c->head_lines++;
-    }
-    return 0;
-}
-
 /* Looks at the last `len` bytes of the input, before libevent takes them. */
 static bool follow_head(struct connection *c, size_t len, struct refusal *refusal)
 {
     struct evbuffer *input = bufferevent_get_input(c->stream);
-    size_t before = c->head.len, copied = MIN(len, LARGEST_HEAD - before);
+    size_t copied = MIN(len, LARGEST_HEAD - c->head.text.len);
     struct evbuffer_ptr start;
     struct body_limits limits;
 
     evbuffer_ptr_set(input, &start, evbuffer_get_length(input) - len, EVBUFFER_PTR_SET);
-    evbuffer_copyout_from(input, &start, buffer_extend(&c->head, copied), copied);
-
-    size_t end = scan_head(c, before);
-    if (c->head_lines > MOST_HEAD_LINES || (end == 0 && c->head.len == LARGEST_HEAD))
-        return refuse(refusal, STATUS_HEAD_TOO_LARGE,
-                      "the URL and headers are over the limit of %zu KiB or %d lines",
-                      LARGEST_HEAD / KIB, MOST_HEAD_LINES);
-    if (end == 0)
+    evbuffer_copyout_from(input, &start, buffer_extend(&c->head.text, copied), copied);
+    if (!head_scan(&c->head, refusal))
+        return false;
+    if (!c->head.whole)
         return true;
-    c->head.data[end - 1] = '\0';
-    if (!head_admit(c->all->server, (char *)c->head.data, &limits, refusal))
+    if (!head_admit(c->all->server, &c->head, &limits, refusal))
         return false;
     enter(c, PHASE_BODY, time_to_transfer(limits.expected));
     c->max_body = limits.most;

@@ -94,6 +94,7 @@ void router_dispatch(struct request *request);
 /* NULL if there is none. */
 const struct route *router_find(const char *method, const char *path);
 size_t route_max_body(const struct route *route);
+bool refuse_large_body(struct refusal *refusal, size_t limit);
 
 /* guard.c */
 struct credentials {
@@ -106,13 +107,3 @@ MUST_USE bool guard_tokens(const struct http_server *server, const struct route 
                            struct refusal *refusal);
 MUST_USE bool guard_browsers(const struct http_server *server, const char *host, const char *origin,
                              struct refusal *refusal);
-
-/* head.c. Judges a request by its head, which it cuts up, before any of its body is kept. */
-struct body_limits {
-    size_t expected; /* What the head announces, or the most that may come if it does not say. */
-    size_t most;
-};
-
-MUST_USE bool head_admit(const struct http_server *server, char *head, struct body_limits *limits,
-                         struct refusal *refusal);
-bool refuse_large_body(struct refusal *refusal, size_t limit);

@@ -6,8 +6,8 @@
 #include "http/filter.h"
 #include "http/internal.h"
 
-#define IGNORED_BODY KIB /* Some clients send "{}" with a GET. A parked query must not hold more.  \
-                          */
+/* Some clients send "{}" with a GET. A parked query must not hold much more. */
+#define IGNORED_BODY KIB
 
 static const struct route *const tables[] = {
     agent_routes, ca_routes,      catalog_routes, cluster_routes,  exports_routes, health_routes,
@@ -69,6 +69,13 @@ const struct route *router_find(const char *method, const char *path)
 size_t route_max_body(const struct route *route)
 {
     return route != NULL && route->max_body != 0 ? route->max_body : USUAL_MAX_BODY;
+}
+
+bool refuse_large_body(struct refusal *refusal, size_t limit)
+{
+    return refuse(refusal, STATUS_BODY_TOO_LARGE,
+                  "the request's body is over the limit of %zu MiB; send less at a time",
+                  limit / MIB);
 }
 
 static bool refuse_unrouted(struct request *request, struct refusal *refusal)

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from support.gateway import pair
+from support.gateway import leader_among, pair
 from support.raw_http import RawClient, parked
 from support.waiting import wait_for
 
@@ -87,6 +87,20 @@ def test_shutdown_frees_waiting_queries(east, block):
     wait_for(lambda: parked(east), 1)
     east.stop()
     assert client.rest() == b""
+
+
+def test_a_follower_wakes_queries_and_reads_on_without_etcd(start_cluster, etcd, block):
+    members = start_cluster("east", etcd, size=2)
+    leader = leader_among(members)
+    [follower] = [member for member in members if member is not leader]
+    client = block(follower, WEB)
+    wait_for(lambda: parked(follower), 1)
+    leader.register("web")
+    assert len(follower.get(f"{WEB}?consistent")) == len(woken(client)) == 1
+    etcd.kill()
+    assert follower.http("GET", f"{WEB}?consistent").status == 503
+    wait_for(lambda: int(follower.http("GET", WEB).headers["X-Consul-LastContact"]) > 0)
+    assert len(follower.get(f"{WEB}?stale")) == 1
 
 
 def test_going_stale_wakes_a_query_and_no_index_falls_over_a_crash(east, west, block):

@@ -39,7 +39,8 @@ def busy_share(gateway):
 
 def test_bodies(east, connect):
     def in_chunks(size):
-        return connect(east).ask(REGISTER, "PUT", "Transfer-Encoding: chunked").send(chunked(registration(size))).reply()
+        client = connect(east).ask(REGISTER, "PUT", "Transfer-Encoding: chunked")
+        return client.send(chunked(registration(size))).reply()
 
     before = east.memory()
     for reply in (east.http("PUT", REGISTER, registration(4 * MIB + 1)), in_chunks(4 * MIB + 1),

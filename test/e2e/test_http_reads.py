@@ -153,7 +153,7 @@ def test_deregistration_removes_a_check_an_instance_or_a_node(east):
     assert ids(east.get("/v1/health/node/a")) == ["web/1"]
     east.put("/v1/catalog/deregister", {"Node": "a", "ServiceID": "web/1"})
     assert (east.get("/v1/catalog/node/a")["Services"], east.get("/v1/health/node/a")) == ({}, [])
-    assert east.put("/v1/catalog/deregister", {"Node": "b"}) is east.put("/v1/catalog/deregister", {"Node": "b"}) is True
+    assert [east.put("/v1/catalog/deregister", {"Node": "b"}) for _ in range(2)] == [True, True]
     east.kill()
     east.start()
     assert (east.services(), [node["Node"] for node in east.get("/v1/catalog/nodes")]) == (set(), ["a", east.node])
