@@ -33,6 +33,10 @@ struct peerstream {
     struct exporter exporter;
     struct stream *runnable;
     struct timer *runner, *chores;
+    struct pulse {
+        struct timer *timer;
+        int64_t last, due;
+    } pulse;
     struct errand *errands;
     struct enrolment *enrolments;
 };

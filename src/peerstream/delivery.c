@@ -21,7 +21,7 @@ enum delivery_state peering_delivery(const struct peerstream *ps, const char *pe
 
     if (peering == NULL || !peering_is_live(peering))
         return DELIVERY_NO_PEER;
-    if (peering->stream == NULL || !peering->stream->linked)
+    if (!peering_is_linked(peering))
         return DELIVERY_OFFLINE;
 
     const struct ledger *ledger = &peering->stream->session.ledger;

@@ -132,7 +132,7 @@ static json_t *report(const struct diagnosis *diagnosis, const struct peering *p
     for (size_t i = 0; i < diagnosis->route.count; i++)
         reachable |= report_probe(steps, &diagnosis->probes[i]);
 
-    if (peering->stream != NULL && peering->stream->linked)
+    if (peering_is_linked(peering))
         ok = report_stream(steps, peering->stream);
     else if (reachable || !peering_is_live(peering))
         add_step(steps, "authentication", "", false, peering_trouble(peering));
@@ -164,7 +164,7 @@ static bool is_in_motion(const struct diagnosis *diagnosis, const struct peering
 {
     struct error err;
 
-    if (peering->stream != NULL && peering->stream->linked)
+    if (peering_is_linked(peering))
         return !check_sync(peering->stream, &err) && err.kind == ERR_UNAVAILABLE;
     return peering->dialer != NULL && peering->dialer->failed_rounds == diagnosis->failed_rounds;
 }

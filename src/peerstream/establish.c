@@ -133,17 +133,24 @@ static Stored__Dialing *dialing_of(const struct establishment *e, struct arena *
     return dialing;
 }
 
-static void remove_predecessors(const struct establishment *e, struct batch *batch)
+static void succeed_predecessors(const struct establishment *e, struct batch *batch,
+                                 Stored__Peering *stored)
 {
     const struct peering *namesake = map_get(&e->ps->by_name, e->name), *tombstone;
 
     if (namesake != NULL && !peering_is_live(namesake))
         peering_remove(batch, namesake);
+    /* Its successor at the other end knows nothing of these, and the draft has no list. */
+    else if (namesake != NULL && stored->settings->draft)
+        peering_remove_imports(batch, namesake);
     MAP_FOREACH(&e->ps->tombstones, tombstone) {
         const Stored__Dialing *dialing = tombstone->stored->dialing;
 
-        if (dialing != NULL && streq(dialing->peer_id, e->token.peer_id))
-            peering_remove(batch, tombstone);
+        if (dialing == NULL || !streq(dialing->peer_id, e->token.peer_id))
+            continue;
+        stored->draft_sent = tombstone->stored->draft_sent;
+        stored->n_draft_sent = tombstone->stored->n_draft_sent;
+        peering_remove(batch, tombstone);
     }
 }
 
@@ -176,7 +183,7 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
         e->rehearsed = pb_copy(&e->arena, stored);
         return true;
     }
-    remove_predecessors(e, batch);
+    succeed_predecessors(e, batch, stored);
     peering_put_with_settings(batch, e->ps, stored);
     return true;
 }
@@ -207,6 +214,8 @@ static void on_exchanged(void *arg, const struct grpc_status *status, const void
         finish(e, &err);
     } else if (status->code == GRPC_PERMISSION_DENIED) {
         describe_failure(&err, e->address, status);
+        error_prefix(&err, "the peer refused the token (it works once, and expires; a new token "
+                           "comes from the other side)");
         finish(e, &err);
     } else {
         connector_next(e->connector, status);

@@ -73,7 +73,7 @@ static json_t *explain_export(const struct peering *peering, const char *name)
 
     if (!rules_choose(&peering->ps->exporter.offer.rules, peering->name, name, &origin))
         return explain_unexported(peering, name);
-    if (peering->stream == NULL || !peering->stream->linked)
+    if (!peering_is_linked(peering))
         return verdict(false, "it is exported, but the peering is %s: %s",
                        peering_state_name(peering_state(peering)), peering_trouble(peering));
     return explain_delivery(&peering->stream->session.ledger, name, origin);

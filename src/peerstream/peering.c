@@ -11,13 +11,18 @@ bool peering_requires_mtls(const struct peerstream *ps, const Stored__Settings *
     return ps->options.require_mtls || settings->require_mtls;
 }
 
+bool peering_is_linked(const struct peering *peering)
+{
+    return peering->stream != NULL && peering->stream->linked;
+}
+
 enum peering_state peering_state(const struct peering *peering)
 {
     const Stored__Peering *stored = peering->stored;
 
     if (!peering_is_live(peering))
         return PEERING_TERMINATED;
-    if (peering->stream != NULL && peering->stream->linked)
+    if (peering_is_linked(peering))
         return peering->stream->session.stalled ? PEERING_FAILING : PEERING_ACTIVE;
     if (stored->has_streamed || peering->has_streamed || peering->last_error != NULL)
         return PEERING_FAILING;
@@ -52,7 +57,7 @@ const char *peering_trouble(const struct peering *peering)
 
 int64_t peering_unlinked_at(const struct peering *peering)
 {
-    if (!peering_is_live(peering) || (peering->stream != NULL && peering->stream->linked))
+    if (!peering_is_live(peering) || peering_is_linked(peering))
         return 0;
     /* If it has had a link since the record was written, the record is out of date. */
     if (peering->stored->link_lost_at_ms != 0 && !peering->has_streamed)

@@ -64,6 +64,8 @@ static inline enum dialect peering_dialect(const struct peering *peering)
 
 bool peering_requires_mtls(const struct peerstream *ps, const Stored__Settings *settings);
 
+/* It has a stream, on which the peer has answered. */
+bool peering_is_linked(const struct peering *peering);
 enum peering_state peering_state(const struct peering *peering);
 const char *peering_state_name(enum peering_state state);
 

@@ -6,6 +6,7 @@
 #include "base/loop.h"
 #include "peerstream/acceptor.h"
 #include "peerstream/enrol.h"
+#include "peerstream/pulse.h"
 #include "peerstream/questions.h"
 #include "peerstream/registry.h"
 #include "peerstream/stream.h"
@@ -118,6 +119,7 @@ struct peerstream *peerstream_new(const struct peerstream_options *options, stru
     ps->chores = timer_new(do_chores, ps);
     exporter_init(&ps->exporter, db, catalog, cluster_datacenter(cluster));
     registry_init(ps);
+    pulse_init(ps);
     cluster_watch(cluster, on_cluster_changed, ps);
     cluster_on_question(cluster, QUESTION_STATUS, answer_status, ps);
     cluster_on_question(cluster, QUESTION_EXPLAIN, answer_explain, ps);
@@ -142,6 +144,7 @@ void peerstream_free(struct peerstream *ps)
     if (ps == NULL)
         return;
     enrolments_free(ps);
+    pulse_fini(ps);
     registry_fini(ps);
     exporter_fini(&ps->exporter);
     timer_free(ps->runner);

@@ -2,11 +2,10 @@
 
 #include <utlist.h>
 
-#include "base/clock.h"
-#include "base/log.h"
 #include "base/loop.h"
 #include "peerstream/calls.h"
 #include "peerstream/dialer.h"
+#include "peerstream/pulse.h"
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"
 #include "peerstream/upkeep.h"
@@ -162,7 +161,7 @@ static void resume_work(struct peering *peering)
         bool unlinked = peering->stream == NULL && peering->link_lost_at == 0;
 
         if (unlinked && stored->has_streamed)
-            peering->link_lost_at = clock_wall();
+            peering->link_lost_at = pulse_last(peering->ps);
         if (stored->dialing != NULL && peering->dialer == NULL &&
             stored->life != STORED__PEERING__LIFE__LIFE_TERMINATED)
             dialer_start(peering);

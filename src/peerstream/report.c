@@ -101,8 +101,7 @@ static void put_acceptor_status(json_t *status, const struct peering *peering)
 
 static json_t *stream_status(const struct peering *peering, bool brief)
 {
-    const struct stream *stream =
-        peering->stream && peering->stream->linked ? peering->stream : NULL;
+    const struct stream *stream = peering_is_linked(peering) ? peering->stream : NULL;
     bool failing = peering_state(peering) == PEERING_FAILING;
     json_t *status = json_object();
 

@@ -29,7 +29,6 @@ static Stored__Peering *end_life(struct batch *batch, const struct peering *peer
     peering_remove_imports(batch, peering);
     stored->life = life;
     stored->link_lost_at_ms = 0;
-    stored->n_draft_sent = 0;
     if (stored->accepting != NULL)
         stored->accepting->establishment_hash.len = 0;
     return stored;

@@ -3,10 +3,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "peerstream/pulse.h"
 #include "peerstream/stream.h"
 
 #define TOMBSTONE_LIFE (30 * DAY)
 #define RETRY_DELAY SECOND
+#define BRIEF_OUTAGE (5 * MINUTE)
 
 struct chore {
     struct peerstream *ps;
@@ -43,10 +45,21 @@ static void review_in(struct peering *peering, int64_t delay)
     timer_start(peering->timer, delay);
 }
 
-/* Other members and the next start need this date only in order to go stale on time. */
+/* How long until the loss of the link is worth a write. Unless other members must go stale on
+ * time, a brief one is not: a hub's restart would write every peering twice. */
+static int64_t loss_matters_in(const struct peering *peering)
+{
+    const Stored__Peering *stored = peering->stored;
+    int64_t lost_at = peering_unlinked_at(peering);
+
+    if (lost_at == 0 || lost_at == stored->link_lost_at_ms || stored->settings->stale_after_ms > 0)
+        return 0;
+    return lost_at + BRIEF_OUTAGE - clock_wall();
+}
+
 static int64_t lost_at_to_store(const struct peering *peering)
 {
-    return peering->stored->settings->stale_after_ms > 0 ? peering_unlinked_at(peering) : 0;
+    return loss_matters_in(peering) <= 0 ? peering_unlinked_at(peering) : 0;
 }
 
 static bool has_new_address(const struct peering *peering)
@@ -155,8 +168,13 @@ void upkeep_review(struct peering *peering)
     if (peering->ps->stopped || peering->removed || peering_is_tombstone(peering))
         return;
     configure_catalog(peering);
-    if (peering->ps->leading && peering_is_live(peering) && !peering->saving &&
-        needs_saving(peering)) {
+    if (!peering->ps->leading || !peering_is_live(peering))
+        return;
+    if (peering_is_linked(peering))
+        pulse_cover(peering);
+    else if (loss_matters_in(peering) > 0)
+        review_in(peering, loss_matters_in(peering));
+    if (!peering->saving && needs_saving(peering)) {
         peering->saving = true;
         submit(peering, &save);
     }
