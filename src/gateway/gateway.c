@@ -28,7 +28,7 @@ struct gateway {
     struct configurer *configurer;
     struct event *signals[ARRAY_LEN(handled_signals)];
     size_t enrolments_checked;
-    bool ready, stopping, failed;
+    bool configured, ready, stopping, failed;
     struct error *err;
 };
 
@@ -61,7 +61,8 @@ static void on_enrolment_read(void *arg, json_t *peering UNUSED, const struct er
     }
 }
 
-/* A spent token's file may be deleted, but a mistyped path must not pass in silence. */
+/* The last step of starting. A spent token's file may be deleted, but a mistyped path must not pass
+ * in silence. */
 static void check_enrolments(struct gateway *gateway)
 {
     for (; gateway->enrolments_checked < gateway->options->enrolment_count;
@@ -74,22 +75,23 @@ static void check_enrolments(struct gateway *gateway)
             return;
         }
     }
+    gateway->ready = true;
+    log_info("ready");
+    process_notify("READY=1");
 }
 
 static void on_configured(void *arg, const struct error *err)
 {
     struct gateway *gateway = arg;
 
-    if (gateway->ready && err != NULL) {
+    if (gateway->configured && err != NULL) {
         log_error("the configuration was not reloaded: %s", err->text);
-    } else if (gateway->ready) {
+    } else if (gateway->configured) {
         log_info("reloaded the configuration");
     } else if (err != NULL) {
         on_fatal(gateway, err);
     } else if (!gateway->stopping) {
-        gateway->ready = true;
-        log_info("ready");
-        process_notify("READY=1");
+        gateway->configured = true;
         check_enrolments(gateway);
     }
 }
