@@ -8,6 +8,8 @@
 #include "http/filter.h"
 #include "http/internal.h"
 
+#define MOST_JSON_PARTS 500000
+
 static const char *method_name(enum evhttp_cmd_type method)
 {
     switch (method) {
@@ -114,12 +116,36 @@ struct bytes request_body(struct request *request)
     return bytes_of(evbuffer_pullup(request->body, -1), evbuffer_get_length(request->body));
 }
 
+/* jansson makes 300 MiB of 4 MiB of "{},". A body of real definitions has far fewer parts. */
+static bool check_json_parts(struct bytes body, struct error *err)
+{
+    size_t parts = 0;
+    bool quoted = false;
+
+    for (size_t i = 0; i < body.len; i++) {
+        uint8_t c = body.data[i];
+
+        if (c == '\\')
+            i++;
+        else if (c == '"')
+            quoted = !quoted;
+        else if (!quoted && (c == '{' || c == '[' || c == ','))
+            parts++;
+    }
+    if (parts > MOST_JSON_PARTS)
+        return failure(
+            err, ERR_LIMIT,
+            "the JSON is over the limit of %d objects, lists and items; send less at a time",
+            MOST_JSON_PARTS);
+    return true;
+}
+
 json_t *request_json(struct request *request, struct error *err)
 {
     struct bytes body = request_body(request);
 
     if (request->json == NULL && body.len > 0) {
-        request->json = json_parse(body, err);
+        request->json = check_json_parts(body, err) ? json_parse(body, err) : NULL;
         if (request->json == NULL)
             return NULL;
     }

@@ -53,6 +53,14 @@ def test_bodies(east, connect):
     assert east.put(REGISTER, registration(4 * MIB)) is in_chunks(4 * MIB).json() is True
 
 
+def test_json_that_would_unpack_large(east):
+    before = east.memory("VmHWM")
+    assert "limit of 500000" in east.http("PUT", REGISTER, b'{"Checks": [' + b"{}," * 1_300_000 + b"{}]}").text
+    assert east.memory("VmHWM") - before < 64 * MIB
+    east.register("web", Tags=['"{[,' * 500_000])
+    east.export({"web": [f"edge-{n}" for n in range(20_000)]})
+
+
 def test_each_request_of_a_connection_is_judged(east, connect):
     body = registration(100_000)
     client = connect(east)
