@@ -4,7 +4,7 @@
 
 SIM_NAMES := $(patsubst test/sim/%_test.c,%,$(wildcard test/sim/*_test.c))
 SIM_WORLD := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard test/sim/world/*.c))
-SIM_WRAPS := -Wl,--wrap=RAND_bytes,--wrap=tls_chain_verify,--wrap=tls_chain_root
+SIM_WRAPS := -Wl,--wrap=RAND_bytes,--wrap=tls_chain_verify_pems,--wrap=tls_chain_root
 
 .PHONY: sim
 .PRECIOUS: $(BUILD)/sim/%_test

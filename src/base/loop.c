@@ -85,6 +85,8 @@ void timer_start(struct timer *timer, int64_t delay_ms)
     int64_t delay = MAX(delay_ms, 0);
     struct timeval timeout = { .tv_sec = delay / SECOND, .tv_usec = delay % SECOND * 1000 };
 
+    /* Or a timer started at the end of a long callback would count from its start. */
+    event_base_update_cache_time(base);
     evtimer_add(&timer->event, &timeout);
 }
 

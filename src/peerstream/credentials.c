@@ -37,14 +37,10 @@ static bool check_chain(const struct tls_chain *chain, char *const *pems, size_t
 {
     if (chain == NULL)
         return no_certificate(err);
-
-    struct tls_roots *roots = tls_roots_parse(pems, count, err);
-    bool ok = roots != NULL && tls_chain_verify(chain, roots, err);
-    tls_roots_unref(roots);
-    if (!ok)
-        error_set(err, ERR_DENIED, "the dialer's certificate is not accepted for this peering: %s",
-                  err->text);
-    return ok;
+    if (!tls_chain_verify_pems(chain, pems, count, err))
+        return failure(err, ERR_DENIED,
+                       "the dialer's certificate is not accepted for this peering: %s", err->text);
+    return true;
 }
 
 static bool is_pinned(const Stored__Credential *credential)

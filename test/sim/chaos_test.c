@@ -386,7 +386,7 @@ static uint64_t setting(const char *name, uint64_t otherwise)
 
 static void imports_equal_exports_after_any_run(void **state UNUSED)
 {
-    uint64_t first = setting("SEED", 1), runs = setting("RUNS", 30);
+    uint64_t first = setting("SEED", 1), runs = setting("RUNS", 40);
     size_t compared = 0;
 
     for (uint64_t seed = first; seed < first + runs; seed++) {

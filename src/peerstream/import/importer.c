@@ -9,7 +9,7 @@
 
 #define MOST_PENDING_BYTES (4 * MIB)
 #define COST_OF_A_WRITE KIB /* Counted on top of its bytes, so that tiny ones are bounded too. */
-#define LONGEST_SERVICE_NAME 512
+#define LONGEST_SERVICE_NAME 1024 /* As for our own. */
 #define MOST_REJECTIONS_KEPT 256
 #define HOLDINGS_PER_MESSAGE 1024
 

@@ -26,13 +26,13 @@ struct question {
     void *arg;
 };
 
-bool accept_any_chain(const struct tls_chain *chain, const struct tls_roots *roots,
-                      struct error *err) __asm__("__wrap_tls_chain_verify");
+bool accept_any_chain(const struct tls_chain *chain, char *const *pems, size_t count,
+                      struct error *err) __asm__("__wrap_tls_chain_verify_pems");
 char *root_of_any_chain(const struct tls_chain *chain,
                         struct error *err) __asm__("__wrap_tls_chain_root");
 
-bool accept_any_chain(const struct tls_chain *chain UNUSED, const struct tls_roots *roots UNUSED,
-                      struct error *err UNUSED)
+bool accept_any_chain(const struct tls_chain *chain UNUSED, char *const *pems UNUSED,
+                      size_t count UNUSED, struct error *err UNUSED)
 {
     return true;
 }
