@@ -20,20 +20,26 @@
 #define MAX_WAITING_HANDSHAKES 16
 #define SPARE_DESCRIPTORS 128 /* Left for the store, the API and our own dials. */
 #define SILENCE_LIMIT (10 * SECOND)
-#define SILENCE_LIMIT_WHEN_FULL SECOND
+#define PATIENCE_WHEN_FULL SECOND
 #define RETRY_DELAY 100
 
 struct guest {
     struct lobby *lobby;
-    struct guest **list, *prev, *next;
+    struct guest *prev, *next;
+    struct host *host; /* NULL until it has sent something. */
+    struct guest *queue_prev, *queue_next;
     struct event event;
     int64_t arrival;
     char *address;
 };
 
-/* The guests from one IP address that have sent something, oldest first. Never empty. */
+/* One IP address. Hosts take turns, so that the crowd of one delays no other.
+ *
+ * Newcomers go first, among hosts and within one. If clients were served in order during a storm,
+ * each would be about to give up when its turn came, and every handshake would be wasted. */
 struct host {
-    struct guest *queue;
+    struct host *prev, *next;
+    struct guest *queue; /* Never empty. */
     char *name;
 };
 
@@ -44,18 +50,40 @@ struct lobby {
     char *address;
     struct event acceptable;
     struct timer *reopening, *admission;
-    struct guest *silent; /* Oldest first. */
-    struct map hosts; /* In the order of their turns, so that one host's crowd delays no other. */
+    struct guest *guests; /* Oldest first. */
     size_t guest_count;
+    struct host *turns;
+    struct map hosts;
 };
 
-static void guest_move(struct guest *guest, struct guest **list)
+static void join_host(struct guest *guest)
 {
-    if (guest->list != NULL)
-        DL_DELETE(*guest->list, guest);
-    guest->list = list;
-    if (list != NULL)
-        DL_APPEND(*list, guest);
+    struct lobby *lobby = guest->lobby;
+    char *name = xstrndup(guest->address, (size_t)(strrchr(guest->address, ':') - guest->address));
+    struct host *host = map_get(&lobby->hosts, name);
+
+    if (host == NULL) {
+        host = NEW(struct host);
+        host->name = xstrdup(name);
+        map_put(&lobby->hosts, name, host);
+        DL_PREPEND(lobby->turns, host);
+    }
+    guest->host = host;
+    DL_PREPEND2(host->queue, guest, queue_prev, queue_next);
+    free(name);
+}
+
+static void leave_host(struct guest *guest)
+{
+    struct host *host = guest->host;
+
+    DL_DELETE2(host->queue, guest, queue_prev, queue_next);
+    if (host->queue != NULL)
+        return;
+    DL_DELETE(guest->lobby->turns, host);
+    map_remove(&guest->lobby->hosts, host->name);
+    free(host->name);
+    free(host);
 }
 
 /* Returns the socket. */
@@ -64,102 +92,65 @@ static int guest_leave(struct guest *guest)
     int fd = event_get_fd(&guest->event);
 
     event_del(&guest->event);
-    guest_move(guest, NULL);
+    if (guest->host != NULL)
+        leave_host(guest);
+    DL_DELETE(guest->lobby->guests, guest);
     guest->lobby->guest_count--;
     free(guest->address);
     free(guest);
     return fd;
 }
 
-/* A client that gave up while it waited is not worth a handshake. */
-static bool has_hung_up(int fd)
+static void admit_next(struct lobby *lobby)
 {
-    return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0;
+    struct host *host = lobby->turns;
+    char *address = xstrdup(host->queue->address);
+
+    DL_DELETE(lobby->turns, host);
+    DL_APPEND(lobby->turns, host);
+    lobby->handler->admit(lobby->arg, guest_leave(host->queue), address);
+    free(address);
 }
 
-static void enqueue(struct guest *guest)
-{
-    struct map *hosts = &guest->lobby->hosts;
-    char *name = xstrndup(guest->address, (size_t)(strrchr(guest->address, ':') - guest->address));
-    struct host *host = map_get(hosts, name);
-
-    if (host == NULL) {
-        host = NEW(struct host);
-        host->name = xstrdup(name);
-        map_put(hosts, name, host);
-    }
-    guest_move(guest, &host->queue);
-    free(name);
-}
-
-static void host_free(void *arg)
-{
-    struct host *host = arg;
-    struct guest *guest, *next;
-
-    DL_FOREACH_SAFE(host->queue, guest, next)
-        close(guest_leave(guest));
-    free(host->name);
-    free(host);
-}
-
-static void end_turn(struct lobby *lobby, struct host *host)
-{
-    map_remove(&lobby->hosts, host->name);
-    if (host->queue != NULL)
-        map_put(&lobby->hosts, host->name, host);
-    else
-        host_free(host);
-}
-
-static bool try_admit(struct lobby *lobby, struct guest *guest)
-{
-    int fd = event_get_fd(&guest->event);
-
-    if (has_hung_up(fd))
-        close(fd);
-    else if (lobby->handler->has_room(lobby->arg))
-        lobby->handler->admit(lobby->arg, fd, guest->address);
-    else
-        return false;
-    guest_leave(guest);
-    return true;
-}
-
-static void admit_queued(void *arg)
+static void admit_some(void *arg)
 {
     struct lobby *lobby = arg;
-    struct host *host;
 
-    for (int n = 0; (host = map_first(&lobby->hosts)) != NULL; n++) {
-        if (n == ACCEPTS_PER_TURN || transport_waiting_handshakes() >= MAX_WAITING_HANDSHAKES) {
+    while (lobby->turns != NULL) {
+        if (transport_waiting_handshakes() >= MAX_WAITING_HANDSHAKES) {
             timer_start(lobby->admission, 0);
             return;
         }
-        if (!try_admit(lobby, host->queue)) {
+        if (!lobby->handler->has_room(lobby->arg)) {
             timer_start(lobby->admission, RETRY_DELAY);
             return;
         }
-        end_turn(lobby, host);
+        admit_next(lobby);
     }
 }
 
 void lobby_call_next(struct lobby *lobby)
 {
-    if (map_count(&lobby->hosts) > 0)
+    if (lobby->turns != NULL)
         timer_defer(lobby->admission);
 }
 
-static void on_guest_event(evutil_socket_t fd UNUSED, short what, void *arg)
+static bool has_hung_up(int fd)
+{
+    return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
+static void on_guest_event(evutil_socket_t fd, short what, void *arg)
 {
     struct guest *guest = arg;
 
-    if (!(what & EV_READ)) {
+    if (!(what & EV_READ) || has_hung_up(fd)) {
         close(guest_leave(guest));
-        return;
+    } else if (guest->host == NULL) {
+        event_remove_timer(&guest->event);
+        join_host(guest);
+        lobby_call_next(guest->lobby);
     }
-    enqueue(guest);
-    lobby_call_next(guest->lobby);
 }
 
 static bool accept_guest(struct lobby *lobby)
@@ -175,9 +166,11 @@ static bool accept_guest(struct lobby *lobby)
     guest->lobby = lobby;
     guest->arrival = clock_now();
     guest->address = xstrdup(address_of_socket((struct sockaddr *)&address).text);
+    DL_APPEND(lobby->guests, guest);
     lobby->guest_count++;
-    guest_move(guest, &lobby->silent);
-    event_assign(&guest->event, loop_base(), fd, EV_READ, on_guest_event, guest);
+    /* Edge-triggered, since what it sends stays unread. */
+    event_assign(&guest->event, loop_base(), fd, EV_READ | EV_ET | EV_PERSIST, on_guest_event,
+                 guest);
     event_add(&guest->event, &(struct timeval){ .tv_sec = SILENCE_LIMIT / SECOND });
     return true;
 }
@@ -197,8 +190,8 @@ static bool has_spare_descriptors(const struct lobby *lobby)
 
 static bool make_room(struct lobby *lobby)
 {
-    if (lobby->silent != NULL && clock_now() - lobby->silent->arrival >= SILENCE_LIMIT_WHEN_FULL) {
-        close(guest_leave(lobby->silent));
+    if (lobby->guests != NULL && clock_now() - lobby->guests->arrival >= PATIENCE_WHEN_FULL) {
+        close(guest_leave(lobby->guests));
         return true;
     }
     return lobby->guest_count < MAX_GUESTS && lobby->handler->evict(lobby->arg);
@@ -257,7 +250,7 @@ struct lobby *lobby_new(const char *address, const struct lobby_handler *handler
         .fd = fd,
         .address = xstrdup(address),
         .reopening = timer_new(resume_accepting, lobby),
-        .admission = timer_new(admit_queued, lobby),
+        .admission = timer_new(admit_some, lobby),
     };
     event_assign(&lobby->acceptable, loop_base(), fd, EV_READ | EV_PERSIST, on_acceptable, lobby);
     resume_accepting(lobby);
@@ -270,9 +263,9 @@ void lobby_free(struct lobby *lobby)
 
     if (lobby == NULL)
         return;
-    DL_FOREACH_SAFE(lobby->silent, guest, next)
+    DL_FOREACH_SAFE(lobby->guests, guest, next)
         close(guest_leave(guest));
-    map_fini(&lobby->hosts, host_free);
+    map_fini(&lobby->hosts, NULL);
     event_del(&lobby->acceptable);
     close(lobby->fd);
     timer_free(lobby->reopening);

@@ -124,7 +124,7 @@ static void explain_name(const SSL *session, struct error *err)
     OPENSSL_free(ip);
 }
 
-static void explain_protocol(unsigned long code, struct error *err)
+static void explain_protocol(const SSL *session, unsigned long code, struct error *err)
 {
     int reason = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) : 0;
     const char *text = ERR_reason_error_string(code);
@@ -137,6 +137,8 @@ static void explain_protocol(unsigned long code, struct error *err)
                   SSL_alert_desc_string_long(reason - SSL_AD_REASON_OFFSET));
     else if (reason != 0 && text != NULL)
         error_set(err, ERR_UNAVAILABLE, "TLS failed: %s", text);
+    else if (SSL_is_server(session))
+        error_set(err, ERR_UNAVAILABLE, "the client hung up during the TLS handshake");
     else
         error_set(err, ERR_UNAVAILABLE,
                   "the TLS connection was cut; check that the port is for TLS");
@@ -151,7 +153,7 @@ void tls_session_explain(const SSL *session, unsigned long code, struct error *e
     else if (verdict != X509_V_OK)
         x509_explain(verdict, SSL_get_peer_cert_chain(session), err);
     else
-        explain_protocol(code, err);
+        explain_protocol(session, code, err);
     ERR_clear_error();
 }
 

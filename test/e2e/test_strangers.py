@@ -148,15 +148,19 @@ def test_slow_senders_are_dropped_at_every_stage(hub, stranger, crowd):
     wait_for(lambda: hub.descriptors() <= before)
 
 
-def test_a_new_peer_goes_ahead_of_another_hosts_unfinished_handshakes(gateway, hub, west, crowd):
+@pytest.mark.parametrize("source", ["127.0.0.1", "127.0.0.2"])
+def test_a_new_peer_goes_ahead_of_a_crowd_of_unfinished_handshakes(gateway, hub, west, crowd, source):
     north = gateway("north")
-    crowd(hub, 500, source="127.0.0.2")
-    sockets = crowd(hub, 6 * MAX_STRANGERS, client_hello(), source="127.0.0.2")
-    wait_for(lambda: has_input(sockets[MAX_STRANGERS - 1]))
+    sockets = crowd(hub, 6 * MAX_STRANGERS, client_hello(), source)
+    wait_for(lambda: sum(map(has_input, sockets)) >= MAX_STRANGERS)
     assert_replicates(hub, west, "meanwhile")
     pair(hub, north)
-    assert not has_input(sockets[-1])
+    assert not all(map(has_input, sockets))
     assert "has not authenticated" in hub.log()
+
+    for each in sockets:
+        each.close()
+    wait_for(lambda: hub.descriptors() < 100)
 
 
 def test_without_descriptors_it_neither_spins_nor_starves_the_api(gateway, start_hub, west, crowd):
