@@ -79,7 +79,7 @@ class Site:
         for node in ("east-1", "east-2", "east-3"):
             uplink = stack.enter_context(Uplink(etcd_port))
             stack.callback(uplink.shutdown)
-            join = ["--join", self.members[0].api("POST", "/v1/cluster/join-token")["JoinToken"]] if self.members else []
+            join = ["--join", self.join_token()] if self.members else []
             self.members.append(stack.enter_context(Gateway(
                 binary, folder / node, "--datacenter", "east", "--node", node, "--etcd", uplink.url, *join,
                 *HEARTBEATS)))
@@ -87,6 +87,9 @@ class Site:
         self.west = stack.enter_context(Gateway(binary, folder / "west", "--datacenter", "west", *HEARTBEATS))
         self.members[0].api("PUT", "/v1/config", {"Kind": "exported-services", "Name": "default",
                                                   "Services": [{"Name": "web", "Consumers": [{"Peer": "west"}]}]})
+
+    def join_token(self) -> str:
+        return str(self.members[0].api("POST", "/v1/cluster/join-token")["JoinToken"])
 
     def pair(self, cluster_dials: bool) -> None:
         ends = [(self.members[0], "west"), (self.west, "east")]
@@ -161,6 +164,6 @@ def measure(binary: Path, quick: bool) -> list[Figure]:
             for fault in site.faults():
                 times = [site.time_failover(fault) for _ in range(1 if quick else fault.repeats)]
                 note = f"the worst of {len(times)}; median {statistics.median(times):.2f} s" if len(times) > 1 else ""
-                figures.append(Figure(f"failover of {'a dialer' if cluster_dials else 'an acceptor'} after {fault.name}",
-                                      max(times), "s", fault.limit, note))
+                role = "a dialer" if cluster_dials else "an acceptor"
+                figures.append(Figure(f"failover of {role} after {fault.name}", max(times), "s", fault.limit, note))
     return figures

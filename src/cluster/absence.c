@@ -46,13 +46,24 @@ static const struct check *mark_of(const struct instance *instance)
     return check;
 }
 
-static bool is_wrong(const struct instance *instance, bool lost)
+/* Whether its health rests on the gateway that its node is named after. */
+static bool needs_gateway(const struct instance *instance)
 {
     Stored__Origin origin = ((const Stored__Instance *)instance->record->message)->origin;
-    bool of_agent =
-        origin == STORED__ORIGIN__ORIGIN_AGENT || origin == STORED__ORIGIN__ORIGIN_CONFIG;
+    const struct check *check;
 
-    return (lost && of_agent) != (mark_of(instance) != NULL);
+    if (origin != STORED__ORIGIN__ORIGIN_APPLY)
+        return origin == STORED__ORIGIN__ORIGIN_AGENT || origin == STORED__ORIGIN__ORIGIN_CONFIG;
+    DL_FOREACH(instance->checks, check) {
+        if (((const Stored__Check *)check->record->message)->probe != NULL)
+            return true;
+    }
+    return false;
+}
+
+static bool is_wrong(const struct instance *instance, bool lost)
+{
+    return (lost && needs_gateway(instance)) != (mark_of(instance) != NULL);
 }
 
 static bool add_mark(const struct catalog *catalog, struct batch *batch,

@@ -53,10 +53,15 @@ static bool is_ours(const struct election *election, const struct office *office
     return office != NULL && election->lease.id != 0 && office->lease == election->lease.id;
 }
 
+/* Whether it resigned or was deposed, another member should lead next. One that has only lost etcd
+ * need not hold back, since the others have had the length of its lease to step in. */
 static void give_up_term(struct election *election)
 {
-    if (election->own_term != 0)
-        election->doomed_term = election->own_term;
+    if (election->own_term == 0)
+        return;
+    if (election_is_in_touch(election))
+        election->abstain_until = clock_now() + ABSTAIN_MS;
+    election->doomed_term = election->own_term;
     election->own_term = 0;
 }
 
@@ -67,12 +72,12 @@ static void settle_term(struct election *election)
 
     if (leader != NULL)
         election->last_term = leader->created_at;
-    if (election->last_term > election->doomed_term)
-        election->abstain_until = 0; /* It has had its successor. */
     if (!election_is_in_touch(election))
         etcd_store_set_fence(election->store, 0);
     if (etcd_store_fence(election->store) != election->own_term)
         give_up_term(election);
+    if (election->last_term > election->doomed_term)
+        election->abstain_until = 0; /* It has had its successor. */
     if (may_lead && election->own_term == 0 && leader->created_at > election->doomed_term &&
         !election->leaving) {
         election->own_term = leader->created_at;
@@ -243,7 +248,6 @@ void election_depose(struct election *election, int64_t term)
 void election_resign(struct election *election)
 {
     give_up_term(election);
-    election->abstain_until = clock_now() + ABSTAIN_MS;
     election_review(election);
 }
 

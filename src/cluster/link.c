@@ -7,6 +7,8 @@
 #include "cluster/methods.h"
 
 #define BEAT_EVERY_MS 500
+/* Counted rather than timed, so that a long turn of our own loop is not held against the leader. */
+#define MOST_UNANSWERED_BEATS (LEASE_TIME / BEAT_EVERY_MS)
 #define REDIAL_MS 250
 /* A dying process may still accept the first redial, so for a moment we try often. */
 #define SUSPICION_MS SECOND
@@ -23,6 +25,7 @@ struct link {
     struct grpc_channel *channel;
     struct grpc_call *follow;
     bool working;
+    unsigned unanswered_beats;
     int64_t suspect_until;
     struct timer *timer; /* Beats while there is a channel, and dials while there is none. */
 };
@@ -37,6 +40,7 @@ static void hang_up(struct link *link)
     link->follow = NULL;
     link->channel = NULL;
     link->working = false;
+    link->unanswered_beats = 0;
     timer_stop(link->timer);
     if (was_working)
         link->handler->changed(link->arg);
@@ -63,6 +67,7 @@ static void on_beat(void *arg, struct bytes message UNUSED)
 {
     struct link *link = arg;
 
+    link->unanswered_beats = 0;
     if (link->working)
         return;
     link->working = true;
@@ -99,7 +104,7 @@ static void tick(void *arg)
 
     if (link->channel == NULL)
         dial(link);
-    if (clock_now() - grpc_call_last_data(link->follow) > LEASE_TIME) {
+    if (link->unanswered_beats++ >= MOST_UNANSWERED_BEATS) {
         broken(link, "it does not answer");
         return;
     }

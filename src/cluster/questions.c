@@ -210,10 +210,14 @@ void questions_link_changed(struct questions *questions)
 
 void questions_set_route(struct questions *questions, enum db_role role, struct link *link)
 {
+    struct inquiry *inquiry, *next;
+
     questions->role = role;
     questions->link = link;
-    while (role == DB_REFUSES && questions->inquiries != NULL)
-        conclude(questions->inquiries, NULL, &leaderless);
+    if (role != DB_REFUSES)
+        return;
+    DL_FOREACH_SAFE(questions->inquiries, inquiry, next)
+        conclude(inquiry, NULL, &leaderless);
 }
 
 void questions_handle(struct questions *questions, const char *topic, cluster_question_fn *handle,

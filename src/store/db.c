@@ -227,6 +227,8 @@ bool db_open(struct db *db, struct store *store, struct error *err)
 
 void db_close(struct db *db)
 {
+    struct write *write, *next;
+
     if (db->closed)
         return;
     db->closed = true;
@@ -235,10 +237,10 @@ void db_close(struct db *db)
     /* A group is left over only if a `done` closes the db while the pump is gathering it. */
     if (db->committing != NULL)
         committed(db, &shutting_down);
-    while (db->handed_out != NULL)
-        write_finish(db->handed_out, &shutting_down);
-    while (db->scopes.granted != NULL)
-        finish(write_of(scopes_next(&db->scopes)), &shutting_down);
+    DL_FOREACH_SAFE(db->handed_out, write, next)
+        write_finish(write, &shutting_down);
+    while ((write = write_of(scopes_next(&db->scopes))) != NULL)
+        finish(write, &shutting_down);
 }
 
 void db_free(struct db *db)

@@ -1,11 +1,16 @@
 """Several gateways as one: writes through any member, failover, and life without etcd."""
 
 import concurrent.futures
+import re
 import shutil
+import subprocess
 
 import pytest
+from grpc import StatusCode
 
 from support.gateway import leader_among, pair
+from support.peer import leader_hint
+from support.ports import endpoint
 from support.tokens import decode_token
 from support.waiting import stays, wait_for
 
@@ -29,6 +34,10 @@ def count_up(member):
             return
 
 
+def bytes_received(gateway):
+    return int(re.search(r"^peerstream_received_bytes_total (\d+)", gateway.http("GET", "/metrics").text, re.M)[1])
+
+
 def test_every_member_takes_writes_and_reads_them(members):
     for member in members:
         member.register("web", member.node)
@@ -42,6 +51,36 @@ def test_every_member_takes_writes_and_reads_them(members):
     with concurrent.futures.ThreadPoolExecutor(6) as pool:
         list(pool.map(count_up, members * 15))
     assert members[2].get("/v1/config/exported-services/default?consistent")["Meta"] == {"count": "45"}
+
+
+def test_a_follower_spends_a_secret_once_and_redirects_the_stream(members, dialer):
+    leader, *followers = members
+    token = followers[0].token("far")
+    rivals = [dialer(follower, token) for follower in followers]
+    wait_for(lambda: followers[1].state("far"), "PENDING")
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        statuses = list(pool.map(lambda rival: rival.try_exchange(), rivals))
+    assert set(statuses) == {StatusCode.OK, StatusCode.PERMISSION_DENIED}
+
+    winner = rivals[statuses.index(StatusCode.OK)]
+    stream = winner.open()
+    stream.end()
+    assert (stream.call.code(), leader_hint(stream.call)) == (StatusCode.FAILED_PRECONDITION, leader.address)
+    winner.address = leader.address
+    stream = winner.connect()
+
+    leader.cli("cluster", "step-down")
+    stream.end()
+    assert leader_hint(stream.call) == leader_among(members).address != leader.address
+
+
+def test_a_follower_wakes_its_blocking_queries(members):
+    leader, follower, _ = members
+    index = follower.http("GET", "/v1/health/service/web").index
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        woken = pool.submit(follower.get, f"/v1/health/service/web?index={index}")
+        leader.register("web")
+        assert len(woken.result()) == 1
 
 
 def test_a_follower_that_lags_does_not_decide_on_what_it_remembers(gateway, etcd, relay):
@@ -95,9 +134,12 @@ def test_a_write_whose_answer_was_lost_is_reported_as_made(gateway, etcd, relay)
 def test_a_peering_outlives_each_kind_of_failover(members, west, accepts):
     west.register("db")
     west.export({"db": ["east"]})
-    members[1].export({"web": ["west"]})
+    members[1].export({"web": ["west"], "bulk": ["west"]})
+    members[1].register("bulk", Tags=[f"{n}-{'x' * 200}" for n in range(500)])
     pair(*((members[2], west) if accepts else (west, members[2])))
     wait_for(lambda: [member.services("west") for member in members], [{"db"}] * 3)
+    wait_for(lambda: west.services("east"), {"bulk"})
+    received = bytes_received(west)
     faults = {
         "step-down": (lambda old: others(old)[0].cli("cluster", "step-down"), lambda old: None),
         "stop": (lambda old: old.stop(), lambda old: old.start()),
@@ -117,6 +159,7 @@ def test_a_peering_outlives_each_kind_of_failover(members, west, accepts):
         wait_for(lambda: name in west.health("web", peer="east"))
         wait_for(lambda: old.state("west"), "ACTIVE")
     assert set(west.health("web", peer="east")) == set(faults)
+    assert bytes_received(west) - received < received / 2, "what the peer had was sent again"
     assert any("port is closed" in member.log() for member in members)
 
 
@@ -142,7 +185,16 @@ def test_a_rejecting_firewall_deposes_once_only(gateway, etcd, relay):
     wait_for(lambda: members[0].http("PUT", "/v1/catalog/register", NODE).status, 200)
 
 
-def test_without_etcd_reads_go_on_and_writes_are_refused(members, etcd):
+def test_a_silent_endpoint_is_left_for_the_next(gateway, etcd, relay):
+    silent = relay(etcd.members[0].address)
+    member = gateway("east", "--etcd", f"http://{silent.address},{etcd.urls}")
+    silent.stall()
+    wait_for(lambda: member.http("PUT", "/v1/catalog/register", NODE).status, 200)
+    assert f"waiting for etcd: {silent.address}" in member.log()
+
+
+def test_without_etcd_reads_go_on_and_writes_are_refused(start_cluster, etcd):
+    members = start_cluster("east", etcd, dns=True)
     members[0].register("web")
     wait_for(lambda: members[1].services(), {"web"})
     etcd.kill()
@@ -151,6 +203,9 @@ def test_without_etcd_reads_go_on_and_writes_are_refused(members, etcd):
         wait_for(member.leader, "")
         reply = member.http("GET", "/v1/health/service/web")
         assert (len(reply.json()), reply.headers["X-Consul-KnownLeader"]) == (1, "false")
+        host, port = endpoint(member.dns_address)
+        dig = ["dig", "+short", f"@{host}", "-p", str(port), "web.service.consul"]
+        assert subprocess.check_output(dig, text=True) == "192.0.2.1\n"
         assert int(reply.headers["X-Consul-LastContact"]) >= 1000
         assert member.http("GET", "/v1/health/service/web?consistent").status == 503
 

@@ -17,7 +17,7 @@ import grpc
 import pytest
 
 from support import schema
-from support.gateway import Gateway, pair
+from support.gateway import pair
 from support.waiting import PATIENCE, wait_for
 
 EXPORTS = "/v1/config/exported-services/default"
@@ -124,7 +124,7 @@ class Load:
         return sum(self.counts[member, outcome] for member in self.members)
 
 
-def instances(gateway: Gateway, peer=""):
+def instances(gateway, peer=""):
     return {entry["Service"]["ID"] for entry in gateway.get(f"/v1/health/services?peer={peer}")}
 
 
@@ -181,8 +181,8 @@ def test_faults_lose_nothing(gateway, start_etcd, relay, rounds):
     pair(site.members[0], west)
 
     load = Load(site.members, west)
-    with concurrent.futures.ThreadPoolExecutor(10) as pool, contextlib.ExitStack() as finally_:
-        finally_.callback(load.over.set)
+    with concurrent.futures.ThreadPoolExecutor(10) as pool, contextlib.ExitStack() as at_last:
+        at_last.callback(load.over.set)
         clients = load.start(pool)
         for number in range(rounds):
             # The first rounds try each fault on the leader, for longer than its lease. The rest is chance.

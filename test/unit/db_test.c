@@ -27,10 +27,10 @@ struct fixture {
 struct change {
     struct fixture *fixture;
     const char *key, *value;
-    bool only_if_absent, postpone;
     uint64_t least_index;
-    unsigned prepared;
+    bool only_if_absent, postpone;
     bool done;
+    unsigned prepared;
     enum error_kind failure;
 };
 

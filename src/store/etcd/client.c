@@ -189,24 +189,20 @@ static void attempt(struct etcd_call *call)
         grpc_call_close_send(call->attempt);
 }
 
-static struct etcd_call *first_stranded(const struct etcd *etcd)
-{
-    struct etcd_call *call;
-
-    LL_SEARCH_SCALAR(etcd->calls, call, attempt, NULL);
-    return call;
-}
-
 static void reconnect(void *arg)
 {
     static const struct error lost = { ERR_UNAVAILABLE, "the connection to etcd was lost" };
+    const struct etcd *etcd = arg;
+    struct etcd_call *call, *watch = NULL;
 
-    for (struct etcd_call *call; (call = first_stranded(arg)) != NULL;) {
-        if (call->method == ETCD_WATCH)
-            end_call(call, NULL, &lost);
-        else
+    DL_FOREACH(etcd->calls, call) {
+        if (call->attempt == NULL && call->method == ETCD_WATCH)
+            watch = call;
+        else if (call->attempt == NULL)
             attempt(call);
     }
+    if (watch != NULL)
+        end_call(watch, NULL, &lost);
 }
 
 void etcd_send(struct etcd *etcd, struct etcd_call **slot, enum etcd_method method,

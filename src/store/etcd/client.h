@@ -29,7 +29,7 @@ enum etcd_method {
     ETCD_GRANT,   /* LeaseGrant -> LeaseReply */
     ETCD_RENEW,   /* Lease -> LeaseReply */
     ETCD_REVOKE,  /* Lease -> EmptyReply */
-    ETCD_WATCH,   /* Watch -> any number of WatchReply, and then an error. */
+    ETCD_WATCH,   /* Watch -> any number of WatchReply, and then an error. One at a time. */
 };
 
 /* One of `reply` and `err` is set, and is borrowed for the call. */
