@@ -4,46 +4,12 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "cluster/authority_record.h"
+#include "cluster/authority_state.h"
 #include "store/db.h"
 #include "tls/issue.h"
 #include "tls/roots.h"
 
-#define TABLE "authority"
 #define DEFAULT_LEAF_LIFETIME (72 * HOUR)
-#define RETRY_DELAY SECOND
-
-static const struct scope scope = { .area = TABLE };
-
-/* What follows from one version of the record. */
-struct view {
-    struct arena arena;
-    const Authority__Record *record;
-    char *roots[2]; /* The signing one first. */
-    size_t root_count;
-    struct tls_roots *trusted;
-    struct tls_issuer issuer; /* With no names. */
-    const char *member_prefix;
-};
-
-struct authority {
-    struct db *db;
-    void (*changed)(void *arg);
-    void *arg;
-    struct arena texts;
-    struct authority_options options;
-
-    const Authority__Record *stored; /* NULL until a leader has made it. */
-    bool stored_changed;
-    struct view view;
-    struct tls_identity *identity, *member_identity;
-    struct tls_roots *operator_roots; /* NULL without --tls-cert. */
-    char *member_id;
-
-    struct timer *upkeep;
-    bool leads, writing;
-    char *acknowledged_root; /* The next root, once every peer has it. */
-};
 
 /* Presenting certificates. */
 
@@ -154,125 +120,6 @@ bool authority_reload(struct authority *authority, struct error *err)
     return ok;
 }
 
-/* The leader's upkeep of the record. */
-
-static bool is_acknowledged(const struct authority *authority)
-{
-    return authority->stored->next != NULL && authority->acknowledged_root != NULL &&
-           streq(authority->stored->next->certificate, authority->acknowledged_root);
-}
-
-static bool prepare_upkeep(void *arg, struct batch *batch, struct error *err)
-{
-    const struct authority *authority = arg;
-    struct arena *arena = batch_arena(batch);
-    const Authority__Record *record =
-        authority->stored
-            ? authority_record_advance(arena, authority->stored, is_acknowledged(authority), err)
-            : authority_record_new(arena, authority->options.datacenter);
-
-    if (record != NULL)
-        batch_put(batch, DB_KEY(TABLE, "roots"), record);
-    return record != NULL;
-}
-
-static void upkeep_done(void *arg, const struct error *err)
-{
-    struct authority *authority = arg;
-
-    authority->writing = false;
-    if (err != NULL && err->kind != ERR_UNAVAILABLE)
-        log_throttled(LOG_LEVEL_ERROR, "cannot store the certificate authority: %s", err->text);
-    timer_start(authority->upkeep, err ? RETRY_DELAY : 0);
-}
-
-static void keep_up(void *arg)
-{
-    static const struct write_ops ops = { prepare_upkeep, upkeep_done };
-    struct authority *authority = arg;
-    const Authority__Record *stored = authority->stored;
-
-    if (!authority->leads || authority->writing)
-        return;
-    if (stored == NULL || is_acknowledged(authority) || authority_record_is_due(stored)) {
-        authority->writing = true;
-        db_submit(authority->db, scope, &ops, authority);
-    } else if (stored->next != NULL) {
-        /* These are dates, and the date can jump. */
-        timer_start(authority->upkeep, MIN(stored->next_signs_at_ms - clock_wall(), MINUTE));
-    } else if (stored->n_crosses > 0) {
-        timer_start(authority->upkeep, MINUTE);
-    }
-}
-
-void authority_set_leader(struct authority *authority, bool leads)
-{
-    authority->leads = leads;
-    timer_start(authority->upkeep, 0);
-}
-
-bool authority_awaits_peers(const struct authority *authority)
-{
-    return authority_rotation_deadline(authority) != 0;
-}
-
-int64_t authority_rotation_deadline(const struct authority *authority)
-{
-    const Authority__Record *record = authority->view.record;
-
-    return record != NULL && record->next != NULL ? record->next_signs_at_ms : 0;
-}
-
-void authority_roots_acknowledged(struct authority *authority)
-{
-    if (!authority_awaits_peers(authority))
-        return;
-    replace_string(&authority->acknowledged_root, authority->view.record->next->certificate);
-    timer_start(authority->upkeep, 0);
-}
-
-struct rotation {
-    const struct authority *authority;
-    int64_t overlap_ms;
-    void (*done)(void *arg, const struct error *err);
-    void *arg;
-};
-
-static bool prepare_rotation(void *arg, struct batch *batch, struct error *err)
-{
-    const struct rotation *rotation = arg;
-    const struct authority *authority = rotation->authority;
-
-    if (authority->operator_roots != NULL)
-        return failure(err, ERR_CONFLICT,
-                       "this gateway presents the certificate in --tls-cert; to rotate that, "
-                       "replace the files and send SIGHUP");
-    if (authority->stored == NULL)
-        return failure(err, ERR_UNAVAILABLE, "the gateway is still starting; try again");
-    batch_put(batch, DB_KEY(TABLE, "roots"),
-              authority_record_rotate(batch_arena(batch), authority->stored,
-                                      clock_wall() + rotation->overlap_ms));
-    return true;
-}
-
-static void rotation_done(void *arg, const struct error *err)
-{
-    struct rotation *rotation = arg;
-
-    rotation->done(rotation->arg, err);
-    free(rotation);
-}
-
-void authority_rotate(struct authority *authority, int64_t overlap_ms,
-                      void (*done)(void *arg, const struct error *err), void *arg)
-{
-    static const struct write_ops ops = { prepare_rotation, rotation_done };
-    struct rotation *rotation = NEW(struct rotation);
-
-    *rotation = (struct rotation){ authority, overlap_ms, done, arg };
-    db_submit(authority->db, scope, &ops, rotation);
-}
-
 /* Members. */
 
 struct tls_identity *authority_member_identity(struct authority *authority, const char *id)
@@ -367,7 +214,7 @@ static bool configure(struct authority *authority, const struct authority_option
 struct authority *authority_new(struct db *db, const struct authority_options *options,
                                 void (*changed)(void *arg), void *arg, struct error *err)
 {
-    static const struct table table = { TABLE, &authority__record__descriptor, on_record,
+    static const struct table table = { AUTHORITY_TABLE, &authority__record__descriptor, on_record,
                                         on_settled };
     struct authority *authority = NEW(struct authority);
 
@@ -376,7 +223,7 @@ struct authority *authority_new(struct db *db, const struct authority_options *o
     authority->arg = arg;
     authority->identity = tls_identity_new();
     authority->member_identity = tls_identity_new();
-    authority->upkeep = timer_new(keep_up, authority);
+    authority->upkeep = timer_new(authority_keep_up, authority);
     if (!configure(authority, options, err)) {
         authority_free(authority);
         return NULL;

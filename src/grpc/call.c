@@ -6,22 +6,17 @@
 
 #include "base/loop.h"
 #include "base/pb.h"
-#include "grpc/connection.h"
+#include "grpc/http2.h"
 #include "tls/roots.h"
 
 #define GRACE (2 * SECOND)
-
-static bool is_server(const struct grpc_call *call)
-{
-    return call->connection->owner->is_server;
-}
 
 struct grpc_call *call_new(struct connection *connection)
 {
     struct grpc_call *call = NEW(struct grpc_call);
 
     call->connection = connection;
-    call->standing = is_server(call) ? CALL_STRANGER : CALL_TRUSTED;
+    call->standing = call_is_served(call) ? CALL_STRANGER : CALL_TRUSTED;
     call->deadline = NEVER;
     call->last_data = clock_now();
     DL_APPEND(connection->calls, call);
@@ -37,7 +32,7 @@ void call_free(struct grpc_call *call)
         DL_DELETE2(connection->due, call, due_prev, due_next);
     if (call->standing != CALL_TRUSTED && connection->cause == NULL)
         nghttp2_session_consume_connection(connection->session, call->uncredited);
-    if (call->standing == CALL_TRUSTED && is_server(call) && --connection->trusted_calls == 0)
+    if (call->standing == CALL_TRUSTED && call_is_served(call) && --connection->trusted_calls == 0)
         connection->owner->trust_changed(connection);
 
     if (call->outcome != NULL)
@@ -280,7 +275,7 @@ void call_release(struct grpc_call *call)
 
 void grpc_call_finish(struct grpc_call *call, const struct grpc_status *status)
 {
-    if (is_server(call))
+    if (call_is_served(call))
         send_status(call, "200", status ? status : &(struct grpc_status){ .code = GRPC_OK });
     else
         grpc_call_close_send(call);
@@ -312,7 +307,7 @@ void call_fail(struct grpc_call *call, enum grpc_code code, const char *format, 
     vsnprintf(text, sizeof(text), format, args);
     va_end(args);
     call_conclude(call, &status);
-    if (is_server(call))
+    if (call_is_served(call))
         send_status(call, "200", &status);
     else
         http2_reset(call, NGHTTP2_CANCEL);

@@ -4,8 +4,8 @@
 #include <utlist.h>
 
 #include "base/loop.h"
-#include "grpc/connection.h"
 #include "grpc/dial.h"
+#include "grpc/http2.h"
 #include "tls/roots.h"
 #include "tls/session.h"
 

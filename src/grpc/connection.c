@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "base/loop.h"
+#include "grpc/http2.h"
 #include "tls/roots.h"
 #include "tls/session.h"
 

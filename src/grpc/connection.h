@@ -1,12 +1,10 @@
 /* The insides of connections and calls. For src/grpc only.
  *
- * nghttp2's callbacks (http2.c) and users (call.c) only change state, and wake the connection. It
+ * nghttp2's callbacks (http2.h) and users (call.c) only change state, and wake the connection. It
  * is then served from the loop (connection.c): users hear what has happened (delivery.c), output
  * leaves, and what is over is freed. Nothing else frees, so no callback can pull an object from
  * under its caller, and nghttp2 is never entered twice. */
 #pragma once
-
-#include <nghttp2/nghttp2.h>
 
 #include "base/clock.h"
 #include "grpc/call.h"
@@ -33,7 +31,7 @@ struct connection_owner {
 struct connection {
     const struct connection_owner *owner;
     struct transport transport;
-    nghttp2_session *session; /* A server's is NULL until the handshake is over. */
+    struct nghttp2_session *session; /* A server's is NULL until the handshake is over. */
     struct tls_chain *peer_chain;
     char *peer_address;
     char *cause; /* Why it broke, or NULL. */
@@ -90,6 +88,11 @@ struct grpc_call {
     bool sent_headers, sending_ended, owes_drained;
 };
 
+static inline bool call_is_served(const struct grpc_call *call)
+{
+    return call->connection->owner->is_server;
+}
+
 /* connection.c */
 
 void connection_init(struct connection *connection, const struct connection_owner *owner,
@@ -102,19 +105,6 @@ void connection_wake(struct connection *connection);
 void connection_break(struct connection *connection, const char *cause);
 /* Writes what the socket takes, closes every call, and ends. Not from within a gRPC callback. */
 void connection_end_now(struct connection *connection, const char *cause);
-
-/* http2.c */
-
-void http2_start(struct connection *connection);
-void http2_receive(struct connection *connection, struct bytes data);
-void http2_send(struct connection *connection);
-/* Gives a connection and a call the room that strangers do not get. */
-void http2_widen(struct grpc_call *call);
-void http2_submit_request(struct grpc_call *call, const struct fields *headers);
-/* Without `has_body` it ends the stream. */
-void http2_submit_response(struct grpc_call *call, const struct fields *headers, bool has_body);
-/* Lets go of the stream, resetting it if it is still open. */
-void http2_reset(struct grpc_call *call, uint32_t code);
 
 /* call.c */
 

@@ -1,7 +1,7 @@
 /* Telling a call's user what has happened, in order. The user may end the call in any callback. */
 #include <utlist.h>
 
-#include "grpc/connection.h"
+#include "grpc/http2.h"
 
 void call_mark_due(struct grpc_call *call)
 {

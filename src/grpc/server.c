@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/map.h"
-#include "grpc/connection.h"
+#include "grpc/http2.h"
 #include "grpc/lobby.h"
 #include "tls/session.h"
 

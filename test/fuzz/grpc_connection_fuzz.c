@@ -6,7 +6,7 @@
 
 #include "base/loop.h"
 #include "fuzz.h"
-#include "grpc/connection.h"
+#include "grpc/http2.h"
 
 #define MAX_SIZE (64 * KIB) /* What a socket takes without a reader. */
 

@@ -1,0 +1,42 @@
+/* What authority.c and authority_upkeep.c share. */
+#pragma once
+
+#include "authority.pb-c.h"
+#include "base/arena.h"
+#include "cluster/authority.h"
+#include "tls/identity.h"
+
+#define AUTHORITY_TABLE "authority"
+
+/* What follows from one version of the record. */
+struct view {
+    struct arena arena;
+    const Authority__Record *record;
+    char *roots[2]; /* The signing one first. */
+    size_t root_count;
+    struct tls_roots *trusted;
+    struct tls_issuer issuer; /* With no names. */
+    const char *member_prefix;
+};
+
+struct authority {
+    struct db *db;
+    void (*changed)(void *arg);
+    void *arg;
+    struct arena texts;
+    struct authority_options options;
+
+    const Authority__Record *stored; /* NULL until a leader has made it. */
+    bool stored_changed;
+    struct view view;
+    struct tls_identity *identity, *member_identity;
+    struct tls_roots *operator_roots; /* NULL without --tls-cert. */
+    char *member_id;
+
+    struct timer *upkeep;
+    bool leads, writing;
+    char *acknowledged_root; /* The next root, once every peer has it. */
+};
+
+/* What `upkeep` fires: makes the record, or moves it on, if this member leads. */
+void authority_keep_up(void *arg);
