@@ -261,6 +261,21 @@ def test_any_member_applies_and_a_wait_outlasts_a_failover(start_cluster, etcd, 
     assert ports(west, peer="east") == [1]
 
 
+def test_a_lost_members_checked_services_turn_critical_and_then_move(start_cluster, etcd, site):
+    stays_up, lost = start_cluster("east", etcd, size=2, control=True)
+    folder = site(service("plain"), service(more='check { ttl = "1h"\n status = "passing" }'))
+    lost.cli("apply", folder)
+    lost.kill()
+    wait_for(lambda: stays_up.health("web"), {"web": "critical"})
+    assert stays_up.health("plain") == {"plain": "passing"}
+    assert stays_up.cli("apply", folder).stdout == "No changes.\n"
+
+    stays_up.cli("cluster", "remove", lost.node)
+    stays_up.cli("apply", folder)
+    assert [entry["Node"]["Node"] for entry in stays_up.entries("web")] == [stays_up.node]
+    assert stays_up.health("web") == {"web": "passing"}
+
+
 def test_tokens_and_tls_guard_every_method(gateway, authority, client, tmp_path, site):
     for name in ("admin", "read"):
         (tmp_path / name).write_text(secret(f"the-{name}-token-0123456789"))
