@@ -1,5 +1,9 @@
 #include "checks/runner.h"
 
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/log.h"
@@ -103,6 +107,16 @@ static void release_probe(struct task *task)
     timer_start(task->runner->start_probes, 0);
 }
 
+/* Our own want of descriptors says nothing of a service, and must not turn it critical. */
+static bool can_open_socket(void)
+{
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0 || (errno != EMFILE && errno != ENFILE);
+}
+
 static void on_probed(void *arg, enum health result, const char *output)
 {
     struct task *task = arg;
@@ -110,6 +124,10 @@ static void on_probed(void *arg, enum health result, const char *output)
     int64_t interval = MAX(probe->interval_ms, MIN_INTERVAL);
 
     release_probe(task);
+    if (result == HEALTH_CRITICAL && !can_open_socket()) {
+        timer_start(task->due, 0);
+        return;
+    }
     follow_record(task);
     enum health status = task->status;
     if (streak_count(&task->streak, probe, result, &status))
@@ -130,6 +148,12 @@ static void start_probes(void *arg)
     for (int started = 0; started < STARTS_PER_TURN; started++) {
         if (runner->probe_count == MAX_PROBES || (task = map_first(&runner->queue)) == NULL)
             return;
+        if (!can_open_socket()) {
+            log_throttled(LOG_LEVEL_WARN,
+                          "health checks must wait: too many files are open; raise the limit");
+            timer_start(runner->start_probes, SECOND);
+            return;
+        }
         map_remove(&runner->queue, task->id);
         runner->probe_count++;
         task->probe = probe_start(stored_of(task)->probe, on_probed, task);

@@ -131,42 +131,65 @@ static bool has_tag(const Wire__Service *service, const char *tag)
     return false;
 }
 
-/* Fills `chosen` with the instances to give out, in a random order. */
-static size_t choose(const struct service *service, const char *tag, const struct instance **chosen)
-{
-    const struct instance *instance;
-    size_t count = 0;
+/* A service's instances, to be drawn at random. A reply seldom holds all of a large one, so only
+ * those that are drawn are looked at. */
+struct deck {
+    const struct instance **cards;
+    size_t count;
+};
 
-    MAP_FOREACH(&service->instances, instance) {
-        if (instance_health(instance) == HEALTH_CRITICAL ||
-            (!is_empty(tag) && !has_tag(instance_service(instance), tag)))
-            continue;
-        size_t place = random_below(count + 1);
-        chosen[count++] = chosen[place];
-        chosen[place] = instance;
+static struct deck deck_of(const struct service *service)
+{
+    struct deck deck = { xcalloc(map_count(&service->instances), sizeof(void *)), 0 };
+    const struct instance *instance;
+
+    MAP_FOREACH(&service->instances, instance)
+        deck.cards[deck.count++] = instance;
+    return deck;
+}
+
+/* The next that is fit to give out, or NULL. */
+static const struct instance *draw(struct deck *deck, const char *tag)
+{
+    while (deck->count > 0) {
+        size_t place = random_below(deck->count);
+        const struct instance *instance = deck->cards[place];
+
+        deck->cards[place] = deck->cards[--deck->count];
+        if ((is_empty(tag) || has_tag(instance_service(instance), tag)) &&
+            instance_health(instance) != HEALTH_CRITICAL)
+            return instance;
     }
-    return count;
+    return NULL;
 }
 
 static bool answer_service(const struct lookup *lookup)
 {
     const struct service *service =
         catalog_service_any_case(lookup->zone->catalog, lookup->peer, lookup->name->subject);
+    const struct instance *instance;
+    const char *host_name = NULL;
+    bool found = false;
 
     if (service == NULL)
         return false;
-    const struct instance **chosen = xcalloc(map_count(&service->instances), sizeof(void *));
-    size_t count = choose(service, lookup->name->tag, chosen);
-    for (size_t i = 0; i < count && !dns_reply_is_full(lookup->reply); i++) {
+    struct deck deck = deck_of(service);
+    while (!dns_reply_is_full(lookup->reply) &&
+           (instance = draw(&deck, lookup->name->tag)) != NULL) {
+        const char *address = address_of_instance(instance);
+
+        found = true;
         if (lookup->type == LDNS_RR_TYPE_SRV)
-            add_srv(lookup, chosen[i]);
+            add_srv(lookup, instance);
+        else if (host_is_ip(address))
+            add_address(lookup, address);
         else
-            add_address(lookup, address_of_instance(chosen[i]));
+            host_name = address;
     }
-    for (size_t i = 0; i < count && lookup->reply->answer_count == 0; i++)
-        add_alias(lookup, address_of_instance(chosen[i]));
-    free(chosen);
-    return count > 0;
+    if (host_name != NULL)
+        add_alias(lookup, host_name);
+    free(deck.cards);
+    return found;
 }
 
 static bool answer_failover(struct lookup *lookup)

@@ -9,7 +9,7 @@
 #define PLAIN_UDP_LIMIT 512
 #define OUR_UDP_SIZE 1232
 #define MAX_UDP_LIMIT 8192 /* What HAProxy, which has no other way, can ask for. */
-#define SMALLEST_RECORD 16
+#define POINTER_SIZE 2
 
 static size_t limit_of(const ldns_pkt *query, bool over_tcp)
 {
@@ -42,7 +42,15 @@ bool dns_reply_is_new(struct dns_reply *reply, const char *key)
 
 bool dns_reply_is_full(const struct dns_reply *reply)
 {
-    return reply->answer_count * SMALLEST_RECORD > reply->limit;
+    return reply->least_size > reply->limit;
+}
+
+/* With its owner compressed as far as can be. */
+static size_t least_size(const ldns_rr *record)
+{
+    if (record == NULL)
+        return 0;
+    return ldns_rr_uncompressed_size(record) - ldns_rdf_size(ldns_rr_owner(record)) + POINTER_SIZE;
 }
 
 void dns_reply_add(struct dns_reply *reply, ldns_rr *record, ldns_rr *glue)
@@ -54,6 +62,7 @@ void dns_reply_add(struct dns_reply *reply, ldns_rr *record, ldns_rr *glue)
     if ((count & (count - 1)) == 0)
         reply->answers = xreallocarray(reply->answers, MAX(2 * count, 1), sizeof(*reply->answers));
     reply->answers[reply->answer_count++] = (struct dns_entry){ record, glue };
+    reply->least_size += least_size(record) + least_size(glue);
 }
 
 /* Lends the packet the first `count` answers for as long as it takes to encode it. */

@@ -17,6 +17,7 @@ struct dns_reply {
     size_t limit;     /* In bytes. */
     struct dns_entry *answers;
     size_t answer_count;
+    size_t least_size; /* Of the answers and their glue, once written. */
     struct map seen;
 };
 

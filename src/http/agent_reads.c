@@ -29,9 +29,10 @@ static json_t *view_member(const struct cluster *cluster, const struct member *m
 
     if (!address_parse(member->address, &address, &err))
         address = (struct address){ 0 };
-    return json_pack("{ss ss si s{ss ss} si}", "Name", member->node, "Addr", address.host, "Port",
-                     address.port, "Tags", "dc", cluster_datacenter(cluster), "role", "consul",
-                     "Status", member->alive ? MEMBER_ALIVE : MEMBER_FAILED);
+    return json_pack("{ss ss si s{ss ss ss} si}", "Name", member->node, "Addr", address.host,
+                     "Port", address.port, "Tags", "dc", cluster_datacenter(cluster), "role",
+                     "consul", "build", CONSUL_VERSION, "Status",
+                     member->alive ? MEMBER_ALIVE : MEMBER_FAILED);
 }
 
 void agent_read_members(struct request *request)

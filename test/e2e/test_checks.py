@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import operator
+import resource
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -253,6 +254,21 @@ def test_thousands_of_checks_share_a_bounded_number_of_sockets(east, app):
         release.set()
     wait_for(lambda: len(app.seen), 2000, timeout=120)
     wait_for(lambda: east.health("web"), {"web": "passing"})
+
+
+def test_a_want_of_descriptors_fails_no_check(east, app):
+    add(east, "web", HTTP=app.url)
+    add(east, "db", TCP=app.address)
+    expect(east, "web", "passing")
+    expect(east, "db", "passing")
+    index = east.http("GET", "/v1/agent/checks").index
+
+    limits = resource.prlimit(east.child.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(east.child.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    wait_for(lambda: east.log().count("health checks must wait") >= 2)
+    resource.prlimit(east.child.pid, resource.RLIMIT_NOFILE, limits)
+    wait_for_probes(app, 2)
+    assert east.http("GET", "/v1/agent/checks").index == index
 
 
 def test_a_member_runs_its_own_checks_through_a_loss_of_etcd(start_cluster, etcd, app):
