@@ -3,5 +3,5 @@
 
 #include "grpc/server.h"
 
-void accept_exchange(void *ps, struct grpc_call *call);
-void accept_stream(void *ps, struct grpc_call *call);
+void accept_exchange(void *arg, struct grpc_call *call);
+void accept_stream(void *arg, struct grpc_call *call);

@@ -25,7 +25,6 @@ struct attempt {
     char *address;
     struct grpc_channel *channel;
     enum attempt_state state;
-    bool hinted;
 };
 
 struct connector {
@@ -33,10 +32,10 @@ struct connector {
     struct dial_memory *memory;
     const struct connector_handler *handler;
     void *arg;
-    struct attempt *attempts, *in_use;
+    struct attempt *attempts, *hinted, *in_use;
     struct timer *timer;
     int64_t next_start, last_event;
-    bool hinted, redirected;
+    bool redirected;
     struct error causes; /* No kind until the first. */
 };
 
@@ -54,7 +53,7 @@ static void put_aside(const struct attempt *attempt)
 {
     struct dial_memory *memory = attempt->connector->memory;
 
-    if (!attempt->hinted)
+    if (attempt != attempt->connector->hinted)
         return;
     replace_string(&memory->bad_hint, attempt->address);
     memory->bad_until = clock_now() + BAD_HINT_REST;
@@ -162,7 +161,9 @@ static void advance(void *arg)
 
     if (connector->in_use != NULL)
         return;
-    if (waiting != NULL && (waiting->hinted || (!ready && clock_now() >= connector->next_start)))
+    if (connector->hinted != NULL && connector->hinted->state == ATTEMPT_WAITING)
+        start(connector, connector->hinted);
+    else if (waiting != NULL && ready == NULL && clock_now() >= connector->next_start)
         start(connector, waiting);
 
     if (ready != NULL)
@@ -225,7 +226,7 @@ void connector_hint(struct connector *connector, const char *address)
 {
     struct attempt *attempt;
 
-    if (address == NULL || connector->route->manual || connector->hinted ||
+    if (address == NULL || connector->route->manual || connector->hinted != NULL ||
         is_put_aside(connector->memory, address))
         return;
     DL_FOREACH(connector->attempts, attempt) {
@@ -234,11 +235,8 @@ void connector_hint(struct connector *connector, const char *address)
     }
     if (attempt == NULL)
         attempt = attempt_new(connector, address);
-    if (attempt->state != ATTEMPT_WAITING)
-        return;
-    DL_DELETE(connector->attempts, attempt);
-    DL_PREPEND(connector->attempts, attempt);
-    attempt->hinted = connector->hinted = true;
+    if (attempt->state == ATTEMPT_WAITING)
+        connector->hinted = attempt;
 }
 
 void connector_next(struct connector *connector, const struct grpc_status *status)

@@ -7,7 +7,7 @@
 
 /* Work in progress that waits for a peer, and that shutting down must end. */
 struct errand {
-    struct errand *prev, *next;
+    struct errand *next;
     void (*abandon)(struct errand *errand); /* Ends it now, or leaves that to db_close(). */
 };
 

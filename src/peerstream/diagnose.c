@@ -143,7 +143,7 @@ static json_t *report(const struct diagnosis *diagnosis, const struct peering *p
 
 static void finish(struct diagnosis *diagnosis, json_t *answer, const struct error *err)
 {
-    DL_DELETE(diagnosis->ps->errands, &diagnosis->errand);
+    LL_DELETE(diagnosis->ps->errands, &diagnosis->errand);
     cluster_answer(diagnosis->question, answer, answer ? NULL : err);
     for (size_t i = 0; diagnosis->probes != NULL && i < diagnosis->route.count; i++)
         grpc_channel_close(diagnosis->probes[i].channel);
@@ -246,7 +246,7 @@ void answer_diagnose(void *arg, const json_t *request, struct question *question
         .timer = timer_new(check_progress, diagnosis),
         .deadline = clock_now() + LONGEST_WAIT,
     };
-    DL_APPEND(ps->errands, &diagnosis->errand);
+    LL_PREPEND(ps->errands, &diagnosis->errand);
 
     const struct peering *peering = map_get(&ps->by_name, diagnosis->name);
     if (peering != NULL && peering->dialer != NULL && !start_probes(diagnosis, peering, &err))

@@ -42,7 +42,7 @@ static void finish(struct establishment *e, const struct error *err)
 {
     json_t *answer = json_object();
 
-    DL_DELETE(e->ps->errands, &e->errand);
+    LL_DELETE(e->ps->errands, &e->errand);
     grpc_unary_cancel(e->exchange);
     connector_free(e->connector);
     route_fini(&e->route);
@@ -330,7 +330,7 @@ void establish(struct peerstream *ps, const json_t *request, unsigned store_atte
         .retry = timer_new(submit, e),
         .store_attempts = store_attempts,
     };
-    DL_APPEND(ps->errands, &e->errand);
+    LL_PREPEND(ps->errands, &e->errand);
     if (read_request(e, &err))
         submit(e);
     else

@@ -81,7 +81,7 @@ static void judge(struct caller *caller, struct bytes message)
         db_barrier(caller->ps->db, on_caught_up, caller);
 }
 
-void accept_exchange(void *ps, struct grpc_call *call)
+void accept_exchange(void *arg, struct grpc_call *call)
 {
-    caller_await(ps, call, judge);
+    caller_await(arg, call, judge);
 }

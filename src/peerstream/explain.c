@@ -105,11 +105,11 @@ static json_t *explain_import(const struct peering *peering, const char *name)
                    peering->name);
 }
 
-void answer_explain(void *ps, const json_t *request, struct question *question)
+void answer_explain(void *arg, const json_t *request, struct question *question)
 {
     const char *service = question_field(request, "Service");
     struct error err;
-    const struct peering *peering = peering_named(ps, question_field(request, "Name"), &err);
+    const struct peering *peering = peering_named(arg, question_field(request, "Name"), &err);
 
     if (peering == NULL) {
         cluster_answer(question, NULL, &err);

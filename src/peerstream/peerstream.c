@@ -135,7 +135,7 @@ void peerstream_stop(struct peerstream *ps)
 
     ps->stopped = true;
     set_leading(ps, false);
-    DL_FOREACH_SAFE(ps->errands, errand, next)
+    LL_FOREACH_SAFE(ps->errands, errand, next)
         errand->abandon(errand);
 }
 

@@ -8,9 +8,9 @@
 #define QUESTION_EXPLAIN "peering.explain"
 #define QUESTION_DIAGNOSE "peering.diagnose"
 
-void answer_status(void *ps, const json_t *request, struct question *question);
-void answer_explain(void *ps, const json_t *request, struct question *question);
-void answer_diagnose(void *ps, const json_t *request, struct question *question);
+void answer_status(void *arg, const json_t *request, struct question *question);
+void answer_explain(void *arg, const json_t *request, struct question *question);
+void answer_diagnose(void *arg, const json_t *request, struct question *question);
 
 /* A name from a URL, which may hold any bytes, as a JSON string. */
 json_t *question_text(const char *text);

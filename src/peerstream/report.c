@@ -187,10 +187,10 @@ static json_t *status_of(const struct peerstream *ps, const json_t *request, str
     return list;
 }
 
-void answer_status(void *ps, const json_t *request, struct question *question)
+void answer_status(void *arg, const json_t *request, struct question *question)
 {
     struct error err;
-    json_t *answer = status_of(ps, request, &err);
+    json_t *answer = status_of(arg, request, &err);
 
     cluster_answer(question, answer, answer ? NULL : &err);
 }

@@ -64,11 +64,9 @@ static void link_wake(struct link *link)
     DL_APPEND(ps->runnable, stream);
 }
 
-static void leave_run_queue(struct stream *stream)
+static void leave_run_queue(struct peerstream *ps, struct stream *stream)
 {
-    if (stream->prev == NULL)
-        return;
-    DL_DELETE(stream->peering->ps->runnable, stream);
+    DL_DELETE(ps->runnable, stream);
     stream->prev = NULL;
 }
 
@@ -84,7 +82,8 @@ static void stream_free(struct stream *stream)
     bool was_linked = stream->linked;
 
     session_fini(&stream->session);
-    leave_run_queue(stream);
+    if (stream->prev != NULL)
+        leave_run_queue(peering->ps, stream);
     timer_free(stream->timer);
     free(stream->address);
     free(stream);
@@ -204,7 +203,7 @@ void streams_run(void *arg)
          ran++) {
         struct stream *stream = ps->runnable;
 
-        leave_run_queue(stream);
+        leave_run_queue(ps, stream);
         run(stream);
     }
     if (ps->runnable == NULL)

@@ -37,4 +37,4 @@ void stream_terminate(struct stream *stream);
 void stream_fail(struct stream *stream, const struct error *err);
 
 /* For ps->runner: runs some of the streams that have work. */
-void streams_run(void *ps);
+void streams_run(void *arg);

@@ -347,8 +347,8 @@ static size_t compare_sites(struct site *from, struct site *to)
 }
 
 #define EACH_PAIR(a, b)                                                                            \
-    for (int a = 0; (a) < SITES; (a)++)                                                            \
-        for (int b = (a) + 1; (b) < SITES; (b)++)
+    for (int(a) = 0; (a) < SITES; (a)++)                                                           \
+        for (int(b) = (a) + 1; (b) < SITES; (b)++)
 
 static size_t run(uint64_t seed)
 {
