@@ -121,6 +121,9 @@ static bool create_file(const char *path, struct error *err)
     if (sqlite3_open(":memory:", &sqlite) == SQLITE_OK &&
         sqlite3_exec(sqlite, schema, NULL, NULL, NULL) == SQLITE_OK)
         image = sqlite3_serialize(sqlite, "main", &size, 0);
+    /* These two bytes of the header select WAL mode. Switching later takes several more syncs. */
+    if (image != NULL)
+        image[18] = image[19] = 2;
 
     bool ok = image ? file_replace(path, bytes_of(image, (size_t)size), 0600, err)
                     : failure(err, ERR_INTERNAL, "cannot create the database %s: %s", path,

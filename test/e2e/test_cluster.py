@@ -1,6 +1,8 @@
 """Several gateways as one: writes through any member, failover, and life without etcd."""
 
 import concurrent.futures
+import json
+import os
 import re
 import shutil
 import subprocess
@@ -293,6 +295,26 @@ def test_an_emptied_etcd_empties_no_member(gateway, etcd):
     member.stop()
     assert member.start(ready=False).wait() == 1
     assert "is empty, but should hold" in member.log()
+
+
+def test_a_full_etcd_refuses_writes_until_it_has_room(gateway, start_etcd):
+    etcd = start_etcd(flags=["--quota-backend-bytes", 2 << 20])
+    member = gateway("east", "--etcd", etcd.urls)
+    member.register("web")
+
+    def etcdctl(*arguments, stdin=b""):
+        return subprocess.run(["etcdctl", "--endpoints", etcd.urls, *arguments], input=stdin, capture_output=True,
+                              env=os.environ | {"ETCDCTL_API": "3"})
+
+    wait_for(lambda: b"space exceeded" in etcdctl("put", "other", stdin=b"x" * 500_000).stderr)
+    reply = member.http("PUT", "/v1/catalog/register", NODE)
+    assert (reply.status, "space exceeded" in reply.text) == (503, True)
+    assert member.services() == {"web"}
+
+    revision = json.loads(etcdctl("del", "other", "-w", "json").stdout)["header"]["revision"]
+    for step in (["compact", "--physical", str(revision)], ["defrag"], ["alarm", "disarm"]):
+        etcdctl(*step).check_returncode()
+    wait_for(lambda: member.http("PUT", "/v1/catalog/register", NODE).status, 200)
 
 
 def test_etcd_may_ask_for_client_certificates(gateway, start_etcd, authority):

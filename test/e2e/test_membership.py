@@ -185,6 +185,16 @@ def test_members_trust_each_other_after_a_rotation(start_cluster, etcd):
     assert len(members[1].health("web")) == 4
 
 
+@pytest.mark.parametrize("flags, words", [
+    (["--etcd", "127.0.0.1:1,unix:///run/etcd"], "etcd endpoint 2"),
+    (["--etcd", "http://user:hunter2@127.0.0.1:1"], "http://HOST:PORT"),
+    (["--etcd", "127.0.0.1:1", "--etcd-prefix", "/a/.b"], "begins with a dot"),
+])
+def test_bad_etcd_flags_are_named(gateway, flags, words):
+    secret("hunter2")
+    assert words in refusal(gateway, "east", *flags)
+
+
 def test_a_lone_gateway_says_how_to_become_a_cluster(east):
     assert nodes(east) == [east.node]
     for command in (["join-token"], ["step-down"], ["remove", east.node]):
