@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from figures import Figure, number
 from hub import FLAT
-from load import COUNTS_HEARTBEATS, Setting, generate
+from load import COUNTS_HEARTBEATS, Result, Setting, generate
 from processes import Server
 
 WITNESSES = 100
@@ -72,24 +72,45 @@ def stuck(setting: Setting) -> list[Figure]:
     ]
 
 
-def catalog(setting: Setting) -> list[Figure]:
-    """The number of services grows, and each keeps 50 instances."""
-    def costs(instances: int) -> dict[str, float]:
-        services = instances // 50
-        with setting.gateway("hub") as hub:
-            idle_mib = hub.resident_mib()
-            connect, update, imported = generate(
-                setting, hub, "update", "import", "--peers", 20, "--rounds", 200, "--services", services,
-                "--instances", 50, "--import-services", services, "--import-instances", 50)
-        return {"CPU per update delivered, µs": update["HubCPUMicrosEach"],
-                "Memory per instance exported, KiB": (connect["HubResidentMiB"] - idle_mib) * 1024 / instances,
-                "Time per instance imported, µs": imported["Seconds"] * 1e6 / instances}
+def instance_costs(setting: Setting, services: int) -> dict[str, float]:
+    instances = services * 50
+    with setting.gateway("hub") as hub:
+        idle_mib = hub.resident_mib()
+        connect, update, imported = generate(
+            setting, hub, "update", "import", "--peers", 20, "--rounds", 200, "--services", services,
+            "--instances", 50, "--import-services", services, "--import-instances", 50)
+    return {"CPU per update delivered, µs": update["HubCPUMicrosEach"],
+            "Memory per instance exported, KiB": (connect["HubResidentMiB"] - idle_mib) * 1024 / instances,
+            "Time per instance imported, µs": imported["Seconds"] * 1e6 / instances}
 
-    sizes = (1000, 10_000) if setting.quick else (10_000, 100_000)
-    small, large = map(costs, sizes)
+
+def added_peer_kib(setting: Setting, services: int, instances: int) -> float:
+    """One peer has the catalog already, so that what all share is paid for before 100 more import it."""
+    results: list[Result] = []
+    done = threading.Event()
+
+    def add_peers() -> None:
+        # A change queues behind the rest of the catalog, so its arrival shows that all has arrived.
+        results.extend(generate(setting, hub, "update", "--peers", 100, "--services", 1, "--rounds", 1))
+        done.set()
+
+    with setting.gateway("hub", "--heartbeat-interval", "1s") as hub:
+        generate(setting, hub, "heartbeat", "--peers", 1, "--services", services, "--instances", instances,
+                 "--duration", "10m", cues={COUNTS_HEARTBEATS: add_peers}, until=done)
+    return float(results[-1]["HubKiBPerPeer"])
+
+
+def catalog(setting: Setting) -> list[Figure]:
+    services = 20 if setting.quick else 200
+    small = instance_costs(setting, services) | {"Memory per peer, KiB": added_peer_kib(setting, services, 50)}
+    large = instance_costs(setting, 10 * services) | {"Memory per peer, KiB": added_peer_kib(setting, services, 500)}
     figures = []
     for key in small:
         name, unit = key.split(", ")
-        figures.append(Figure(f"{name}, {sizes[1]:,} instances against {sizes[0]:,}", large[key] / small[key], "×",
-                              FLAT, f"{number(large[key])} {unit} and {number(small[key])} {unit}"))
-    return figures
+        figures.append(Figure(f"{name}, {services * 500:,} instances against {services * 50:,}",
+                              large[key] / small[key], "×", FLAT,
+                              f"{number(large[key])} {unit} and {number(small[key])} {unit}"))
+    many_kib = added_peer_kib(setting, 10 * services, 5)
+    return [*figures, Figure("Memory per peer for each service that it imports",
+                             round((many_kib - small["Memory per peer, KiB"]) * 1024 / (9 * services)), "bytes",
+                             note=f"{number(many_kib)} KiB with {10 * services:,} services")]
