@@ -37,8 +37,7 @@ def draw(costs: Sweep) -> str:
     scales = {field: max(getattr(cost, field) for hubs in costs.values() for cost in hubs.values())
               for field in PANELS}
     parts = [text(MARGIN, 28, "What a hub costs (shorter is better)", 'font-size="15" font-weight="bold"')]
-    for column, (name, colour) in enumerate(COLOURS.items(), 1):
-        x = MARGIN + LABELS + column * PANEL + (50 if column < 3 else 0) + (30 if column == 1 else 0)
+    for x, (name, colour) in zip((410, 605, 725), COLOURS.items()):
         parts += [box(x, 18, BAR - 2, BAR - 2, colour), text(x + BAR + 3, 28, LEGEND[name], 'font-size="12"')]
     y = 40
     for mutual, title in CERTIFICATES.items():
