@@ -40,6 +40,8 @@ static bool take_field(struct bytes *in, struct field *field)
 static bool check(const ProtobufCMessageDescriptor *type, struct bytes in, unsigned depth,
                   size_t *cost, struct error *err)
 {
+    uint64_t seen = 0; /* By place in the descriptor. No message of ours has over 64 fields. */
+
     if (depth > DEEPEST)
         return failure(err, ERR_INVALID, "messages are nested over %d deep", DEEPEST);
     *cost += type->sizeof_message;
@@ -57,11 +59,33 @@ static bool check(const ProtobufCMessageDescriptor *type, struct bytes in, unsig
         if (known->type == PROTOBUF_C_TYPE_STRING && !text_is_valid(field.value))
             return failure(err, ERR_INVALID, "%s.%s holds a NUL or invalid UTF-8", type->short_name,
                            known->name);
-        if (known->type == PROTOBUF_C_TYPE_MESSAGE &&
-            !check(known->descriptor, field.value, depth + 1, cost, err))
+        if (known->type != PROTOBUF_C_TYPE_MESSAGE)
+            continue;
+        /* No encoder sends one twice, and protobuf-c takes quadratic memory to merge them. */
+        uint64_t bit = (uint64_t)1 << (known - type->fields) % 64;
+        if (known->label != PROTOBUF_C_LABEL_REPEATED && (seen & bit) != 0)
+            return failure(err, ERR_INVALID, "%s.%s occurs twice", type->short_name, known->name);
+        seen |= bit;
+        if (!check(known->descriptor, field.value, depth + 1, cost, err))
             return false;
     }
     return true;
+}
+
+/* The values that a field has in a message, as an array. */
+static void *values_of(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                       size_t *count)
+{
+    const void *quantifier = (char *)message + field->quantifier_offset;
+    void *member = (char *)message + field->offset;
+
+    if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+        *count = *(const size_t *)quantifier;
+        return *(void **)member;
+    }
+    *count =
+        !(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) || *(const uint32_t *)quantifier == field->id;
+    return member;
 }
 
 /* protobuf-c keeps unknown fields and packs them again. They must not be stored or passed on. */
@@ -71,23 +95,82 @@ static void drop_unknown_fields(ProtobufCMessage *message)
 
     message->n_unknown_fields = 0;
     message->unknown_fields = NULL;
-    for (const ProtobufCFieldDescriptor *f = type->fields; f < type->fields + type->n_fields; f++) {
-        if (f->type != PROTOBUF_C_TYPE_MESSAGE)
-            continue;
-        const void *quantifier = (char *)message + f->quantifier_offset;
-        ProtobufCMessage **children = (void *)((char *)message + f->offset);
-        size_t count = *children != NULL;
+    for (unsigned f = 0; f < type->n_fields; f++) {
+        size_t count;
 
-        if (f->label == PROTOBUF_C_LABEL_REPEATED) {
-            count = *(const size_t *)quantifier;
-            children = *(ProtobufCMessage ***)children;
-        } else if ((f->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) &&
-                   *(const uint32_t *)quantifier != f->id) {
+        if (type->fields[f].type != PROTOBUF_C_TYPE_MESSAGE)
             continue;
+        ProtobufCMessage **children = values_of(message, &type->fields[f], &count);
+        for (size_t i = 0; i < count; i++) {
+            if (children[i] != NULL)
+                drop_unknown_fields(children[i]);
+        }
+    }
+}
+
+static size_t size_of_value(ProtobufCType type)
+{
+    switch (type) {
+    case PROTOBUF_C_TYPE_BYTES:
+        return sizeof(ProtobufCBinaryData);
+    case PROTOBUF_C_TYPE_STRING:
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return sizeof(void *);
+    case PROTOBUF_C_TYPE_INT64:
+    case PROTOBUF_C_TYPE_SINT64:
+    case PROTOBUF_C_TYPE_SFIXED64:
+    case PROTOBUF_C_TYPE_UINT64:
+    case PROTOBUF_C_TYPE_FIXED64:
+    case PROTOBUF_C_TYPE_DOUBLE:
+        return sizeof(uint64_t);
+    default:
+        return sizeof(uint32_t);
+    }
+}
+
+/* Replaces what a value points to by a copy. */
+static void deepen(struct arena *arena, ProtobufCType type, void *value)
+{
+    char **text = value;
+    ProtobufCBinaryData *binary = value;
+    void **child = value;
+
+    if (type == PROTOBUF_C_TYPE_STRING)
+        *text = is_empty(*text) ? (char *)protobuf_c_empty_string : arena_strdup(arena, *text);
+    else if (type == PROTOBUF_C_TYPE_BYTES)
+        binary->data = binary->len > 0 ? arena_copy(arena, binary->data, binary->len) : NULL;
+    else if (type == PROTOBUF_C_TYPE_MESSAGE && *child != NULL)
+        *child = pb_copy(arena, *child);
+}
+
+void *pb_copy(struct arena *arena, const void *message)
+{
+    const ProtobufCMessageDescriptor *type = ((const ProtobufCMessage *)message)->descriptor;
+    ProtobufCMessage *copy = arena_copy(arena, message, type->sizeof_message);
+
+    for (unsigned f = 0; f < type->n_fields; f++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[f];
+        size_t count, size = size_of_value(field->type);
+        char *values = values_of(copy, field, &count);
+
+        if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+            values = count > 0 ? arena_copy(arena, values, count * size) : NULL;
+            *(void **)((char *)copy + field->offset) = values;
         }
         for (size_t i = 0; i < count; i++)
-            drop_unknown_fields(children[i]);
+            deepen(arena, field->type, values + i * size);
     }
+    return copy;
+}
+
+size_t pb_footprint(const void *message)
+{
+    struct arena trial = { 0 };
+
+    pb_copy(&trial, message);
+    size_t size = trial.used;
+    arena_fini(&trial);
+    return size;
 }
 
 static void *allocate(void *arena, size_t size)
@@ -136,32 +219,23 @@ void *pb_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, str
 void *pb_unpack_stored(struct arena *arena, const ProtobufCMessageDescriptor *type,
                        struct bytes data, struct error *err)
 {
-    struct arena trial = { 0 };
+    struct arena scratch = { 0 };
     size_t cost = 0;
-    bool ok = check(type, data, 0, &cost, err) && unpack_checked(&trial, type, data, err) != NULL;
+    void *message =
+        check(type, data, 0, &cost, err) ? unpack_checked(&scratch, type, data, err) : NULL;
 
-    if (ok)
-        arena_reserve(arena, trial.used);
-    arena_fini(&trial);
-    return ok ? unpack_checked(arena, type, data, err) : NULL;
+    if (message != NULL) {
+        arena_reserve(arena, pb_footprint(message));
+        message = pb_copy(arena, message);
+    }
+    arena_fini(&scratch);
+    return message;
 }
 
 void pb_pack(struct buffer *out, const void *message)
 {
     protobuf_c_message_pack(message,
                             buffer_extend(out, protobuf_c_message_get_packed_size(message)));
-}
-
-void *pb_copy(struct arena *arena, const void *message)
-{
-    const ProtobufCMessage *original = message;
-    struct buffer packed = { 0 };
-    struct error err;
-
-    pb_pack(&packed, message);
-    void *copy = unpack_checked(arena, original->descriptor, buffer_bytes(&packed), &err);
-    buffer_fini(&packed);
-    return allocated(copy);
 }
 
 static void put_varint(struct buffer *out, uint64_t value)

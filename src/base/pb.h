@@ -1,5 +1,5 @@
 /* protobuf-c made safe for bytes from outside. Alone it follows any nesting, cuts a string at a
- * NUL, passes invalid UTF-8, and lets a small message unpack to a hundred times its size. */
+ * NUL, passes invalid UTF-8, and lets a small message unpack to thousands of times its size. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -20,8 +20,9 @@ MUST_USE void *pb_unpack_stored(struct arena *arena, const ProtobufCMessageDescr
 /* Appends any protobuf-c message. */
 void pb_pack(struct buffer *out, const void *message);
 
-/* A deep copy of a message whose strings are valid text. */
+/* A deep copy of any protobuf-c message, and the bytes of memory that one takes. */
 NEVER_NULL void *pb_copy(struct arena *arena, const void *message);
+size_t pb_footprint(const void *message);
 
 /* Appends the tag and length that go before `len` bytes of a string or message field. */
 void pb_put_prefix(struct buffer *out, uint32_t field, size_t len);

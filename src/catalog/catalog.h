@@ -34,7 +34,7 @@ struct source {
     struct map services; /* By name. Only those with an instance. */
     struct map nodes;    /* By name. */
     size_t instance_count;
-    size_t stored_bytes;  /* Of its imports' record values. */
+    size_t stored_bytes;  /* Of its imports' records. */
     struct digest digest; /* The sum of its imports' digests. */
     struct source_settings settings;
 };
@@ -43,6 +43,7 @@ struct service {
     char *name;
     struct source *source;
     struct map instances; /* By instance_key(). */
+    size_t proxy_count;   /* Instances that have a kind: proxies and gateways. */
     size_t stored_bytes;
     struct digest digest;
 };

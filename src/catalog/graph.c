@@ -109,6 +109,7 @@ void instance_link(struct instance *instance, struct service *service, struct no
     map_put(&service->instances, key, instance);
     DL_APPEND(node->instances, instance);
     service->source->instance_count++;
+    service->proxy_count += !is_empty(instance_service(instance)->kind);
 }
 
 void instance_unlink(struct instance *instance, const char *key)
@@ -116,6 +117,7 @@ void instance_unlink(struct instance *instance, const char *key)
     map_remove(&instance->service->instances, key);
     DL_DELETE(instance->node->instances, instance);
     instance->service->source->instance_count--;
+    instance->service->proxy_count -= !is_empty(instance_service(instance)->kind);
 }
 
 /* Local instances belong to catalog->instances instead, since they may be in no service. */

@@ -9,10 +9,11 @@ enum {
     ENTRY_SERVICE = 2,
 };
 
-void import_put(struct batch *batch, const char *peer, const char *service,
-                const Wire__Entry *entry, struct digest digest)
+size_t import_put(struct batch *batch, const char *peer, const char *service,
+                  const Wire__Entry *entry, struct digest digest)
 {
     Stored__Import import = STORED__IMPORT__INIT;
+    char *key = DB_KEY(import_table.name, peer, service, entry->node->name, entry->service->id);
     uint8_t digest_bytes[DIGEST_SIZE];
 
     digest_write(digest, digest_bytes);
@@ -20,9 +21,15 @@ void import_put(struct batch *batch, const char *peer, const char *service,
     import.service = (char *)service;
     import.entry = (Wire__Entry *)entry;
     import.digest = pb_binary(bytes_of(digest_bytes, sizeof(digest_bytes)));
-    batch_put(batch,
-              DB_KEY(import_table.name, peer, service, entry->node->name, entry->service->id),
-              &import);
+
+    size_t size = strlen(key) + stored__import__get_packed_size(&import);
+    batch_put(batch, key, &import);
+    return size;
+}
+
+size_t import_size(const struct instance *instance)
+{
+    return strlen(instance->record->key) + instance->record->value.len;
 }
 
 void import_remove(struct batch *batch, const struct instance *instance)
@@ -78,8 +85,8 @@ static void add_to_totals(const struct instance *instance)
     struct service *service = instance->service;
     struct digest digest = import_digest(instance);
 
-    service->stored_bytes += instance->record->value.len;
-    service->source->stored_bytes += instance->record->value.len;
+    service->stored_bytes += import_size(instance);
+    service->source->stored_bytes += import_size(instance);
     service->digest = digest_add(service->digest, digest);
     service->source->digest = digest_add(service->source->digest, digest);
 }
@@ -89,8 +96,8 @@ static void take_from_totals(const struct instance *instance)
     struct service *service = instance->service;
     struct digest digest = import_digest(instance);
 
-    service->stored_bytes -= instance->record->value.len;
-    service->source->stored_bytes -= instance->record->value.len;
+    service->stored_bytes -= import_size(instance);
+    service->source->stored_bytes -= import_size(instance);
     service->digest = digest_subtract(service->digest, digest);
     service->source->digest = digest_subtract(service->source->digest, digest);
 }

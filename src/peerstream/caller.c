@@ -1,6 +1,7 @@
 #include "peerstream/caller.h"
 
 #include "base/log.h"
+#include "peerstream/calls.h"
 
 void caller_finish(struct caller *caller, const struct grpc_status *status)
 {
@@ -20,7 +21,7 @@ struct peering *caller_peering(const struct caller *caller)
 void caller_refuse(struct caller *caller, const struct error *err)
 {
     struct peering *peering = caller_peering(caller);
-    struct grpc_status status = grpc_status_of(err);
+    struct grpc_status status = status_for_peer(err);
 
     if (caller->call != NULL) {
         const char *source = grpc_call_peer_address(caller->call);

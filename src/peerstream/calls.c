@@ -32,6 +32,15 @@ void send_farewell(struct grpc_call *call, enum dialect dialect)
         call, &(struct grpc_status){ .code = GRPC_ABORTED, .message = "the peering was deleted" });
 }
 
+struct grpc_status status_for_peer(const struct error *err)
+{
+    struct grpc_status status = grpc_status_of(err);
+
+    if (err->kind == ERR_INTERNAL || err->kind == ERR_UNAVAILABLE)
+        status.message = "this gateway could not store it; its log has the cause";
+    return status;
+}
+
 void describe_failure(struct error *cause, const char *address, const struct grpc_status *status)
 {
     grpc_status_to_error(status, cause);

@@ -10,6 +10,9 @@ void send_in_dialect(struct grpc_call *call, enum dialect dialect, const Wire__M
 /* Sends Terminated, and ends the call. */
 void send_farewell(struct grpc_call *call, enum dialect dialect);
 
+/* What a peer is told of an error. Our paths and our etcd are none of its business. */
+struct grpc_status status_for_peer(const struct error *err);
+
 /* "ADDRESS: cause", as LastError shows it. */
 void describe_failure(struct error *cause, const char *address, const struct grpc_status *status);
 

@@ -4,9 +4,8 @@
 #include "catalog_records.pb-c.h"
 #include "peerstream/peerstream.h"
 
-/* Whether these exports, which need not be the present ones, send the local plain service
- * `service` to `peer`, given that it exists. */
-bool exports_send(const Stored__Exports *exports, const char *service, const char *peer);
+/* Whether this export is about the local plain service of this name. */
+bool export_covers(const Stored__Export *export, const char *service);
 
 enum delivery_state {
     DELIVERY_DONE,     /* The peer has ACKed, or has no need to hear. */
@@ -20,3 +19,6 @@ enum delivery_state {
  * exported to that peer, has the peer ACKed its absence? `reason` is filled for REJECTED. */
 enum delivery_state peering_delivery(const struct peerstream *ps, const char *peer,
                                      const char *service, uint64_t index, struct error *reason);
+
+/* Whether any of these exports covers the service. */
+bool exports_send(const Stored__Exports *exports, const char *service, const char *peer);

@@ -8,6 +8,9 @@
 #include "peerstream/backoff.h"
 #include "peerstream/establish.h"
 
+/* A token that was refused is most likely spent, though a setting at either end may be mended. */
+#define PAUSE_AFTER_REFUSAL (10 * MINUTE)
+
 struct enrolment {
     struct peerstream *ps;
     struct enrolment *next;
@@ -38,7 +41,9 @@ static void on_established(void *arg, json_t *answer UNUSED, const struct error 
         if (enrolment->last_error == NULL || !streq(enrolment->last_error, err->text))
             log_warn("peering %s: --peer will keep trying: %s", enrolment->name, err->text);
         replace_string(&enrolment->last_error, err->text);
-        timer_start(enrolment->timer, backoff_next(&enrolment->backoff, false));
+        timer_start(enrolment->timer, err->kind == ERR_DENIED
+                                          ? PAUSE_AFTER_REFUSAL
+                                          : backoff_next(&enrolment->backoff, false));
     }
 }
 

@@ -36,6 +36,7 @@ struct establishment {
     struct timer *retry;
     unsigned store_attempts;
     bool writing, reserved;
+    bool answer_lost; /* So the acceptor may have spent the token. */
 };
 
 static void finish(struct establishment *e, const struct error *err)
@@ -218,6 +219,7 @@ static void on_exchanged(void *arg, const struct grpc_status *status, const void
                            "comes from the other side)");
         finish(e, &err);
     } else {
+        e->answer_lost |= !status->from_peer;
         connector_next(e->connector, status);
     }
 }
@@ -241,9 +243,12 @@ static void on_connected(void *arg, struct grpc_channel *channel, const char *ad
 
 static void on_exhausted(void *arg, const struct error *causes, bool redirected UNUSED)
 {
+    const struct establishment *e = arg;
     struct error err;
 
-    error_set(&err, ERR_UNAVAILABLE, "could not pair, and the same token can be tried again: %s",
+    error_set(&err, ERR_UNAVAILABLE, "could not pair%s: %s",
+              e->answer_lost ? "; try the same token again, and get a new one if that is refused"
+                             : ", and the same token can be tried again",
               causes->text);
     finish(arg, &err);
 }

@@ -142,7 +142,8 @@ static void fail_locally(struct stream *stream, enum grpc_code code, const char 
 
 void stream_fail(struct stream *stream, const struct error *err)
 {
-    fail_locally(stream, GRPC_UNAVAILABLE, err->text);
+    log_warn("peering %s: %s", stream->peering->name, err->text);
+    fail_locally(stream, GRPC_UNAVAILABLE, status_for_peer(err).message);
 }
 
 /* Does what the session has asked for. False if that was the end of the stream. */

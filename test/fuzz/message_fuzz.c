@@ -10,6 +10,8 @@ static void try_dialect(struct bytes data, enum dialect dialect)
     struct error err;
     const Wire__Message *message = message_decode(&arena, dialect, data, &err);
 
+    if (arena.used > 2 * (64 * KIB + 16 * data.len))
+        abort();
     message_peer_id(&arena, data);
     if (message != NULL) {
         message_encode(&first, dialect, message);

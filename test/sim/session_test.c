@@ -268,6 +268,14 @@ static void a_nack_is_retried_after_a_doubling_pause(void **state UNUSED)
                      0);
 }
 
+static void a_change_does_not_wait_out_the_nack_of_an_older_version(void **state UNUSED)
+{
+    request(RESOURCE_SERVICE, "", NULL);
+    assert_true(site_register(home, "web", "node", "web-1", HEALTH_CRITICAL, 0));
+    request(RESOURCE_SERVICE, nonce_of(take("web")), "no");
+    assert_non_null(take("web"));
+}
+
 static void a_service_that_leaves_the_list_loses_its_retries(void **state UNUSED)
 {
     request(RESOURCE_SERVICE, "", NULL);
@@ -394,6 +402,7 @@ int main(void)
         STORY(setting_the_date_times_nothing_out),
         STORY(changes_fold_while_a_response_is_unanswered),
         STORY(a_nack_is_retried_after_a_doubling_pause),
+        STORY(a_change_does_not_wait_out_the_nack_of_an_older_version),
         STORY(a_service_that_leaves_the_list_loses_its_retries),
         STORY(a_peer_that_acknowledges_nothing_fails_and_is_dropped_later),
         STORY(one_late_ack_makes_it_active_again),

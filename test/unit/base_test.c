@@ -141,6 +141,36 @@ static void unknown_fields_are_dropped(void **state UNUSED)
     arena_fini(&arena);
 }
 
+static void a_message_field_may_not_repeat(void **state UNUSED)
+{
+    struct arena arena = { 0 };
+    struct error err;
+
+    assert_non_null(pb_unpack(&arena, &wire__entry__descriptor, LITERAL("\x1a\0\x1a\0"), &err));
+    assert_null(pb_unpack(&arena, &wire__entry__descriptor, LITERAL("\x12\0\x12\0"), &err));
+    assert_non_null(strstr(err.text, "Entry.service occurs twice"));
+    arena_fini(&arena);
+}
+
+static void a_stored_message_takes_only_what_it_needs(void **state UNUSED)
+{
+    struct arena arena = { 0 };
+    struct buffer tags = { 0 }, again = { 0 };
+    struct error err;
+
+    for (int i = 0; i < 100; i++)
+        buffer_append(&tags, "\x22\x01x", 3);
+    const Wire__Service *service =
+        pb_unpack_stored(&arena, &wire__service__descriptor, buffer_bytes(&tags), &err);
+    assert_non_null(service);
+    assert_int_equal(arena.used, sizeof(*service) + 100 * (sizeof(char *) + 8));
+    pb_pack(&again, service);
+    assert_true(bytes_equal(buffer_bytes(&again), buffer_bytes(&tags)));
+    buffer_fini(&again);
+    buffer_fini(&tags);
+    arena_fini(&arena);
+}
+
 static void empty_submessages_cannot_fill_memory(void **state UNUSED)
 {
     struct arena arena = { 0 };
@@ -167,6 +197,8 @@ int main(void)
         cmocka_unit_test(json_errors_quote_nothing),
         cmocka_unit_test(protobuf_text_is_checked_at_every_depth),
         cmocka_unit_test(unknown_fields_are_dropped),
+        cmocka_unit_test(a_message_field_may_not_repeat),
+        cmocka_unit_test(a_stored_message_takes_only_what_it_needs),
         cmocka_unit_test(empty_submessages_cannot_fill_memory),
     };
 

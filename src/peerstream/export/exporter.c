@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "base/text.h"
 #include "peerstream/export/review.h"
 
 /* When more services than this come or go at once, each peer is reviewed whole, in its own turn. */
@@ -30,14 +31,35 @@ static void on_instance_changed(void *arg, const char *peer, const char *service
     }
 }
 
+struct affected {
+    const struct map *ledgers;
+    bool all;
+};
+
+static void note_consumer(void *arg, const char *consumer)
+{
+    struct affected *affected = arg;
+    struct ledger *ledger = affected->all ? NULL : map_get(affected->ledgers, consumer);
+
+    affected->all |= pattern_is_wild(consumer);
+    if (ledger != NULL)
+        review_later(ledger);
+}
+
 static void on_exports_changed(void *arg)
 {
     struct exporter *exporter = arg;
+    struct rules before =
+        exporter->offer.rules; /* Its record lasts until the commit has settled. */
+    struct affected affected = { .ledgers = &exporter->ledgers };
     struct ledger *ledger;
 
-    rules_fini(&exporter->offer.rules);
     rules_init(&exporter->offer.rules, exporter->offer.catalog);
-    DL_FOREACH(exporter->ledgers, ledger)
+    rules_compare(&before, &exporter->offer.rules, note_consumer, &affected);
+    rules_fini(&before);
+    if (!affected.all)
+        return;
+    MAP_FOREACH(&exporter->ledgers, ledger)
         review_later(ledger);
 }
 
@@ -57,7 +79,7 @@ static void review_peers(const struct exporter *exporter, const char *service, b
 {
     struct ledger *ledger;
 
-    DL_FOREACH(exporter->ledgers, ledger) {
+    MAP_FOREACH(&exporter->ledgers, ledger) {
         if (!ledger->depends_on_catalog || ledger->needs_review)
             continue;
         if (whole)
@@ -109,12 +131,12 @@ void exporter_fini(struct exporter *exporter)
 
 void exporter_add(struct exporter *exporter, struct ledger *ledger)
 {
-    DL_APPEND(exporter->ledgers, ledger);
+    map_put(&exporter->ledgers, ledger->peer, ledger);
 }
 
 void exporter_remove(struct exporter *exporter, struct ledger *ledger)
 {
-    DL_DELETE(exporter->ledgers, ledger);
+    map_remove(&exporter->ledgers, ledger->peer);
 }
 
 static struct bytes contents(const struct payload *payload)
@@ -134,6 +156,6 @@ void exporter_announce(struct exporter *exporter, enum resource_type type, const
     *slot = payload;
     if (same)
         return;
-    DL_FOREACH(exporter->ledgers, ledger)
+    MAP_FOREACH(&exporter->ledgers, ledger)
         item_touch(ledger->singles[type]);
 }

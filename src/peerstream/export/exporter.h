@@ -5,7 +5,7 @@
 
 struct exporter {
     struct offer offer;
-    struct ledger *ledgers;
+    struct map ledgers;   /* By peer. */
     struct feed *touched; /* By the commit that is settling. */
 };
 

@@ -255,7 +255,7 @@ static void reject(struct item *item, const Rpc__Status *error, int64_t now)
     ledger->link->traffic->nacks_received++;
     item->time = now + (FIRST_RETRY << item->failures);
     item->failures = MIN(item->failures + 1, MOST_RETRY_DOUBLINGS);
-    enter(item, ITEM_REJECTED);
+    enter(item, item->changed ? ITEM_QUEUED : ITEM_REJECTED);
 }
 
 void ledger_answer(struct ledger *ledger, enum resource_type type, const Wire__Request *answer,

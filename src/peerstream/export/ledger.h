@@ -44,7 +44,6 @@ struct ledger {
     struct offer *offer;
     struct link *link;
     const char *peer;
-    struct ledger *prev, *next; /* For the exporter. */
 
     struct map services;                    /* Items by name. */
     struct item *singles[RESOURCE_SERVICE]; /* By type; NULL until subscribed to. */

@@ -30,9 +30,12 @@ static int compare_with(const struct grant *grant, const char *consumer, const c
 
 static int compare_grants(const void *a, const void *b)
 {
-    const struct grant *right = b;
+    const struct grant *left = a, *right = b;
+    int order = compare_with(left, right->consumer, right->service);
 
-    return compare_with(a, right->consumer, right->service);
+    return order != 0
+               ? order
+               : strcmp(left->origin ? left->origin : "", right->origin ? right->origin : "");
 }
 
 static void add_grants(struct rules *rules, const Stored__Export *export)
@@ -103,8 +106,7 @@ static void visit_peer(const struct rules *rules, const char *peer, const char *
 
 bool service_is_plain(const struct service *service)
 {
-    return service != NULL && !streq(service->name, CONSUL_SERVICE) &&
-           is_empty(instance_service(map_first(&service->instances))->kind);
+    return service != NULL && !streq(service->name, CONSUL_SERVICE) && service->proxy_count == 0;
 }
 
 struct choice {
@@ -191,17 +193,30 @@ bool rules_list(const struct rules *rules, const char *peer, rules_visit_fn *vis
     return listing.depends_on_catalog;
 }
 
-bool exports_send(const Stored__Exports *exports, const char *service, const char *peer)
+bool export_covers(const Stored__Export *export, const char *service)
 {
-    for (size_t i = 0; i < exports->n_exports; i++) {
-        const Stored__Export *export = exports->exports[i];
-        bool covers = streq(export->name, service) ||
-                      (streq(export->name, EVERY_SERVICE) && !streq(service, CONSUL_SERVICE));
+    if (!is_empty(export->from_peer))
+        return false;
+    return streq(export->name, EVERY_SERVICE) ? !streq(service, CONSUL_SERVICE)
+                                              : streq(export->name, service);
+}
 
-        for (size_t j = 0; covers && is_empty(export->from_peer) && j < export->n_consumers; j++) {
-            if (pattern_matches(export->consumers[j], peer))
-                return true;
-        }
+void rules_compare(const struct rules *a, const struct rules *b,
+                   void (*differs)(void *arg, const char *consumer), void *arg)
+{
+    for (size_t i = 0, j = 0; i < a->count || j < b->count;) {
+        int order = i == a->count   ? 1
+                    : j == b->count ? -1
+                                    : compare_grants(&a->grants[i], &b->grants[j]);
+
+        if (order != 0)
+            differs(arg, order < 0 ? a->grants[i].consumer : b->grants[j].consumer);
+        i += order <= 0;
+        j += order >= 0;
     }
-    return false;
+}
+
+bool exports_send(const Stored__Exports *exports, const char *service, const char *peer UNUSED)
+{
+    return exports->n_exports > 0 && export_covers(exports->exports[0], service);
 }

@@ -26,5 +26,9 @@ typedef void rules_visit_fn(void *arg, const char *service, const char *origin);
  * which services exist. */
 bool rules_list(const struct rules *rules, const char *peer, rules_visit_fn *visit, void *arg);
 
+/* Visits each consumer, a name or a pattern, whose grants are not the same in both. */
+void rules_compare(const struct rules *a, const struct rules *b,
+                   void (*differs)(void *arg, const char *consumer), void *arg);
+
 /* Whether "*" covers it. Accepts NULL. */
 bool service_is_plain(const struct service *service);

@@ -4,7 +4,7 @@
 #include "catalog/pairs.h"
 
 /* The import limit counts bytes on the wire, so what those unpack to is bounded too. */
-#define UNPACKED_BASE (2 * KIB)
+#define UNPACKED_BASE (4 * KIB)
 #define UNPACKED_PER_BYTE 8
 
 static bool is_port(int32_t port)
@@ -45,6 +45,10 @@ static bool normalise(struct arena *arena, const char *name, Wire__Entry *entry,
     if (entry->service == NULL || is_empty(entry->service->id))
         return failure(err, ERR_INVALID, "an instance on node %.80s has no service ID",
                        entry->node->name);
+    if (MAX(strlen(entry->node->name), strlen(entry->service->id)) > LONGEST_NAME)
+        return failure(err, ERR_LIMIT,
+                       "a node's name or an instance's ID is over the limit of %d bytes",
+                       LONGEST_NAME);
 
     /* It is filed under the resource's name, and must not claim another. */
     entry->service->name = (char *)name;
@@ -59,10 +63,12 @@ Wire__Entry *entry_decode(struct arena *arena, const char *service, struct bytes
                           struct error *err)
 {
     Wire__Entry *entry = pb_unpack(arena, &wire__entry__descriptor, data, err);
+    size_t allowed = UNPACKED_BASE + UNPACKED_PER_BYTE * data.len;
 
     if (entry == NULL || !normalise(arena, service, entry, err))
         return NULL;
-    if (arena->used > UNPACKED_BASE + UNPACKED_PER_BYTE * data.len) {
+    /* The arena also holds protobuf-c's scratch, so it can only rule the excess out. */
+    if (arena->used > allowed && pb_footprint(entry) > allowed) {
         error_set(err, ERR_LIMIT, "instance %.80s has too many fields for its %zu bytes",
                   entry->service->id, data.len);
         return NULL;

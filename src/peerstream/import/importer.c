@@ -4,12 +4,12 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "grpc/status.h"
+#include "peerstream/calls.h"
+#include "peerstream/import/entry.h"
 #include "peerstream/settings.h"
 
 #define MOST_PENDING_BYTES (4 * MIB)
 #define COST_OF_A_WRITE KIB /* Counted on top of its bytes, so that tiny ones are bounded too. */
-#define LONGEST_SERVICE_NAME 1024 /* As for our own. */
 #define MOST_REJECTIONS_KEPT 256
 #define HOLDINGS_PER_MESSAGE 1024
 
@@ -67,12 +67,10 @@ static void answer(struct importer *importer, const char *nonce, const char *url
     remember_rejection(importer->peering, name, err);
     if (err != NULL) {
         bool mismatch = err->kind == ERR_CONFLICT;
-        bool ours = err->kind == ERR_INTERNAL || err->kind == ERR_UNAVAILABLE;
+        struct grpc_status told = status_for_peer(err);
 
-        status.code = (int32_t)(mismatch ? GRPC_FAILED_PRECONDITION : grpc_status_of(err).code);
-        /* Our paths and our etcd's addresses are none of the peer's business. */
-        status.message =
-            ours ? "the importer could not store it; its log has the cause" : (char *)err->text;
+        status.code = (int32_t)(mismatch ? GRPC_FAILED_PRECONDITION : told.code);
+        status.message = (char *)told.message;
         request.error = &status;
         importer->link->traffic->nacks_sent++;
         log_throttled(mismatch ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
@@ -105,8 +103,6 @@ static bool stage(const struct import *import, struct staging *staging, struct e
     case RESOURCE_LIST:
         return stage_list(staging, value, err);
     default:
-        if (!settings_admit(staging->peering->stored->settings, import->name))
-            return true;
         return (import->is_change ? stage_change : stage_service)(staging, import->name, value,
                                                                   err);
     }
@@ -159,10 +155,34 @@ static void import_free(struct import *import)
     free(import);
 }
 
+/* The peer will not send again what it no longer lists, so nothing else would clear these. */
+static void forget_unlisted_rejections(struct map *rejections, struct bytes value)
+{
+    struct arena arena = { 0 };
+    struct map kept = { 0 };
+    struct error err;
+
+    if (map_count(rejections) == 0)
+        return;
+    const Wire__ServiceList *list = pb_unpack(&arena, &wire__service_list__descriptor, value, &err);
+    for (size_t i = 0; list != NULL && i < list->n_names; i++) {
+        char *reason = map_remove(rejections, list->names[i]);
+
+        if (reason != NULL)
+            map_put(&kept, list->names[i], reason);
+    }
+    map_fini(rejections, free);
+    *rejections = kept;
+    arena_fini(&arena);
+}
+
 static void on_written(void *arg, const struct error *err)
 {
     struct import *import = arg;
 
+    if (import->importer != NULL && import->type == RESOURCE_LIST && err == NULL)
+        forget_unlisted_rejections(&import->importer->peering->rejected_imports,
+                                   buffer_bytes(&import->value));
     if (import->importer != NULL)
         answer(import->importer, import->nonce, resource_url(import->type), import->name, err);
     import_free(import);
@@ -229,42 +249,53 @@ static bool take_value(struct importer *importer, const Wire__Response *response
 
 static bool take_name(struct import *import, struct bytes id, struct error *err)
 {
-    bool valid = id.len > 0 && id.len <= LONGEST_SERVICE_NAME && text_is_valid(id);
+    bool valid = id.len > 0 && id.len <= LONGEST_NAME && text_is_valid(id);
 
     import->name = valid ? xstrndup((const char *)id.data, id.len) : xstrdup("");
     if (!valid && import->type == RESOURCE_SERVICE)
         return failure(err, ERR_INVALID,
                        "a service's name must be 1 to %d bytes of UTF-8 without a NUL",
-                       LONGEST_SERVICE_NAME);
+                       LONGEST_NAME);
     return true;
+}
+
+static bool is_filtered_out(const struct importer *importer, const struct import *import)
+{
+    return import->type == RESOURCE_SERVICE && !is_empty(import->name) &&
+           !settings_admit(importer->peering->stored->settings, import->name);
+}
+
+static const char *scope_item(const struct import *import)
+{
+    if (import->type == RESOURCE_SERVICE)
+        return import->name;
+    return import->type == RESOURCE_LIST ? NULL : RECORD_ITEM;
 }
 
 void importer_take(struct importer *importer, const Wire__Response *response)
 {
     static const struct write_ops ops = { prepare, on_written };
+    struct import *import = NEW(struct import);
     struct error err;
 
-    if (carries(importer, response, URL_CHANGE_PART)) {
-        gather_part(importer, pb_bytes(response->resource->value));
-        return;
-    }
-
-    struct import *import = NEW(struct import);
     import->type = resource_type_of(response->resource_url);
     bool named = take_name(import, pb_bytes(response->resource_id), &err);
-    /* Even with a bad name, so that its parts are used up. */
-    if (!take_value(importer, response, import, &err) || !named) {
+    bool wanted = !is_filtered_out(importer, import);
+
+    if (carries(importer, response, URL_CHANGE_PART)) {
+        if (named && wanted && import->type == RESOURCE_SERVICE)
+            gather_part(importer, pb_bytes(response->resource->value));
+    } else if (!wanted) {
+        answer(importer, response->nonce, response->resource_url, import->name, NULL);
+    } else if (!named || !take_value(importer, response, import, &err)) {
         answer(importer, response->nonce, response->resource_url, import->name, &err);
-        import_free(import);
+    } else {
+        import->nonce = xstrdup(response->nonce);
+        import->cost = COST_OF_A_WRITE + strlen(import->nonce) + import->value.len;
+        submit(importer, import, scope_item(import), &ops);
         return;
     }
-    import->nonce = xstrdup(response->nonce);
-    import->cost = COST_OF_A_WRITE + strlen(import->nonce) + import->value.len;
-    submit(importer, import,
-           import->type == RESOURCE_SERVICE ? import->name
-           : import->type == RESOURCE_LIST  ? NULL
-                                            : RECORD_ITEM,
-           &ops);
+    import_free(import);
 }
 
 static const struct source *imports_of(const struct importer *importer)

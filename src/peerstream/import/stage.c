@@ -24,18 +24,7 @@ static void discount(struct update *update, const struct instance *instance)
 {
     update->digest = digest_subtract(update->digest, import_digest(instance));
     update->staging->growth.instances--;
-    update->staging->growth.bytes -= (int64_t)instance->record->value.len;
-}
-
-static size_t stored_size(const struct update *update, Wire__Entry *entry)
-{
-    Stored__Import import = STORED__IMPORT__INIT;
-
-    import.peer = update->staging->peering->name;
-    import.service = (char *)update->name;
-    import.entry = entry;
-    import.digest.len = DIGEST_SIZE;
-    return stored__import__get_packed_size(&import);
+    update->staging->growth.bytes -= (int64_t)import_size(instance);
 }
 
 /* Our own exporters always encode an instance alike, and must recognise the digest. Consul
@@ -65,8 +54,8 @@ static void put_entry(struct update *update, const char *key, Wire__Entry *entry
         discount(update, held);
     update->digest = digest_add(update->digest, digest);
     staging->growth.instances++;
-    staging->growth.bytes += (int64_t)stored_size(update, entry);
-    import_put(staging->batch, staging->peering->name, update->name, entry, digest);
+    staging->growth.bytes +=
+        (int64_t)import_put(staging->batch, staging->peering->name, update->name, entry, digest);
 }
 
 static bool stage_entry(struct update *update, struct bytes received, struct error *err)
@@ -119,21 +108,24 @@ static bool too_many(const struct staging *staging, struct error *err)
                    staging->peering->ps->options.max_import_count);
 }
 
-/* What does not grow is always taken, so that a peer that is over a limit can get under it. */
-static bool check_limits(const struct staging *staging, struct error *err)
+/* What does not grow is always taken, so that a peer that is over a limit can get under it. While
+ * all of `going` may yet be removed, that much is allowed for. */
+static bool check_limits(const struct staging *staging, const struct service *going,
+                         struct error *err)
 {
     const struct peerstream *ps = staging->peering->ps;
     const struct source *source = catalog_source(ps->catalog, staging->peering->name);
-    struct growth total = { staging->in_flight.instances + staging->growth.instances,
-                            staging->in_flight.bytes + staging->growth.bytes };
+    struct growth growth = staging->growth, total = staging->in_flight;
 
-    if (source != NULL) {
-        total.instances += (int64_t)source->instance_count;
-        total.bytes += (int64_t)source->stored_bytes;
+    if (going != NULL) {
+        growth.instances -= (int64_t)map_count(&going->instances);
+        growth.bytes -= (int64_t)going->stored_bytes;
     }
-    if (staging->growth.instances > 0 && (size_t)total.instances > ps->options.max_import_count)
+    total.instances += growth.instances + (source ? (int64_t)source->instance_count : 0);
+    total.bytes += growth.bytes + (source ? (int64_t)source->stored_bytes : 0);
+    if (growth.instances > 0 && (size_t)total.instances > ps->options.max_import_count)
         return too_many(staging, err);
-    if (staging->growth.bytes > 0 && (size_t)total.bytes > ps->options.max_import_bytes)
+    if (growth.bytes > 0 && (size_t)total.bytes > ps->options.max_import_bytes)
         return failure(err, ERR_LIMIT,
                        "over the importer's limit of %zu bytes from one peer; export less, or "
                        "raise its --max-import-bytes",
@@ -156,7 +148,8 @@ static bool stage_update(struct staging *staging, const char *name,
         update.digest = update.held->digest;
     /* Backwards, so that of two entries for one instance the last wins. */
     for (size_t i = change->n_entries; ok && i > 0; i--)
-        ok = stage_entry(&update, pb_bytes(change->entries[i - 1]), err);
+        ok = stage_entry(&update, pb_bytes(change->entries[i - 1]), err) &&
+             check_limits(staging, update.held, err);
     if (ok)
         stage_removals(&update, change);
     map_fini(&update.named, NULL);
@@ -164,7 +157,7 @@ static bool stage_update(struct staging *staging, const char *name,
     if (ok && !change->replace &&
         !digest_equal(update.digest, digest_read(pb_bytes(change->digest))))
         return failure(err, ERR_CONFLICT, "this change was made for another version of %s", name);
-    return ok && check_limits(staging, err);
+    return ok && check_limits(staging, NULL, err);
 }
 
 static void *unpack(const struct staging *staging, const ProtobufCMessageDescriptor *type,
