@@ -96,9 +96,9 @@ static void handle_here(const struct questions *questions, const char *name, con
 
 static void inquiry_free(struct inquiry *inquiry)
 {
+    DL_DELETE(inquiry->questions->inquiries, inquiry);
     inquiry->questions->sent -= inquiry->call != NULL;
     grpc_unary_cancel(inquiry->call);
-    DL_DELETE(inquiry->questions->inquiries, inquiry);
     timer_free(inquiry->timer);
     json_decref(inquiry->request);
     free(inquiry->topic);
@@ -184,8 +184,17 @@ static void pursue(void *arg)
 void questions_ask(struct questions *questions, const char *topic, json_t *request,
                    cluster_answer_fn *done, void *arg)
 {
+    if (questions->role == DB_LEADS) {
+        handle_here(questions, topic, request, (struct question){ done, arg });
+        json_decref(request);
+        return;
+    }
+    if (questions->role == DB_REFUSES) {
+        done(arg, NULL, &leaderless);
+        json_decref(request);
+        return;
+    }
     struct inquiry *inquiry = NEW(struct inquiry);
-
     *inquiry = (struct inquiry){
         .questions = questions,
         .topic = xstrdup(topic),
@@ -195,7 +204,7 @@ void questions_ask(struct questions *questions, const char *topic, json_t *reque
         .timer = timer_new(pursue, inquiry),
     };
     DL_APPEND(questions->inquiries, inquiry);
-    pursue(inquiry);
+    timer_defer(inquiry->timer);
 }
 
 void questions_link_changed(struct questions *questions)
