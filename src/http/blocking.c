@@ -7,6 +7,7 @@
 #include "base/duration.h"
 #include "base/loop.h"
 #include "http/connection.h"
+#include "http/peering_changes.h"
 #include "peerstream/report.h"
 
 #define DEFAULT_WAIT (5 * MINUTE)
@@ -16,6 +17,7 @@
 
 struct parking {
     size_t count, limit;
+    struct peering_changes *peering_changes;
     struct map by_peering; /* The head of a list for each name. */
     struct parked *woken;
     struct timer *answer_woken;
@@ -34,6 +36,7 @@ struct parked {
     void (*answer)(struct request *request, void *arg);
     void *arg;
     uint64_t seen_index;
+    uint64_t peering_index; /* When it was parked. */
     int64_t wait_ms;
 
     struct watch *watches[2];
@@ -46,8 +49,12 @@ static uint64_t present_index(const struct parked *parked)
 {
     const struct api *api = &parked->request->api;
     const struct interest *interest = &parked->interest;
-    uint64_t index = interest->peering ? peering_index(api->peerstream) : 0;
+    uint64_t index = 0;
 
+    if (interest->streams)
+        index = peering_changes_index(parked->parking->peering_changes);
+    else if (interest->peering != NULL)
+        index = peering_index(api->peerstream);
     for (size_t i = 0; i < interest->topic_count; i++) {
         uint64_t topic_index = catalog_index(api->catalog, interest->topics[i]);
 
@@ -96,8 +103,11 @@ static void wake_list(struct parked *list)
 {
     struct parked *parked;
 
-    DL_FOREACH(list, parked)
-        wake(parked);
+    DL_FOREACH(list, parked) {
+        if (parked->interest.streams ||
+            peering_index(parked->request->api.peerstream) > parked->peering_index)
+            wake(parked);
+    }
 }
 
 static void on_peering_changed(void *arg, const char *name)
@@ -117,6 +127,7 @@ static void park(struct parked *parked)
             catalog_watch(request->api.catalog, parked->interest.topics[i], wake, parked);
     if (parked->interest.peering != NULL)
         set_watching_peering(parked, true);
+    parked->peering_index = peering_index(request->api.peerstream);
     parked->timeout = timer_new(wake, parked);
     timer_start(parked->timeout, parked->wait_ms);
     connection_watch(request->connection, wake, parked);
@@ -280,13 +291,14 @@ struct parking *parking_new(struct http_server *server)
     /* Some connections are kept for the writes that these queries wait for. */
     parking->limit = MIN(server->options.max_blocking, connections - MIN(connections / 8, 256));
     parking->answer_woken = timer_new(answer_woken, parking);
-    peering_watch(server->api.peerstream, on_peering_changed, parking);
+    parking->peering_changes = peering_changes_new(&server->api, on_peering_changed, parking);
     return parking;
 }
 
 void parking_free(struct parking *parking)
 {
     forget_shared(parking);
+    peering_changes_free(parking->peering_changes);
     timer_free(parking->answer_woken);
     free(parking);
 }

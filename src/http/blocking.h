@@ -9,6 +9,7 @@ struct interest {
     struct topic topics[2];
     size_t topic_count;
     const char *peering; /* NULL, one peering's name, or EVERY_PEERING. */
+    bool streams;        /* It shows their links, beside their records. */
 };
 
 #define EVERY_PEERING ""

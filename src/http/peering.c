@@ -62,8 +62,9 @@ static void answer_peering(struct request *request, void *arg UNUSED)
 
 static void get_peering(struct request *request)
 {
-    blocking_read(request, (struct interest){ .peering = request_argument(request, 0) },
-                  answer_peering, NULL);
+    struct interest interest = { .peering = request_argument(request, 0), .streams = true };
+
+    blocking_read(request, interest, answer_peering, NULL);
 }
 
 static void answer_peerings(struct request *request, void *arg)
@@ -75,12 +76,12 @@ static void answer_peerings(struct request *request, void *arg)
 
 static void get_peerings(struct request *request)
 {
+    static const struct interest interest = { .peering = EVERY_PEERING, .streams = true };
     bool *brief = ARENA_NEW(request_arena(request), bool);
     struct error err;
 
     if (request_flag(request, "brief", brief, &err))
-        blocking_read(request, (struct interest){ .peering = EVERY_PEERING }, answer_peerings,
-                      brief);
+        blocking_read(request, interest, answer_peerings, brief);
     else
         request_fail(request, &err);
 }

@@ -120,3 +120,31 @@ def test_going_stale_wakes_a_query_and_no_index_falls_over_a_crash(east, west, b
     west.kill()
     west.start()
     assert all(west.http("GET", path).index >= index >= 1 for path, index in zip(paths, before))
+
+
+def test_a_link_that_changes_between_two_queries_raises_the_index_for_good(east, west):
+    def read():
+        return east.http("GET", "/v1/peering/west")
+
+    pair(east, west)
+    for change, state in [(west.kill, "FAILING"), (west.start, "ACTIVE"), (west.kill, "FAILING")]:
+        east.get(f"{WEB}?consistent")
+        before = read().index
+        change()
+        wait_for(lambda: read().json()["State"], state)
+        assert east.http("GET", f"/v1/peering/west?index={before}&wait=10s").index > before
+    before = read().index
+    east.kill()
+    east.start()
+    assert read().index >= before
+
+
+def test_a_link_wakes_only_the_queries_that_show_it(east, west, block):
+    pair(east, west)
+    east.register("web")
+    east.export({"web": ["west"]})
+    wait_for(lambda: west.services("east"), {"web"})
+    peering, *_ = (block(east, f"/v1/{path}") for path in ["peering/west", "catalog/datacenters", "exported-services"])
+    wait_for(lambda: parked(east), 3)
+    west.kill()
+    assert (woken(peering)["State"], parked(east)) == ("FAILING", 2)
