@@ -26,10 +26,8 @@ static bool has_meta(const Wire__Node *node, const char *wanted)
 
 bool listing_wants_node(const struct listing *listing, const Wire__Node *node)
 {
-    const char *wanted;
-
-    for (size_t n = 0; (wanted = request_nth_param(listing->request, "node-meta", n)); n++) {
-        if (!is_empty(wanted) && !has_meta(node, wanted))
+    for (const char **wanted = listing->node_meta; *wanted != NULL; wanted++) {
+        if (!has_meta(node, *wanted))
             return false;
     }
     return true;
@@ -46,10 +44,8 @@ static bool has_tag(const Wire__Service *service, const char *tag)
 
 bool listing_wants_instance(const struct listing *listing, const struct instance *instance)
 {
-    const char *tag;
-
-    for (size_t n = 0; (tag = request_nth_param(listing->request, "tag", n)); n++) {
-        if (!is_empty(tag) && !has_tag(instance_service(instance), tag))
+    for (const char **tag = listing->tags; *tag != NULL; tag++) {
+        if (!has_tag(instance_service(instance), *tag))
             return false;
     }
     if (listing->passing && instance_health(instance) != HEALTH_PASSING)
@@ -59,7 +55,7 @@ bool listing_wants_instance(const struct listing *listing, const struct instance
 
 bool listing_admits(const struct listing *listing, write_fn *write, const void *item)
 {
-    if (is_empty(request_param(listing->request, "filter")))
+    if (!listing->filtered)
         return true;
     json_t *value = written_tree(write, item);
     bool admitted = request_admits(listing->request, value);
@@ -177,6 +173,23 @@ static enum topic_kind with_health(enum topic_kind kind)
     }
 }
 
+/* A parameter's values but the empty ones, ending with NULL. */
+static const char **values_of(struct request *request, const char *name)
+{
+    size_t given = 0, kept = 0;
+
+    while (request_nth_param(request, name, given) != NULL)
+        given++;
+    const char **values = ARENA_ARRAY(request_arena(request), const char *, given + 1);
+    for (size_t n = 0; n < given; n++) {
+        const char *value = request_nth_param(request, name, n);
+
+        if (!is_empty(value))
+            values[kept++] = value;
+    }
+    return values;
+}
+
 void listing_serve(struct request *request, enum topic_kind kind,
                    void (*render)(struct listing *listing))
 {
@@ -186,6 +199,9 @@ void listing_serve(struct request *request, enum topic_kind kind,
     listing->request = request;
     listing->name = request_argument(request, 0);
     listing->render = render;
+    listing->tags = values_of(request, "tag");
+    listing->node_meta = values_of(request, "node-meta");
+    listing->filtered = !is_empty(request_param(request, "filter"));
     if (!choose_peer(request, &listing->peer, &err) ||
         !request_flag(request, "passing", &listing->passing, &err)) {
         request_fail(request, &err);

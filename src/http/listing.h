@@ -13,7 +13,8 @@ struct listing {
     struct writer out;
 
     const char *peer;
-    bool passing;
+    const char **tags, **node_meta; /* Each ends with NULL. */
+    bool passing, filtered;
     void (*render)(struct listing *listing);
 };
 
