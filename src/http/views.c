@@ -190,27 +190,7 @@ void write_catalog_entry(struct writer *w, const char *key, const void *item)
     write_object_end(w);
 }
 
-json_t *view_node(const struct node *node)
-{
-    return written_tree(write_node, node);
-}
-
 json_t *view_service(const struct instance *instance)
 {
     return written_tree(write_service, instance);
-}
-
-json_t *view_checks(const struct instance *instance)
-{
-    return written_tree(write_checks, instance);
-}
-
-json_t *view_health_entry(const struct instance *instance)
-{
-    return written_tree(write_health_entry, instance);
-}
-
-json_t *view_catalog_entry(const struct instance *instance)
-{
-    return written_tree(write_catalog_entry, instance);
 }

@@ -1,25 +1,20 @@
-/* The catalog as JSON, in the shapes that Consul's clients expect. Each returns a new reference.
+/* The catalog as JSON, in the shapes that Consul's clients expect.
  * A peer's settings are applied: its `wan` addresses, and critical checks while it is stale. */
 #pragma once
 
 #include "catalog/catalog.h"
 #include "http/writer.h"
 
-json_t *view_node(const struct node *node);
-/* The "Service" of a health entry. */
-json_t *view_service(const struct instance *instance);
-/* A local check. `instance` is the one that it belongs to, or NULL for a node's. */
-json_t *view_check(const struct check *check, const struct instance *instance);
-/* A list of the instance's checks, its node's first. */
-json_t *view_checks(const struct instance *instance);
-/* {"Node", "Service", "Checks"}, as in /v1/health/service. */
-json_t *view_health_entry(const struct instance *instance);
-/* Node and service in one flat object, as in /v1/catalog/service. */
-json_t *view_catalog_entry(const struct instance *instance);
+/* The item of the first is a node, and of the second a shown_check. */
+write_fn write_node, write_check;
+/* These take an instance, and write: {"Node", "Service", "Checks"}, as in /v1/health/service; the
+ * "Service" of that; node and service in one flat object, as in /v1/catalog/service. */
+write_fn write_health_entry, write_service, write_catalog_entry;
 
-/* The same, for replies that may be long. The item is a node for the first, a shown_check for the
- * second, and an instance for the rest. */
-write_fn write_node, write_check, write_service, write_health_entry, write_catalog_entry;
+/* As write_service() and write_check(), but each returns a new reference. The check is a local one,
+ * and `instance` is the one that it belongs to, or NULL for a node's. */
+json_t *view_service(const struct instance *instance);
+json_t *view_check(const struct check *check, const struct instance *instance);
 
 struct shown_check {
     const Wire__Check *message;

@@ -114,7 +114,7 @@ static void text_tree_and_shape_agree(void **state)
 static void expect_addresses(const struct instance *instance, const char *of_node,
                              const char *of_service, int port)
 {
-    json_t *view = view_catalog_entry(instance);
+    json_t *view = written_tree(write_catalog_entry, instance);
 
     assert_string_equal(json_string_value(json_object_get(view, "Address")), of_node);
     assert_string_equal(json_string_value(json_object_get(view, "ServiceAddress")), of_service);
@@ -136,12 +136,13 @@ static void wan_addresses_are_the_services_or_else_the_nodes(void **state)
 
 static void expect_one_check(const struct instance *instance, const char *status)
 {
-    json_t *checks = view_checks(instance);
+    json_t *entry = written_tree(write_health_entry, instance);
+    const json_t *checks = json_object_get(entry, "Checks");
 
     assert_int_equal(json_array_size(checks), 1);
     assert_string_equal(json_string_value(json_object_get(json_array_get(checks, 0), "Status")),
                         status);
-    json_decref(checks);
+    json_decref(entry);
 }
 
 static void a_stale_import_fails_a_check_even_if_it_had_none(void **state)
