@@ -150,9 +150,9 @@ static void get_resolved(struct request *request)
 
 const struct route exports_routes[] = {
     { .method = "PUT", .path = "/v1/config", .handle = put_entry },
-    { .method = "GET", .path = "/v1/config/*", .handle = get_entries },
-    { .method = "GET", .path = "/v1/config/*/*", .handle = get_entry },
+    { .method = "GET", .path = "/v1/config/*", .handle = get_entries, .own_only = true },
+    { .method = "GET", .path = "/v1/config/*/*", .handle = get_entry, .own_only = true },
     { .method = "DELETE", .path = "/v1/config/*/*", .handle = delete_entry },
-    { .method = "GET", .path = "/v1/exported-services", .handle = get_resolved },
+    { .method = "GET", .path = "/v1/exported-services", .handle = get_resolved, .own_only = true },
     { 0 },
 };

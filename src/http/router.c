@@ -109,7 +109,7 @@ static bool take_arguments(struct request *request, const struct match *match, s
 }
 
 /* To ignore one of these would be to read or write somewhere else than the client meant. */
-static bool check_place(const struct request *request, struct error *err)
+static bool check_place(const struct request *request, const struct route *route, struct error *err)
 {
     static const char *const tenancies[] = { "ns", "partition" };
     const char *datacenter = request_param(request, "dc");
@@ -122,12 +122,13 @@ static bool check_place(const struct request *request, struct error *err)
                            "there are no namespaces or partitions here; leave out ?%s",
                            tenancies[i]);
     }
-    if (streq(request->method, "GET"))
+    if (streq(request->method, "GET") && !route->own_only)
         return true;
     if (!is_empty(request_param(request, "peer")) ||
         (!is_empty(datacenter) && !streq(datacenter, cluster_datacenter(request->api.cluster))))
         return failure(err, ERR_INVALID,
-                       "only this datacenter can be written to; leave out ?dc and ?peer");
+                       "%s %.200s reaches only this datacenter; leave out ?dc and ?peer",
+                       request->method, request->target.path);
     return true;
 }
 
@@ -172,7 +173,8 @@ static bool admit(struct request *request, struct match *match, struct refusal *
                       "the gateway has not loaded its records yet; try again, or see its log");
 
     refusal->status = STATUS_BAD_REQUEST;
-    return take_arguments(request, match, &refusal->err) && check_place(request, &refusal->err) &&
+    return take_arguments(request, match, &refusal->err) &&
+           check_place(request, match->route, &refusal->err) &&
            take_filter(request, match->route, &refusal->err);
 }
 

@@ -13,6 +13,7 @@ struct route {
     /* Unless one of these is set, GET needs the read token and the other methods the admin's. */
     bool is_public, needs_admin;
     bool before_ready; /* Answers while the cluster is not ready, where others get 503. */
+    bool own_only;     /* A GET that refuses another `dc` and any `peer`, as writes do. */
     size_t max_body;   /* If not the usual 4 MiB. */
     /* One of the shapes in views.h, if the handler applies `filter` with request_admits(). Other
      * routes refuse that parameter. */

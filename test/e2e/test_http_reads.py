@@ -128,6 +128,8 @@ def test_bad_requests_get_a_status_and_a_cause_and_change_nothing(east):
         ("GET", "/v1/peerings?filter=Name==west", None, 400, "no ?filter"),
         ("GET", "/v1/health/state/poorly", None, 400, "poorly"),
         ("GET", "/v1/config/proxy-defaults", None, 400, "proxy-defaults"),
+        ("GET", "/v1/config/exported-services?dc=west", None, 400, "only this datacenter"),
+        ("GET", "/v1/exported-services?peer=west", None, 400, "only this datacenter"),
         ("GET", "/v1/peering/nobody", None, 404, "nobody"),
         ("GET", "/v1/peering/a%2Fdiagnose", None, 404, "a/diagnose"),
         ("POST", "/v1/peering/token", None, 400, "JSON object"),
