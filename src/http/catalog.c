@@ -1,4 +1,7 @@
 /* /v1/catalog */
+#include <strings.h>
+#include <utlist.h>
+
 #include "catalog/write.h"
 #include "cluster/cluster.h"
 #include "config/definitions.h"
@@ -153,7 +156,10 @@ struct change {
     struct request *request;
     struct registration registration;
     char *node, *service_id, *check_id;
+    struct change *prev, *next; /* In `registering`. */
 };
+
+static struct change *registering; /* Submitted and not yet done. */
 
 static void reply_true(void *arg, const struct error *err)
 {
@@ -204,19 +210,58 @@ static bool prepare_register(void *arg, struct batch *batch, struct error *err)
                             err);
 }
 
+/* Whether another node may be getting the same ID just now. Only the leader can rule that out. */
+static bool id_is_contested(const struct api *api, const Wire__Node *node,
+                            const struct node *present)
+{
+    const struct change *other;
+
+    if (is_empty(node->id))
+        return false;
+    DL_FOREACH(registering, other) {
+        const Wire__Node *rival = other->registration.node;
+
+        if (strcasecmp(rival->id, node->id) == 0 && !streq(rival->name, node->name))
+            return true;
+    }
+    return !cluster_is_leader(api->cluster) &&
+           (present == NULL || strcasecmp(node_message(present)->id, node->id) != 0);
+}
+
+/* Wide enough that no write in the same commit can give another node this name or this ID. */
+static struct scope scope_of(struct request *request, const struct registration *registration)
+{
+    const struct api *api = request_api(request);
+    const struct node *present = catalog_node(api->catalog, NULL, registration->node->name);
+
+    if (id_is_contested(api, registration->node, present))
+        return (struct scope){ .area = NULL };
+    if (present == NULL)
+        return node_scope(request_arena(request), registration->node->name, NULL);
+    return registration_scope(request_arena(request), registration);
+}
+
+static void register_done(void *arg, const struct error *err)
+{
+    struct change *change = arg;
+
+    DL_DELETE(registering, change);
+    reply_true(change, err);
+}
+
 static void put_register(struct request *request)
 {
-    static const struct write_ops ops = { .prepare = prepare_register, .done = reply_true };
-    struct arena *arena = request_arena(request);
-    struct change *change = ARENA_NEW(arena, struct change);
+    static const struct write_ops ops = { .prepare = prepare_register, .done = register_done };
+    struct change *change = ARENA_NEW(request_arena(request), struct change);
     struct error err;
 
     change->request = request;
-    if (read_registration(request, &change->registration, &err))
-        db_submit(request_api(request)->db, registration_scope(arena, &change->registration), &ops,
-                  change);
-    else
+    if (!read_registration(request, &change->registration, &err)) {
         request_fail(request, &err);
+        return;
+    }
+    DL_APPEND(registering, change);
+    db_submit(request_api(request)->db, scope_of(request, &change->registration), &ops, change);
 }
 
 /* A misspelt "ServiceID" would otherwise remove the whole node. */
