@@ -27,19 +27,6 @@ void audience_add(const struct plan *plan, bool *audience, const char *consumer)
     }
 }
 
-/* Whether the export is about this service, whoever its consumers are. */
-static bool covers(const Stored__Export *export, const char *service)
-{
-    Stored__Export to_all = *export;
-    Stored__Exports alone = STORED__EXPORTS__INIT;
-
-    to_all.consumers = (char *[]){ "*" };
-    to_all.n_consumers = 1;
-    alone.exports = (Stored__Export *[]){ &to_all };
-    alone.n_exports = 1;
-    return exports_send(&alone, service, "any");
-}
-
 bool *audience_of(const struct plan *plan, const Stored__Exports *exports, const char *service)
 {
     bool *audience = audience_new(plan);
@@ -47,7 +34,7 @@ bool *audience_of(const struct plan *plan, const Stored__Exports *exports, const
     for (size_t i = 0; i < exports->n_exports; i++) {
         const Stored__Export *export = exports->exports[i];
 
-        if (!pattern_matches(export->name, service) || !covers(export, service))
+        if (!export_covers(export, service))
             continue;
         for (size_t j = 0; j < export->n_consumers; j++)
             audience_add(plan, audience, export->consumers[j]);
