@@ -69,6 +69,13 @@ bool text_is_dns_label(const char *text)
     return len >= 1 && len <= 63 && text[len] == '\0' && text[0] != '-' && text[len - 1] != '-';
 }
 
+char *text_lower(char *text)
+{
+    for (char *c = text; *c != '\0'; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return text;
+}
+
 bool text_has_prefix(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -13,6 +13,9 @@ char *text_printable(char *out, size_t size, const char *text);
 /* One to 63 lower-case letters, digits and inner hyphens. */
 bool text_is_dns_label(const char *text);
 
+/* Lowers the ASCII letters in place. Returns `text`. */
+char *text_lower(char *text);
+
 bool text_has_prefix(const char *text, const char *prefix);
 bool text_has_suffix(const char *text, const char *suffix);
 

@@ -61,6 +61,7 @@ static void settled(void *arg)
             mark_source(catalog, &peer->source, CHANGE_NODE);
     }
     changes_publish(catalog);
+    raise_stored_index(catalog); /* An earlier attempt may have failed. */
 }
 
 struct catalog *catalog_new(struct db *db)

@@ -1,19 +1,10 @@
 #include "catalog/spellings.h"
 
-#include <ctype.h>
-
-static char *lower_case(const char *text)
-{
-    char *lower = xstrdup(text);
-
-    for (char *c = lower; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return lower;
-}
+#include "base/text.h"
 
 void spellings_add(struct spellings *spellings, const char *key, void *value)
 {
-    char *lower = lower_case(key);
+    char *lower = text_lower(xstrdup(key));
 
     if (!streq(lower, key)) {
         struct map *alike = map_get(&spellings->by_lower_case, lower);
@@ -29,7 +20,7 @@ void spellings_add(struct spellings *spellings, const char *key, void *value)
 
 void spellings_remove(struct spellings *spellings, const char *key)
 {
-    char *lower = lower_case(key);
+    char *lower = text_lower(xstrdup(key));
     struct map *alike = map_get(&spellings->by_lower_case, lower);
 
     if (alike != NULL && map_remove(alike, key) != NULL && map_count(alike) == 0)
@@ -43,7 +34,7 @@ void *spellings_find(const struct spellings *spellings, const struct map *map, c
 
     if (value != NULL)
         return value;
-    char *lower = lower_case(key);
+    char *lower = text_lower(xstrdup(key));
     const struct map *alike = map_get(&spellings->by_lower_case, lower);
     value = map_get(map, lower);
     free(lower);

@@ -1,6 +1,5 @@
 #include "catalog/write.h"
 
-#include <ctype.h>
 #include <utlist.h>
 
 #include "base/text.h"
@@ -12,7 +11,8 @@
 
 struct scope node_scope(struct arena *arena, const char *node, const char *instance_id)
 {
-    return (struct scope){ .area = arena_printf(arena, "node/%s", node), .item = instance_id };
+    /* Names that differ only in case are rivals, so they must wait for each other. */
+    return (struct scope){ text_lower(arena_printf(arena, "node/%s", node)), instance_id };
 }
 
 static const char *id_of(const Wire__Service *service)
@@ -49,10 +49,7 @@ static char *node_id(struct arena *arena, const Wire__Node *given, const struct 
         uuid_derive(derived, "node", given->name);
         return derived;
     }
-    char *id = arena_strdup(arena, given->id);
-    for (char *c = id; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return id;
+    return text_lower(arena_strdup(arena, given->id));
 }
 
 /* Consul takes two nodes for one if they share an ID, or a name but for its letter case. */
