@@ -157,7 +157,7 @@ static void turn_away(struct connection *c, const struct refusal *refusal)
     bufferevent_enable(c->stream, EV_READ | EV_WRITE);
 }
 
-static bool charge(struct connection *c, size_t len, struct refusal *refusal)
+bool connection_charge(struct connection *c, size_t len, struct refusal *refusal)
 {
     struct budget *budget = &c->all->budget;
 
@@ -204,7 +204,7 @@ static void follow_input(struct connection *c, size_t len)
     if (len == 0 || (c->phase != PHASE_HEAD && c->phase != PHASE_BODY))
         return;
     bool ok = c->phase == PHASE_HEAD ? follow_head(c, len, &refusal) : follow_body(c, &refusal);
-    if (!ok || !charge(c, len, &refusal))
+    if (!ok || !connection_charge(c, len, &refusal))
         turn_away(c, &refusal);
 }
 

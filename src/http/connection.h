@@ -26,6 +26,9 @@ void connections_serve(struct connections *all, struct evhttp_request *ev);
 void connection_watch(struct connection *connection, void (*hurry)(void *arg), void *arg);
 void connection_unwatch(struct connection *connection);
 
+/* Counts `len` more bytes as held by the present request, until its reply. False if it is no longer
+ * a small one and others have used up the budget. */
+MUST_USE bool connection_charge(struct connection *connection, size_t len, struct refusal *refusal);
 /* Whether unsent replies and unfinished requests leave room for this body. */
 bool connection_has_room(const struct connection *connection, const struct blob *body);
 /* The reply is about to be sent. `body` may be NULL. */

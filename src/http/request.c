@@ -5,10 +5,11 @@
 
 #include "base/text.h"
 #include "http/blocking.h"
+#include "http/connection.h"
 #include "http/filter.h"
-#include "http/internal.h"
 
 #define MOST_JSON_PARTS 500000
+#define JSON_PART_SIZE 100 /* About what one takes in memory, as JSON and then as a message. */
 
 static const char *method_name(enum evhttp_cmd_type method)
 {
@@ -116,8 +117,7 @@ struct bytes request_body(struct request *request)
     return bytes_of(evbuffer_pullup(request->body, -1), evbuffer_get_length(request->body));
 }
 
-/* jansson makes 300 MiB of 4 MiB of "{},". A body of real definitions has far fewer parts. */
-static bool check_json_parts(struct bytes body, struct error *err)
+static size_t count_json_parts(struct bytes body)
 {
     size_t parts = 0;
     bool quoted = false;
@@ -132,11 +132,23 @@ static bool check_json_parts(struct bytes body, struct error *err)
         else if (!quoted && (c == '{' || c == '[' || c == ','))
             parts++;
     }
+    return parts;
+}
+
+/* jansson makes 300 MiB of 4 MiB of "{},". A body of real definitions has far fewer parts. */
+static bool make_room_for_json(const struct request *request, struct bytes body, struct error *err)
+{
+    size_t parts = count_json_parts(body);
+    struct refusal refusal;
+
     if (parts > MOST_JSON_PARTS)
         return failure(
             err, ERR_LIMIT,
             "the JSON is over the limit of %d objects, lists and items; send less at a time",
             MOST_JSON_PARTS);
+    if (request->connection != NULL &&
+        !connection_charge(request->connection, parts * JSON_PART_SIZE, &refusal))
+        return failure(err, ERR_UNAVAILABLE, "%s", refusal.err.text);
     return true;
 }
 
@@ -145,7 +157,7 @@ json_t *request_json(struct request *request, struct error *err)
     struct bytes body = request_body(request);
 
     if (request->json == NULL && body.len > 0) {
-        request->json = check_json_parts(body, err) ? json_parse(body, err) : NULL;
+        request->json = make_room_for_json(request, body, err) ? json_parse(body, err) : NULL;
         if (request->json == NULL)
             return NULL;
     }

@@ -3,8 +3,8 @@
 #include <event2/http.h>
 
 #include "cluster/cluster.h"
+#include "http/connection.h"
 #include "http/filter.h"
-#include "http/internal.h"
 
 /* Some clients send "{}" with a GET. A parked query must not hold much more. */
 #define IGNORED_BODY KIB
@@ -175,7 +175,8 @@ static bool admit(struct request *request, struct match *match, struct refusal *
     refusal->status = STATUS_BAD_REQUEST;
     return take_arguments(request, match, &refusal->err) &&
            check_place(request, match->route, &refusal->err) &&
-           take_filter(request, match->route, &refusal->err);
+           take_filter(request, match->route, &refusal->err) &&
+           connection_charge(request->connection, request->arena.used, refusal);
 }
 
 void router_dispatch(struct request *request)

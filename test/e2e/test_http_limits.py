@@ -61,6 +61,20 @@ def test_json_that_would_unpack_large(east):
     east.export({"web": [f"edge-{n}" for n in range(20_000)]})
 
 
+def test_what_a_request_unpacks_to_counts_as_held(east, connect):
+    """With the budget full, a few KiB that unpack to far more no longer pass as a small request."""
+    def ask(tests, tags):
+        return (east.http("GET", "/v1/catalog/nodes?filter=" + "+or+".join(["a+in+ID"] * tests)).status,
+                east.http("PUT", REGISTER, {"Node": "a", "Address": "192.0.2.1",
+                                            "Service": {"Service": "web", "Tags": ["a"] * tags}}).status)
+
+    assert ask(256, 1000) == (200, 200)
+    east.register_many([("db", f"db-{n}") for n in range(8)], status=None, Tags=bulk(3 * MIB))
+    readers = [connect(east).ask("/v1/health/service/db") for _ in range(6)]
+    wait_for(lambda: all(reader.has_input() for reader in readers))
+    assert (ask(256, 1000), ask(2, 10)) == ((503, 503), (200, 200))
+
+
 def test_each_request_of_a_connection_is_judged(east, connect):
     body = registration(100_000)
     client = connect(east)
