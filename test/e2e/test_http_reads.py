@@ -1,11 +1,14 @@
 """The catalog, health and exports routes."""
 
+import json
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
 
 from support.gateway import pair
+from support.raw_http import RawClient
 from support.waiting import wait_for
 
 ENTRY = "/v1/config/exported-services/default"
@@ -175,3 +178,30 @@ def test_one_of_many_racing_writes_wins_a_cas(east):
     assert east.get(ENTRY)["Services"][0]["Name"] == f"racer-{won.index(True)}"
     assert east.http("DELETE", f"{ENTRY}?cas={index}").json() is False
     assert (east.http("DELETE", ENTRY).json(), east.http("GET", ENTRY).status) == ({}, 404)
+
+
+def register_at_once(gateways, nodes):
+    """The sorted statuses. Each request lacks its last byte until all are sent, so that they share a commit."""
+    clients = []
+    for n, node in enumerate(nodes):
+        body = json.dumps(node | {"Address": "192.0.2.1", "Service": {"Service": f"web-{n}"}})
+        client = RawClient(gateways[n % len(gateways)].http_address)
+        clients.append(client.ask("/v1/catalog/register", "PUT", f"Content-Length: {len(body)}").send(body[:-1]))
+    for client in clients:
+        client.send("}")
+    statuses = sorted(client.reply().status for client in clients)
+    for client in clients:
+        client.close()
+    return statuses
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_one_of_many_racing_nodes_gets_an_id_or_a_name(request, members):
+    fixture = request.getfixturevalue
+    gateways = [fixture("east")] if members == 1 else fixture("start_cluster")("east", fixture("etcd"), size=members)
+    for attempt in range(5):
+        same_id = {"ID": str(uuid.uuid4())}
+        for rivals in ([same_id | {"Node": f"host-{attempt}-{n}"} for n in range(8)],
+                       [{"Node": f"{a}{b}{c}-{attempt}"} for a in "aA" for b in "bB" for c in "cC"]):
+            assert register_at_once(gateways, rivals) == [200] + [409] * 7
+        assert register_at_once(gateways, [{"ID": str(uuid.uuid4()), "Node": f"one-{attempt}"}] * 8) == [200] * 8
