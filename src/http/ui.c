@@ -1,6 +1,6 @@
 /* The page at /ui. Its files hold nothing of the gateway's, so they need no token. */
 #include "http/routes.h"
-#include "http/ui_services.h"
+#include "http/ui_lists.h"
 
 #define EMBED(name, path)                                                                          \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");        \
@@ -56,6 +56,7 @@ const struct route ui_routes[] = {
     PUBLIC_FILE("/ui/", serve_html),
     PUBLIC_FILE("/ui/page.css", serve_css),
     PUBLIC_FILE("/ui/page.js", serve_js),
+    { .method = "GET", .path = "/ui/peerings", .handle = ui_list_peerings },
     { .method = "GET", .path = "/ui/imports", .handle = ui_list_imports },
     { .method = "GET", .path = "/ui/exports", .handle = ui_list_exports },
     { 0 },

@@ -170,10 +170,81 @@ static json_t *peering_json(const struct peering *peering, bool brief)
     return json;
 }
 
+static bool holds(const char *text, const char *search)
+{
+    return text != NULL && strcasestr(text, search) != NULL;
+}
+
+static bool is_found_by(const struct peering *peering, const char *search)
+{
+    enum peering_state state = peering_state(peering);
+
+    return holds(peering->name, search) || holds(peering_state_name(state), search) ||
+           (peering_is_linked(peering) && holds(peering->stream->address, search)) ||
+           (state == PEERING_FAILING && holds(peering_trouble(peering), search)) ||
+           holds(peering->refused.reason, search);
+}
+
+struct match {
+    int rank;
+    const char *name;
+    const struct peering *peering;
+};
+
+static int compare_matches(const void *a, const void *b)
+{
+    const struct match *left = a, *right = b;
+
+    return left->rank != right->rank ? left->rank - right->rank : strcmp(left->name, right->name);
+}
+
+static json_t *rows_of(struct match *matches, size_t count, const json_t *query)
+{
+    size_t offset = (size_t)json_integer_value(json_object_get(query, "Offset"));
+    size_t limit = (size_t)json_integer_value(json_object_get(query, "Limit"));
+    json_t *rows = json_array();
+
+    qsort(matches, count, sizeof(*matches), compare_matches);
+    for (size_t i = offset; i < count && i - offset < limit; i++)
+        json_array_append_new(rows, peering_json(matches[i].peering, true));
+    return rows;
+}
+
+static json_t *page_of(const struct peerstream *ps, const json_t *query)
+{
+    static const int ranks[] = { [PEERING_FAILING] = 0,
+                                 [PEERING_ESTABLISHING] = 1,
+                                 [PEERING_TERMINATED] = 2,
+                                 [PEERING_PENDING] = 3,
+                                 [PEERING_ACTIVE] = 4 };
+    const char *search = question_field(query, "Search"), *only = question_field(query, "State");
+    struct match *matches = xcalloc(map_count(&ps->by_name) + 1, sizeof(*matches));
+    json_int_t in_state[ARRAY_LEN(ranks)] = { 0 };
+    json_t *states = json_object();
+    const struct peering *peering;
+    size_t count = 0;
+
+    MAP_FOREACH(&ps->by_name, peering) {
+        enum peering_state state = peering_state(peering);
+
+        in_state[state]++;
+        if ((is_empty(only) || streq(only, peering_state_name(state))) &&
+            is_found_by(peering, search))
+            matches[count++] = (struct match){ ranks[state], peering->name, peering };
+    }
+    for (enum peering_state state = 0; state < ARRAY_LEN(ranks); state++)
+        json_object_set_new(states, peering_state_name(state), json_integer(in_state[state]));
+    json_t *rows = rows_of(matches, count, query);
+    free(matches);
+    return json_pack("{sI so so}", "Total", (json_int_t)count, "Rows", rows, "States", states);
+}
+
 static json_t *status_of(const struct peerstream *ps, const json_t *request, struct error *err)
 {
     bool brief = json_is_true(json_object_get(request, "Brief"));
 
+    if (json_object_get(request, "Page") != NULL)
+        return page_of(ps, json_object_get(request, "Page"));
     if (json_object_get(request, "Name") != NULL) {
         const struct peering *peering = peering_named(ps, question_field(request, "Name"), err);
 
@@ -235,6 +306,17 @@ void peering_read(struct peerstream *ps, const char *name, cluster_answer_fn *do
 void peering_list(struct peerstream *ps, bool brief, cluster_answer_fn *done, void *arg)
 {
     inquire(ps, json_pack("{sb}", "Brief", brief), done, arg);
+}
+
+void peering_page(struct peerstream *ps, const struct page_query *query, cluster_answer_fn *done,
+                  void *arg)
+{
+    json_t *request =
+        json_pack("{s{so so sI sI}}", "Page", "Search", question_text(query->search), "State",
+                  question_text(query->state), "Offset", (json_int_t)MIN(query->offset, INT32_MAX),
+                  "Limit", (json_int_t)MIN(query->limit, INT32_MAX));
+
+    inquire(ps, request, done, arg);
 }
 
 uint64_t peering_index(const struct peerstream *ps)

@@ -15,6 +15,17 @@
 void peering_read(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg);
 void peering_list(struct peerstream *ps, bool brief, cluster_answer_fn *done, void *arg);
 
+struct page_query {
+    const char *search; /* Part of a name, a state, an address or an error, in any letter case. */
+    const char *state;  /* As in State; empty for any. */
+    uint64_t offset, limit;
+};
+
+/* {"Rows": some of the brief peerings that match, those that need attention first; "Total": how
+ * many match; "States": how many of all peerings are in each}. Only the rows are rendered. */
+void peering_page(struct peerstream *ps, const struct page_query *query, cluster_answer_fn *done,
+                  void *arg);
+
 /* The db index of the last change to any peering's record. */
 uint64_t peering_index(const struct peerstream *ps);
 /* Hears that a record was written, or that a stream came or went. One watcher. */

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.browser import Browser
-from support.gateway import pair
+from support.gateway import leader_among, pair
 from support.tokens import secret
 from support.waiting import wait_for
 
@@ -88,6 +88,32 @@ def test_long_lists_are_paged_and_searched(browser, east):
     wait_for(lambda: column(browser, "peerings", 1) + column(browser, "exports", 1), ["edge-07", "app-07"])
     browser.click("#states [value=FAILING]")
     wait_for(lambda: browser.texts("#peerings p"), ["Nothing matches."])
+    assert browser.texts("#states b") == ["30", "0", "30", "0", "0", "0"]
+    assert not any("/v1/peerings" in sent["request"]["url"] for sent in browser.reported("Network.requestWillBeSent"))
+
+
+def test_a_follower_pages_the_leaders_peerings(start_cluster, etcd, west, gateway):
+    members = start_cluster("east", etcd, size=2)
+    leader = leader_among(members)
+    follower = next(member for member in members if member is not leader)
+    north = gateway("north")
+    pair(leader, north)
+    pair(west, leader)
+    leader.token("spare")
+    west.stop()
+
+    def page(query=""):
+        found = follower.get(f"/ui/peerings?{query}")
+        return found["Total"], [row["Name"] for row in found["Rows"]]
+
+    wait_for(page, (3, ["west", "spare", "north"]))
+    assert page("offset=1&limit=1") == (3, ["spare"])
+    assert page(f"offset={2 ** 63 - 1}") == (3, [])
+    assert page("state=ACTIVE") == page("search=NOR") == (1, ["north"])
+    wait_for(lambda: page(f"search={west.address}"), (1, ["west"]))
+    assert follower.get("/ui/peerings?search=nothing")["States"] == {
+        "ACTIVE": 1, "FAILING": 1, "PENDING": 1, "ESTABLISHING": 0, "TERMINATED": 0}
+    assert follower.http("GET", "/ui/peerings?limit=few").status == 400
 
 
 def test_jobs_are_listed(browser, gateway, tmp_path):
@@ -108,7 +134,7 @@ def test_it_asks_for_a_token_where_one_is_needed(browser, gateway, tmp_path):
     east = gateway("east", "--admin-token-file", tmp_path / "admin", "--read-token-file", tmp_path / "read",
                    ready=False)
     wait_for(lambda: east.cli("status", "--token-file", tmp_path / "read", status=None).returncode, 0)
-    assert [east.http("GET", f"/ui/{name}").status for name in ("imports", "exports")] == [403, 403]
+    assert {east.http("GET", f"/ui/{name}").status for name in ("peerings", "imports", "exports")} == {403}
 
     visit(browser, east)
     wait_for(lambda: browser.texts("#login h2"))

@@ -4,11 +4,11 @@
 const PAGE_SIZE = 12;
 const DETAIL_ROWS = 200;
 const LEAST_PAUSE_MS = 1000;
-const PAUSE_PER_PEERING_MS = 1; // A large hub is asked less often, since its list costs more.
+const MOST_PAUSE_MS = 10000;
+const PAUSE_FACTOR = 4; // A gateway that is slow to answer is asked less often.
 const TIMEOUT_MS = 30000;
 
-// In the order of listing: what needs attention comes first.
-const STATES = ["FAILING", "ESTABLISHING", "TERMINATED", "PENDING", "ACTIVE"];
+const STATES = ["ACTIVE", "PENDING", "TERMINATED", "ESTABLISHING", "FAILING"];
 const TONES = {
   ACTIVE: "good", passing: "good", succeeded: "good", alive: "good",
   ESTABLISHING: "warn", warning: "warn", running: "warn", stale: "warn",
@@ -16,7 +16,7 @@ const TONES = {
 };
 
 const view = { search: "", state: "", offsets: {} };
-const known = { peerings: [], members: [], jobs: [], clockSkew: 0 };
+const known = { members: [], jobs: [], clockSkew: 0 };
 const byId = (id) => document.getElementById(id);
 
 // Building blocks.
@@ -170,9 +170,11 @@ function showMatching(id, rows, words) {
   showSection(id, matching.slice(offset, offset + PAGE_SIZE), matching.length);
 }
 
-function showStates() {
-  show(byId("states"), ...["", ...STATES.toReversed()].map((state) => {
-    const count = known.peerings.filter((peering) => !state || peering.State === state).length;
+function showStates(counts) {
+  const all = Object.values(counts).reduce((sum, count) => sum + count);
+
+  show(byId("states"), ...["", ...STATES].map((state) => {
+    const count = state ? counts[state] : all;
     return element("button", {
       value: state, className: (count > 0 && TONES[state]) || "", ariaPressed: state === view.state,
       onclick: () => narrow({ state }),
@@ -181,18 +183,20 @@ function showStates() {
 }
 
 function showKnown() {
-  showStates();
-  showMatching("peerings", known.peerings.filter(({ State }) => !view.state || State === view.state),
-    ({ Name, State, StreamStatus: stream }) => [Name, State, stream.Address, stream.LastError]);
   showMatching("members", known.members, (member) => [member.Node, member.Address]);
   showMatching("jobs", known.jobs, (job) => [job.ID, job.State, job.Worker, job.Error]);
 }
 
 // The gateway searches and pages these. An answer to an earlier question is dropped.
-async function showServices(id) {
-  const query = () => `${new URLSearchParams({ search: view.search, offset: view.offsets[id] ?? 0, limit: PAGE_SIZE })}`;
+async function showPage(id) {
+  const query = () => `${new URLSearchParams({
+    search: view.search, state: view.state, offset: view.offsets[id] ?? 0, limit: PAGE_SIZE,
+  })}`;
   const asked = query(), page = await get(`/ui/${id}?${asked}`);
-  if (asked === query()) showSection(id, page.Rows, page.Total);
+
+  if (asked !== query()) return;
+  if (page.States) showStates(page.States);
+  showSection(id, page.Rows, page.Total);
 }
 
 // Details, which the part of the URL after # names.
@@ -278,7 +282,7 @@ function showConnection(error) {
 
 function redraw() {
   showKnown();
-  return Promise.all([showServices("imports"), showServices("exports"), showDetail()])
+  return Promise.all([...["peerings", "imports", "exports"].map(showPage), showDetail()])
     .then(() => showConnection(), showConnection);
 }
 
@@ -288,21 +292,20 @@ function narrow(change) {
 }
 
 async function refresh() {
-  const [{ Config }, peerings, members, jobs] = await Promise.all(
-    ["/v1/agent/self", "/v1/peerings?brief", "/v1/cluster/members", "/v1/jobs"].map(get));
-  const rank = (peering) => STATES.indexOf(peering.State);
+  const [{ Config }, members, jobs] = await Promise.all(["/v1/agent/self", "/v1/cluster/members", "/v1/jobs"].map(get));
 
   document.title = `${Config.Datacenter} · peerstream`;
   byId("site").textContent = `${Config.Datacenter} · ${Config.NodeName} · ${Config.PeerstreamVersion}`;
-  known.peerings = peerings.sort((a, b) => rank(a) - rank(b));
   known.members = members;
   known.jobs = jobs.sort((a, b) => Date.parse(b.QueuedAt) - Date.parse(a.QueuedAt));
   await redraw();
 }
 
 async function keepFresh() {
+  const start = performance.now();
+
   if (!document.hidden && byId("login").hidden) await refresh().catch(showConnection);
-  setTimeout(keepFresh, Math.max(LEAST_PAUSE_MS, PAUSE_PER_PEERING_MS * known.peerings.length));
+  setTimeout(keepFresh, Math.min(Math.max(PAUSE_FACTOR * (performance.now() - start), LEAST_PAUSE_MS), MOST_PAUSE_MS));
 }
 
 byId("search").oninput = (event) => narrow({ search: event.target.value.trim().toLowerCase() });

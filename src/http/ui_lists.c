@@ -1,15 +1,16 @@
-#include "http/ui_services.h"
+#include "http/ui_lists.h"
 
 #include "base/text.h"
 #include "catalog/catalog.h"
+#include "peerstream/report.h"
 
 #define MAX_ROWS 100
 #define MAX_CONSUMERS_SHOWN 6
 
 struct page {
     const struct catalog *catalog;
-    const char *search;
-    uint64_t offset, limit, total;
+    struct page_query query;
+    uint64_t total;
     json_t *rows;
 };
 
@@ -51,13 +52,14 @@ static json_t *row_of(const struct catalog *catalog, const char *peer, const cha
 
 static bool matches(const struct page *page, const char *peer, const char *name)
 {
-    return strcasestr(name, page->search) != NULL || strcasestr(peer, page->search) != NULL;
+    return strcasestr(name, page->query.search) != NULL ||
+           strcasestr(peer, page->query.search) != NULL;
 }
 
 static void offer(struct page *page, const char *peer, const char *name)
 {
-    if (matches(page, peer, name) && page->total++ >= page->offset &&
-        json_array_size(page->rows) < page->limit)
+    if (matches(page, peer, name) && page->total++ >= page->query.offset &&
+        json_array_size(page->rows) < page->query.limit)
         json_array_append_new(page->rows, row_of(page->catalog, peer, name));
 }
 
@@ -70,8 +72,8 @@ static void offer_source(struct page *page, const struct source *source)
 
     MAP_FOREACH(&source->services, service)
         count += matches(page, peer, service->name);
-    if (count == 0 || page->total + count <= page->offset ||
-        json_array_size(page->rows) == page->limit) {
+    if (count == 0 || page->total + count <= page->query.offset ||
+        json_array_size(page->rows) == page->query.limit) {
         page->total += count;
         return;
     }
@@ -110,34 +112,50 @@ static void offer_exports(struct page *page)
     }
 }
 
-static void list(struct request *request, void (*fill)(struct page *page))
+/* False if it has refused the request. */
+static bool read_query(struct request *request, struct page_query *query)
 {
-    const char *search = request_param(request, "search");
-    struct page page = {
-        .catalog = request_api(request)->catalog,
-        .search = search != NULL ? search : "",
-        .limit = MAX_ROWS,
-    };
+    const char *search = request_param(request, "search"), *state = request_param(request, "state");
     struct error err;
 
-    if (!request_number(request, "offset", &page.offset, &err) ||
-        !request_number(request, "limit", &page.limit, &err)) {
+    *query = (struct page_query){ .search = search != NULL ? search : "",
+                                  .state = state != NULL ? state : "",
+                                  .limit = MAX_ROWS };
+    if (!request_number(request, "offset", &query->offset, &err) ||
+        !request_number(request, "limit", &query->limit, &err)) {
         request_fail(request, &err);
-        return;
+        return false;
     }
-    page.limit = MIN(page.limit, MAX_ROWS);
+    query->limit = MIN(query->limit, MAX_ROWS);
+    return true;
+}
+
+static void list_services(struct request *request, void (*fill)(struct page *page))
+{
+    struct page page = { .catalog = request_api(request)->catalog };
+
+    if (!read_query(request, &page.query))
+        return;
     page.rows = json_array();
     fill(&page);
     request_reply_json(request,
                        json_pack("{sI so}", "Total", (json_int_t)page.total, "Rows", page.rows));
 }
 
+void ui_list_peerings(struct request *request)
+{
+    struct page_query query;
+
+    if (read_query(request, &query))
+        peering_page(request_api(request)->peerstream, &query, request_on_answer, request);
+}
+
 void ui_list_imports(struct request *request)
 {
-    list(request, offer_imports);
+    list_services(request, offer_imports);
 }
 
 void ui_list_exports(struct request *request)
 {
-    list(request, offer_exports);
+    list_services(request, offer_exports);
 }
