@@ -88,17 +88,6 @@ static struct change *change_new(struct agent *agent, const char *id, agent_done
     return change;
 }
 
-static void change_copy_checks(struct change *change, const Stored__Check *const *checks,
-                               size_t count)
-{
-    Stored__Check **copies = ARENA_ARRAY(&change->arena, Stored__Check *, count);
-
-    for (size_t i = 0; i < count; i++)
-        copies[i] = pb_copy(&change->arena, checks[i]);
-    change->registration.checks = copies;
-    change->registration.check_count = count;
-}
-
 static void on_change_done(void *arg, const struct error *err)
 {
     struct change *change = arg;
@@ -160,6 +149,21 @@ static bool prepare_registration(void *arg, struct batch *batch, struct error *e
     return stage_registration(change->agent->catalog, batch, &change->registration, err);
 }
 
+static void submit_registration(struct change *change, const Stored__Check *const *checks,
+                                size_t count)
+{
+    Stored__Check **copies = ARENA_ARRAY(&change->arena, Stored__Check *, count);
+
+    for (size_t i = 0; i < count; i++) {
+        copies[i] = pb_copy(&change->arena, checks[i]);
+        runner_restart(change->agent->runner, checks[i]->check->id);
+    }
+    change->registration.checks = copies;
+    change->registration.check_count = count;
+    change_submit(change, registration_scope(&change->arena, &change->registration),
+                  prepare_registration);
+}
+
 void agent_register_service(struct agent *agent, const struct service_definition *definition,
                             bool replace_checks, agent_done_fn *done, void *arg)
 {
@@ -167,10 +171,8 @@ void agent_register_service(struct agent *agent, const struct service_definition
 
     change->registration.service = pb_copy(&change->arena, definition->service);
     change->registration.replace_checks = replace_checks;
-    change_copy_checks(change, (const Stored__Check *const *)definition->checks,
-                       definition->check_count);
-    change_submit(change, registration_scope(&change->arena, &change->registration),
-                  prepare_registration);
+    submit_registration(change, (const Stored__Check *const *)definition->checks,
+                        definition->check_count);
 }
 
 void agent_register_check(struct agent *agent, const Stored__Check *check, agent_done_fn *done,
@@ -178,9 +180,7 @@ void agent_register_check(struct agent *agent, const Stored__Check *check, agent
 {
     struct change *change = change_new(agent, check->check->id, done, arg);
 
-    change_copy_checks(change, &check, 1);
-    change_submit(change, registration_scope(&change->arena, &change->registration),
-                  prepare_registration);
+    submit_registration(change, &check, 1);
 }
 
 static bool prepare_service_removal(void *arg, struct batch *batch, struct error *err)

@@ -36,6 +36,19 @@ void probe_finish(struct probe *probe, enum health result, const char *format, .
     timer_defer(probe->end);
 }
 
+void probe_fail_connection(struct probe *probe, const char *cause)
+{
+    const char *advice = strstr(cause, "the certificate") != NULL ? strrchr(cause, ';') : NULL;
+
+    if (advice == NULL)
+        probe_finish(probe, HEALTH_CRITICAL, "%s", cause);
+    else
+        probe_finish(probe, HEALTH_CRITICAL,
+                     "%.*s; replace it, or set tls_server_name, tls_skip_verify or the gateway's "
+                     "SSL_CERT_FILE",
+                     (int)(advice - cause), cause);
+}
+
 static void on_end(void *arg)
 {
     struct probe *probe = arg;

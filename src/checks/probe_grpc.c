@@ -28,7 +28,9 @@ static void on_reply(void *arg, const struct grpc_status *status, const void *me
     const Health__Reply *reply = message;
 
     grpc->call = NULL;
-    if (reply == NULL)
+    if (reply == NULL && !status->from_peer && status->message != NULL)
+        probe_fail_connection(probe, status->message);
+    else if (reply == NULL)
         probe_finish(probe, HEALTH_CRITICAL, "%s: %s", grpc_code_name(status->code),
                      status->message != NULL ? status->message : "");
     else if (reply->status == HEALTH__REPLY__STATUS__STATUS_SERVING)

@@ -7,9 +7,9 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/lookup.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "checks/lookup.h"
 #include "checks/probe_kind.h"
 #include "config/url.h"
 #include "tls/session.h"
@@ -24,8 +24,8 @@ struct http {
     const char *method, *body;
     unsigned redirects;
     struct lookup *lookup;
-    const char *const *ips; /* Those not yet tried. */
-    struct timer *retry;    /* Leaves evhttp's callbacks before their connection is freed. */
+    const struct addrinfo *untried; /* evhttp makes the connections, and would try only one. */
+    struct timer *retry; /* Leaves evhttp's callbacks before their connection is freed. */
 
     struct evhttp_connection *connection;
     bufferevent_event_cb evhttp_on_connect;
@@ -36,10 +36,25 @@ struct http {
     struct buffer text; /* The start of the body. */
 };
 
-static void disconnect(struct http *http)
+/* evhttp puts no limit on the line that gives a chunk's size. A high watermark would not do, since
+ * libevent spins on a reader that stays above it. */
+static void limit_input(struct evbuffer *input, const struct evbuffer_cb_info *info UNUSED,
+                        void *arg)
 {
-    if (http->connection != NULL)
+    if (evbuffer_get_length(input) > 2 * MAX_CHUNK)
+        probe_finish(arg, HEALTH_CRITICAL, "the reply is not valid HTTP");
+}
+
+static void disconnect(struct probe *probe)
+{
+    struct http *http = probe->state;
+
+    if (http->connection != NULL) {
+        struct bufferevent *socket = evhttp_connection_get_bufferevent(http->connection);
+
+        evbuffer_remove_cb(bufferevent_get_input(socket), limit_input, probe);
         evhttp_connection_free(http->connection);
+    }
     http->connection = NULL;
     http->connected = http->broken = false;
     http->status = 0;
@@ -51,8 +66,8 @@ static void stop(struct probe *probe)
 {
     struct http *http = probe->state;
 
-    lookup_cancel(http->lookup);
-    disconnect(http);
+    lookup_free(http->lookup);
+    disconnect(probe);
     timer_free(http->retry);
 }
 
@@ -134,10 +149,10 @@ static void on_reply(struct evhttp_request *reply UNUSED, void *arg)
         return;
     if (http->status != 0 && !http->broken)
         judge(probe);
-    else if (!http->connected && *http->ips != NULL)
+    else if (!http->connected && http->untried != NULL)
         timer_defer(http->retry);
     else
-        probe_finish(probe, HEALTH_CRITICAL, "%s", http->cause.text);
+        probe_fail_connection(probe, http->cause.text);
 }
 
 static bool is_unreachable(int cause, unsigned long tls_error)
@@ -209,6 +224,25 @@ static enum evhttp_cmd_type command_of(const char *method)
     return EVHTTP_REQ_GET;
 }
 
+/* To the next of the host's addresses. */
+static struct evhttp_connection *next_connection(struct http *http, struct bufferevent *socket,
+                                                 int64_t timeout_ms)
+{
+    /* Longer than the probe's own, which evhttp's default may not be. */
+    const struct timeval patience = { .tv_sec = timeout_ms / SECOND + 2 };
+    char ip[NI_MAXHOST] = "";
+
+    getnameinfo(http->untried->ai_addr, http->untried->ai_addrlen, ip, sizeof(ip), NULL, 0,
+                NI_NUMERICHOST);
+    http->untried = http->untried->ai_next;
+    struct evhttp_connection *connection = allocated(evhttp_connection_base_bufferevent_new(
+        loop_base(), loop_resolver(), socket, ip, http->url.port));
+    evhttp_connection_set_timeout_tv(connection, &patience);
+    evhttp_connection_set_max_headers_size(connection, MAX_HEADERS);
+    evhttp_connection_set_max_body_size(connection, MAX_CHUNK);
+    return connection;
+}
+
 static void send_request(struct probe *probe)
 {
     struct http *http = probe->state;
@@ -216,14 +250,9 @@ static void send_request(struct probe *probe)
         http->url.tls ? probe_tls_socket(probe, -1, http->url.host)
                       : allocated(bufferevent_socket_new(loop_base(), -1, BEV_OPT_DEFER_CALLBACKS));
     struct evhttp_request *request = allocated(evhttp_request_new(on_reply, probe));
-    /* Longer than the probe's own, which evhttp's default may not be. */
-    const struct timeval patience = { .tv_sec = probe_timeout(probe) / SECOND + 2 };
 
-    http->connection = allocated(evhttp_connection_base_bufferevent_new(
-        loop_base(), loop_resolver(), socket, *http->ips++, http->url.port));
-    evhttp_connection_set_timeout_tv(http->connection, &patience);
-    evhttp_connection_set_max_headers_size(http->connection, MAX_HEADERS);
-    evhttp_connection_set_max_body_size(http->connection, MAX_CHUNK);
+    http->connection = next_connection(http, socket, probe_timeout(probe));
+    evbuffer_add_cb(bufferevent_get_input(socket), limit_input, probe);
     evhttp_request_set_header_cb(request, on_headers);
     evhttp_request_set_chunked_cb(request, on_body);
     evhttp_request_set_error_cb(request, on_error);
@@ -240,16 +269,24 @@ static void send_request(struct probe *probe)
         bufferevent_setcb(socket, NULL, NULL, on_connect, http);
 }
 
-static void on_found(void *arg, const char *const *ips, const struct error *err)
+static void on_found(void *arg, const struct addrinfo *found, const struct error *err)
 {
     struct probe *probe = arg;
     struct http *http = probe->state;
 
-    http->ips = ips;
+    http->untried = found;
     if (err != NULL)
         probe_finish(probe, HEALTH_CRITICAL, "%s", err->text);
     else
         send_request(probe);
+}
+
+static void visit(struct probe *probe)
+{
+    struct http *http = probe->state;
+
+    lookup_free(http->lookup);
+    http->lookup = lookup_start(http->url.host, http->url.port, on_found, probe);
 }
 
 static void follow_redirect(struct probe *probe, const char *location, int status)
@@ -266,7 +303,7 @@ static void follow_redirect(struct probe *probe, const char *location, int statu
     else if (!url_parse(&probe->arena, location, &http->url, &http->url, &err))
         probe_finish(probe, HEALTH_CRITICAL, "cannot follow a redirect: %s", err.text);
     else
-        lookup_start(&http->lookup, http->url.host, &probe->arena, on_found, probe);
+        visit(probe);
 }
 
 static void retry(void *arg)
@@ -276,7 +313,7 @@ static void retry(void *arg)
     const char *location = http->location;
     int status = http->status;
 
-    disconnect(http);
+    disconnect(probe);
     if (location != NULL)
         follow_redirect(probe, location, status);
     else
@@ -304,5 +341,5 @@ void probe_start_http(struct probe *probe)
     probe->label = arena_printf(&probe->arena, "HTTP %s %s://%s%.*s", http->method,
                                 http->url.tls ? "https" : "http", http->url.authority,
                                 (int)strcspn(http->url.target, "?"), http->url.target);
-    lookup_start(&http->lookup, http->url.host, &probe->arena, on_found, probe);
+    visit(probe);
 }

@@ -31,6 +31,9 @@ int64_t probe_timeout(const struct probe *probe);
 /* Only the first call counts. */
 void probe_finish(struct probe *probe, enum health result, const char *format, ...)
     PRINTF_LIKE(3, 4);
+/* Finishes as critical. Where `cause` is a refused certificate, its advice is for a peering, and
+ * gives way to a check's. */
+void probe_fail_connection(struct probe *probe, const char *cause);
 
 /* What a server's certificate is checked against. Borrowed. */
 struct tls_roots *probe_roots(const struct probe *probe);

@@ -32,7 +32,7 @@ static void on_handshake(struct bufferevent *socket, short what, void *arg)
     }
     tls_session_explain(bufferevent_openssl_get_ssl(socket), bufferevent_get_openssl_error(socket),
                         &err);
-    probe_finish(arg, HEALTH_CRITICAL, "%s", err.text);
+    probe_fail_connection(arg, err.text);
 }
 
 static void on_dialled(void *arg, const struct dial_result *result)

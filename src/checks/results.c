@@ -127,6 +127,20 @@ void results_forget(struct results *results, const char *id)
     free(map_remove(&results->writing, id));
 }
 
+static void drop_removal(struct map *map, const char *id)
+{
+    const struct result *result = map_get(map, id);
+
+    if (result != NULL && result->removes_service)
+        free(map_remove(map, id));
+}
+
+void results_spare_service_of(struct results *results, const char *id)
+{
+    drop_removal(&results->waiting, id);
+    drop_removal(&results->writing, id);
+}
+
 bool results_pending(const struct results *results, const char *id)
 {
     return map_get(&results->waiting, id) != NULL || map_get(&results->writing, id) != NULL;

@@ -16,6 +16,8 @@ void results_set_status(struct results *results, const char *id, enum health hea
                         const char *output);
 void results_remove_service_of(struct results *results, const char *id);
 void results_forget(struct results *results, const char *id);
+/* Forgets only a removal. */
+void results_spare_service_of(struct results *results, const char *id);
 
 /* Whether the check's record may be about to change. */
 bool results_pending(const struct results *results, const char *id);

@@ -1,6 +1,7 @@
 #include "checks/runner.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@
 #define MAX_PROBES 512
 #define STARTS_PER_TURN 16
 #define MIN_INTERVAL 100
+/* A probe opens its socket a turn or two after it starts, so it starts only with room to spare. */
+#define SPARE_DESCRIPTORS (3 * STARTS_PER_TURN)
 
 /* Many endpoints put the time in their reply. While its status holds, a check's output is written
  * no more often than this. */
@@ -107,14 +110,17 @@ static void release_probe(struct task *task)
     timer_start(task->runner->start_probes, 0);
 }
 
-/* Our own want of descriptors says nothing of a service, and must not turn it critical. */
-static bool can_open_socket(void)
+/* Our own want of descriptors says nothing of a service, and must not turn it critical. A new one
+ * gets the lowest free number, which tells how near the limit is. */
+static bool can_open_socket(unsigned spare)
 {
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct rlimit limit;
 
-    if (fd >= 0)
-        close(fd);
-    return fd >= 0 || (errno != EMFILE && errno != ENFILE);
+    if (fd < 0)
+        return errno != EMFILE && errno != ENFILE;
+    close(fd);
+    return getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)fd + spare < limit.rlim_cur;
 }
 
 static void on_probed(void *arg, enum health result, const char *output)
@@ -124,7 +130,7 @@ static void on_probed(void *arg, enum health result, const char *output)
     int64_t interval = MAX(probe->interval_ms, MIN_INTERVAL);
 
     release_probe(task);
-    if (result == HEALTH_CRITICAL && !can_open_socket()) {
+    if (result == HEALTH_CRITICAL && !can_open_socket(0)) {
         timer_start(task->due, 0);
         return;
     }
@@ -148,7 +154,7 @@ static void start_probes(void *arg)
     for (int started = 0; started < STARTS_PER_TURN; started++) {
         if (runner->probe_count == MAX_PROBES || (task = map_first(&runner->queue)) == NULL)
             return;
-        if (!can_open_socket()) {
+        if (!can_open_socket(SPARE_DESCRIPTORS)) {
             log_throttled(LOG_LEVEL_WARN,
                           "health checks must wait: too many files are open; raise the limit");
             timer_start(runner->start_probes, SECOND);
@@ -272,6 +278,17 @@ void runner_free(struct runner *runner)
     results_free(runner->results);
     timer_free(runner->start_probes);
     free(runner);
+}
+
+void runner_restart(struct runner *runner, const char *id)
+{
+    struct task *task = map_get(&runner->tasks, id);
+
+    if (task == NULL)
+        return;
+    results_spare_service_of(runner->results, id);
+    timer_stop(task->deregister);
+    runner_renew(runner, id);
 }
 
 void runner_renew(struct runner *runner, const char *id)

@@ -10,5 +10,9 @@ struct runner;
 NEVER_NULL struct runner *runner_new(const char *node, struct db *db, struct catalog *catalog);
 void runner_free(struct runner *runner); /* After db_close(). */
 
+/* A check is being registered again, as when its service has restarted: its TTL and its time until
+ * deregistering start again. Does nothing for a new ID. */
+void runner_restart(struct runner *runner, const char *id);
+
 /* A TTL check was reported on, so its time starts again. Does nothing for any other ID. */
 void runner_renew(struct runner *runner, const char *id);

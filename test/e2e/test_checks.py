@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import operator
+import os
 import resource
 import socket
 import threading
@@ -117,6 +118,7 @@ def test_http_bears_servers_that_misbehave(east, app, cleanup):
         "endless": (send(ok + b"\r\n", b"\x1b\xff"), "passing", "200 ?"),
         "chunks": (send(ok + chunked, b"1\r\nx\r\n"), "passing", "200 xxx"),
         "huge-chunk": (send(ok + chunked + b"7fffffff\r\n", b"x"), "passing", "200"),
+        "endless-size": (send(ok + chunked, b"0"), "critical", "not valid HTTP"),
         "huge": (send(ok + b"Content-Length: 9999999999\r\n\r\n", b"x"), "passing", "200"),
     }
     for name, (route, _, _) in cases.items():
@@ -138,7 +140,7 @@ def test_tls_is_verified_unless_told_otherwise(gateway, authority, web_app, app)
         add(east, name, **kind, TLSServerName="shop.invalid")
         expect(east, name, "passing")
         add(stranger, name, **kind, TLSServerName="shop.invalid")
-        expect(stranger, name, "critical", "certificate")
+        expect(stranger, name, "critical", "unknown root; replace it, or set tls_server_name")
         add(stranger, name, **kind, TLSSkipVerify=True)
         expect(stranger, name, "passing")
     add(east, "plain", HTTP=f"https://{app.address}")
@@ -168,12 +170,12 @@ def test_grpc_asks_the_standard_health_service(east, authority, cleanup):
     add(east, "absent", GRPC=f"{plain}/absent")
     expect(east, "whole", "passing")
     expect(east, "shop", "passing")
-    expect(east, "untrusted", "critical", "certificate")
+    expect(east, "untrusted", "critical", "SSL_CERT_FILE")
     expect(east, "absent", "critical", "NOT_FOUND: no such service")
     replies[b"\x0a\x04shop"] = not_serving
     expect(east, "shop", "critical", "NOT_SERVING")
     server.stop(None)
-    expect(east, "whole", "critical", "UNAVAILABLE")
+    expect(east, "whole", "critical", "cannot connect")
 
 
 def test_thresholds_ride_out_single_failures(east, app):
@@ -224,6 +226,22 @@ def test_a_service_that_stays_critical_is_deregistered(east, app):
     wait_for(east.services, {"kept"})
 
 
+def test_registering_again_restarts_the_clocks(east):
+    closed = free_address()
+
+    def registered():
+        """What the last round left."""
+        found = east.health("db") | east.health("job")
+        add(east, "db", TCP=closed, DeregisterCriticalServiceAfter="3s")
+        add(east, "job", TTL="3s", Status="passing")
+        return found, east.get("/v1/health/checks/db")[0]["CreateIndex"]
+
+    _, created = registered()
+    stays(registered, ({"db": "critical", "job": "passing"}, created), seconds=4)
+    wait_for(east.services, {"job"})
+    expect(east, "job", "critical")
+
+
 def test_checks_resume_after_a_crash_and_stop_when_removed(east, app):
     add(east, "web", HTTP=app.url)
     expect(east, "web", "passing")
@@ -269,6 +287,18 @@ def test_a_want_of_descriptors_fails_no_check(east, app):
     resource.prlimit(east.child.pid, resource.RLIMIT_NOFILE, limits)
     wait_for_probes(app, 2)
     assert east.http("GET", "/v1/agent/checks").index == index
+
+
+def test_checks_do_not_race_for_the_last_descriptors(east, app):
+    _, most = resource.prlimit(east.child.pid, resource.RLIMIT_NOFILE)
+    few = len(os.listdir(f"/proc/{east.child.pid}/fd")) + 4
+    resource.prlimit(east.child.pid, resource.RLIMIT_NOFILE, (few, most))
+    east.put("/v1/agent/service/register", {
+        "Name": "db", "Checks": [{"TCP": app.address, "Interval": "1h", "Status": "passing"}] * 40})
+    wait_for(lambda: "health checks must wait" in east.log() or "is critical" in east.log())
+    resource.prlimit(east.child.pid, resource.RLIMIT_NOFILE, (most, most))
+    wait_for(lambda: {check["Output"] for check in east.get("/v1/agent/checks").values()},
+             {f"TCP {app.address}: connected"})
 
 
 def test_a_member_runs_its_own_checks_through_a_loss_of_etcd(start_cluster, etcd, app):
