@@ -143,9 +143,13 @@ static void run_errand(struct election *election, struct errand errand)
 static void step(void *arg)
 {
     struct election *election = arg;
+    bool current = etcd_store_is_current(election->store);
 
-    if (election->lease.id != 0 && etcd_store_is_current(election->store))
+    if (election->lease.id != 0 && current)
         election->contact_at = election->lease.renewed_at;
+    /* A member that reaches etcd but cannot read the records must not sit on the leader key. */
+    if (!election->leaving)
+        lease_set_wanted(&election->lease, current || election_is_in_touch(election));
     settle_term(election);
 
     struct errand errand = next_errand(election);

@@ -50,6 +50,14 @@ void lease_fini(struct lease *lease)
     timer_free(lease->timer);
 }
 
+void lease_set_wanted(struct lease *lease, bool wanted)
+{
+    if (!wanted)
+        timer_stop(lease->timer);
+    else if (lease->call == NULL && !timer_is_pending(lease->timer))
+        renew(lease);
+}
+
 static void on_revoked(void *arg, const void *reply UNUSED, const struct error *err UNUSED)
 {
     struct lease *lease = arg;

@@ -1,4 +1,4 @@
-/* This member's lease in etcd. It is renewed without end, and replaced if it has expired. */
+/* This member's lease in etcd. It is renewed while it is wanted, and replaced if it has expired. */
 #pragma once
 
 #include "base/clock.h"
@@ -22,5 +22,7 @@ struct lease {
 void lease_init(struct lease *lease, struct etcd *etcd, void (*changed)(void *arg), void *arg);
 void lease_fini(struct lease *lease);
 
+/* One that is not wanted is left to expire. It is wanted at first. */
+void lease_set_wanted(struct lease *lease, bool wanted);
 /* Deletes the keys that hang on it, and takes no new one. `id` is zero once that is done. */
 void lease_revoke(struct lease *lease);

@@ -36,6 +36,11 @@ def count_up(member):
             return
 
 
+def etcdctl(etcd, *arguments, stdin=b""):
+    return subprocess.run(["etcdctl", "--endpoints", etcd.urls, *arguments], input=stdin, capture_output=True,
+                          env=os.environ | {"ETCDCTL_API": "3"})
+
+
 def bytes_received(gateway):
     return int(re.search(r"^peerstream_received_bytes_total (\d+)", gateway.http("GET", "/metrics").text, re.M)[1])
 
@@ -297,23 +302,48 @@ def test_an_emptied_etcd_empties_no_member(gateway, etcd):
     assert "is empty, but should hold" in member.log()
 
 
+def test_a_member_that_is_ahead_of_a_restored_etcd_writes_nothing(start_cluster, etcd):
+    members = start_cluster("east", etcd, size=2)
+    ahead, restarted = sorted(members, key=lambda member: member.address != member.leader())
+    data, backup = (etcd.members[0].folder / name for name in ("data", "backup"))
+    ahead.register("early")
+    etcd.members[0].pause()
+    shutil.copytree(data, backup)
+    etcd.members[0].resume()
+    for n in range(5):
+        unsaved = NODE | {"Service": {"Service": f"s{n}"}}
+        wait_for(lambda: ahead.http("PUT", "/v1/catalog/register", unsaved).status, 200)
+
+    restarted.stop()
+    etcd.kill()
+    wait_for(ahead.leader, "")
+    shutil.rmtree(data)
+    backup.rename(data)
+    etcd.start()
+    for n in range(25):  # As another program would, so that the revision no longer gives it away.
+        etcdctl(etcd, "put", "other", str(n)).check_returncode()
+
+    wait_for(restarted.start(ready=False).leader, restarted.address)
+    restarted.register("late")
+    stays(ahead.leader, "", seconds=2)
+    assert ahead.http("PUT", "/v1/catalog/register", NODE).status == 503
+    assert "etcd has lost records" in ahead.log()
+    assert ahead.restart().services() == {"early", "late"}
+
+
 def test_a_full_etcd_refuses_writes_until_it_has_room(gateway, start_etcd):
     etcd = start_etcd(flags=["--quota-backend-bytes", 2 << 20])
     member = gateway("east", "--etcd", etcd.urls)
     member.register("web")
 
-    def etcdctl(*arguments, stdin=b""):
-        return subprocess.run(["etcdctl", "--endpoints", etcd.urls, *arguments], input=stdin, capture_output=True,
-                              env=os.environ | {"ETCDCTL_API": "3"})
-
-    wait_for(lambda: b"space exceeded" in etcdctl("put", "other", stdin=b"x" * 500_000).stderr)
+    wait_for(lambda: b"space exceeded" in etcdctl(etcd, "put", "other", stdin=b"x" * 500_000).stderr)
     reply = member.http("PUT", "/v1/catalog/register", NODE)
     assert (reply.status, "space exceeded" in reply.text) == (503, True)
     assert member.services() == {"web"}
 
-    revision = json.loads(etcdctl("del", "other", "-w", "json").stdout)["header"]["revision"]
+    revision = json.loads(etcdctl(etcd, "del", "other", "-w", "json").stdout)["header"]["revision"]
     for step in (["compact", "--physical", str(revision)], ["defrag"], ["alarm", "disarm"]):
-        etcdctl(*step).check_returncode()
+        etcdctl(etcd, *step).check_returncode()
     wait_for(lambda: member.http("PUT", "/v1/catalog/register", NODE).status, 200)
 
 

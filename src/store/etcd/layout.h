@@ -11,6 +11,9 @@
  * name ends in ".last". FENCE is the revision that created its leader's key. A leader tries each
  * index once, so INDEX/FENCE identifies a commit, and names sort in the order of writing.
  *
+ * Only the root names the format, so a release that changes it must write a checkpoint, and with it
+ * the root, before its first entry.
+ *
  * Members watch all that is under live/. */
 #pragma once
 

@@ -21,7 +21,8 @@ struct etcd_store {
     const struct store_listener *listener;
     void *listener_arg;
 
-    uint64_t index; /* Of what the listener has. Zero before the first load. */
+    uint64_t index;     /* Of what the listener has. Zero before the first load. */
+    struct part newest; /* The last part of the entry or checkpoint that led to it. */
     struct root root;
     size_t log_cost; /* Of the entries since the checkpoint. */
     struct map offices;

@@ -25,6 +25,9 @@ struct reader {
     struct timer *restart;
     int64_t revision;   /* At which it reads; the latest seen, once it watches. */
     bool in_checkpoint; /* Rather than in the log. */
+    /* The store's `index` and `newest` when the root was asked for, which etcd must still hold. */
+    uint64_t known_index;
+    struct part known_entry;
     struct map offices; /* As read so far. */
     struct part awaited;
     struct buffer payload; /* The parts before that one. */
@@ -64,7 +67,7 @@ static bool damaged(struct error *err, const char *name, const char *how)
                    name, how);
 }
 
-static bool deliver(struct reader *reader, struct error *err)
+static bool deliver(struct reader *reader, struct part last, struct error *err)
 {
     struct etcd_store *store = reader->store;
     struct arena arena = { 0 };
@@ -78,6 +81,7 @@ static bool deliver(struct reader *reader, struct error *err)
     ok = ok && store->listener->received(store->listener_arg, &commit, err);
     if (ok) {
         store->index = commit.index;
+        store->newest = last;
         store->log_cost = commit.whole ? 0 : store->log_cost + reader->payload.len + LOG_ENTRY_COST;
     }
     arena_fini(&arena);
@@ -101,7 +105,7 @@ static bool take_part(struct reader *reader, const char *name, struct part part,
     if (!unseal(&reader->store->options.key, name, value, &reader->payload))
         return damaged(err, name, "does not open with this cluster's key");
     reader->awaited.number++;
-    return !part.last || deliver(reader, err);
+    return !part.last || deliver(reader, part, err);
 }
 
 static bool take_log(struct reader *reader, const char *name, struct bytes value, struct error *err)
@@ -312,18 +316,60 @@ static void on_page(void *arg, const void *message, const struct error *refusal)
     arena_fini(&arena);
 }
 
+/* A commit of ours would leave a gap in the log, and theirs would not fit our records. */
+static bool gone_back(struct reader *reader, struct error *err)
+{
+    etcd_store_set_fence(reader->store, 0);
+    return failure(err, ERR_INVALID,
+                   "etcd has lost records that this member has read; once it holds what it should, "
+                   "restart every member");
+}
+
+static void on_known_entry(void *arg, const void *message, const struct error *refusal)
+{
+    const Etcd__RangeReply *reply = message;
+    struct error err;
+
+    if (refusal != NULL) {
+        interrupted(arg, refusal);
+    } else if (reply->n_items > 0) {
+        read_what_we_lack(arg);
+    } else {
+        gone_back(arg, &err);
+        unreadable(arg, &err);
+    }
+}
+
+/* The revision alone does not give away a restored etcd, since any later write raises it again. */
+static void look_for_known_entry(struct reader *reader)
+{
+    Etcd__Range request = ETCD__RANGE__INIT;
+    struct arena arena = { 0 };
+
+    request.key = etcd_key(reader->etcd, &arena, part_name(LOG, reader->known_entry).text);
+    request.revision = reader->revision;
+    request.keys_only = true;
+    etcd_send(reader->etcd, &reader->call, ETCD_GET, &request, on_known_entry, reader);
+    arena_fini(&arena);
+}
+
 static bool begin_reading(struct reader *reader, const Etcd__RangeReply *reply, struct error *err)
 {
+    const struct root *root = &reader->store->root;
     int64_t revision = reply->header ? reply->header->revision : 0;
 
     if (reader->store->founded && (reply->n_items == 0 || revision < reader->revision))
-        return failure(err, ERR_INVALID,
-                       "etcd has lost records that this member has read; once it holds what it "
-                       "should, restart every member");
+        return gone_back(reader, err);
     if (reply->n_items > 0 && !take_root(reader, reply->items[0], err))
         return false;
+    /* A checkpoint is written by the leader whose commit it follows. */
+    if (root->index == reader->known_index && root->fence != reader->known_entry.fence)
+        return gone_back(reader, err);
     reader->revision = revision;
-    read_what_we_lack(reader);
+    if (root->index < reader->known_index)
+        look_for_known_entry(reader);
+    else
+        read_what_we_lack(reader);
     return true;
 }
 
@@ -345,6 +391,8 @@ static void read_root(void *arg)
     Etcd__Range request = ETCD__RANGE__INIT;
     struct arena arena = { 0 };
 
+    reader->known_index = reader->store->index;
+    reader->known_entry = reader->store->newest;
     request.key = etcd_key(reader->etcd, &arena, ROOT_KEY);
     etcd_send(reader->etcd, &reader->call, ETCD_GET, &request, on_root, reader);
     arena_fini(&arena);

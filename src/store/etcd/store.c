@@ -116,6 +116,7 @@ static void on_entry_done(void *arg, const struct error *err)
         return;
     }
     store->index = store->commit->index;
+    store->newest = store->entry.part;
     end_commit(store, NULL);
     if (checkpoint_is_due(store)) {
         store->listener->recall(store->listener_arg, &whole);
