@@ -97,13 +97,11 @@ void serve_join(struct visit *visit)
     static const struct error busy = { ERR_UNAVAILABLE, "too many joins at once; try again" };
     const Cluster__JoinRequest *request = visit->request;
     struct cluster *cluster = visit->cluster;
-    const Stored__Invitation *invitation =
-        roster_find_invitation(&cluster->roster, request->secret);
     struct join *join = ARENA_NEW(&visit->arena, struct join);
     struct error err;
 
     join->visit = visit;
-    join->doubtful = invitation == NULL || !is_empty(invitation->member_id);
+    join->doubtful = !roster_expects(&cluster->roster, request->secret);
     uuid_random(join->id);
     if (!is_well_formed(request, &err)) {
         visit_fail(visit, &err);

@@ -26,7 +26,7 @@ struct cluster {
     struct watcher *watchers;
     struct timer *review;
     bool running, roots_changed;
-    size_t doubtful_joins; /* Under way, with a token that this member has not heard of. */
+    size_t doubtful_joins; /* Under way, with a token that this member does not expect. */
 };
 
 /* Looks at everything again, later in this turn of the loop, and tells the watchers what is new. */

@@ -1,7 +1,9 @@
 /* The leader's side of a follower's write. It queues the proposal under the write's scope, and
- * commits it only if nothing in that scope has changed since the follower decided. Otherwise it
- * holds the scope while the follower catches up and decides again, so a busy scope starves no one.
- */
+ * commits it only if the follower had seen every commit by the time its turn came. Otherwise it
+ * holds the scope while the follower catches up to that moment and decides again.
+ *
+ * To ask only whether the scope itself has changed would not do: a write may read beyond it, as an
+ * instance's reads its node, and must then see all that was acknowledged before it began. */
 #include "cluster/service.h"
 
 #include "base/clock.h"
@@ -12,11 +14,12 @@
 
 struct proposer {
     struct cluster *cluster;
+    char *member_id;
     struct grpc_call *call; /* NULL once the follower has gone. */
     struct arena arena;
     const Cluster__Proposal *proposal; /* NULL until the write is submitted. */
     struct write *held;
-    uint64_t held_at; /* The index since which nothing in its scope can have changed, or zero. */
+    uint64_t turn_came_at; /* The index when it got its scope; zero until then. */
     struct timer *let_go;
 };
 
@@ -39,15 +42,6 @@ static void send_verdict(const struct proposer *proposer, bool stale)
     grpc_call_send_message(proposer->call, &verdict);
 }
 
-static bool is_stale(const struct proposer *proposer)
-{
-    const Cluster__Proposal *proposal = proposer->proposal;
-
-    if (proposer->held_at != 0)
-        return proposal->base_index < proposer->held_at;
-    return db_changed_since(proposer->cluster->db, scope_of(proposal), proposal->base_index);
-}
-
 static bool prepare(void *arg, struct batch *batch, struct error *err)
 {
     struct proposer *proposer = arg;
@@ -55,9 +49,12 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
 
     if (proposer->call == NULL)
         return failure(err, abandoned.kind, "%s", abandoned.text);
-    if (is_stale(proposer)) {
+    if (roster_member(&proposer->cluster->roster, proposer->member_id, err) == NULL)
+        return false;
+    if (proposer->turn_came_at == 0)
+        proposer->turn_came_at = db_index(proposer->cluster->db);
+    if (proposal->base_index < proposer->turn_came_at) {
         proposer->held = batch_postpone(batch);
-        proposer->held_at = db_index(proposer->cluster->db);
         timer_start(proposer->let_go, HOLD_MS);
         send_verdict(proposer, true);
         return true;
@@ -87,6 +84,7 @@ static void done(void *arg, const struct error *err)
         grpc_call_finish(proposer->call, &status);
     timer_free(proposer->let_go);
     arena_fini(&proposer->arena);
+    free(proposer->member_id);
     free(proposer);
 }
 
@@ -151,14 +149,15 @@ static void let_go(void *arg)
         stop_waiting(proposer, &abandoned);
 }
 
-void serve_forward(struct cluster *cluster, struct grpc_call *call)
+void serve_forward(struct cluster *cluster, struct grpc_call *call, const char *member_id)
 {
     static const struct grpc_handler handler = { .message = on_proposal,
                                                  .half_closed = on_half_closed,
                                                  .closed = on_closed };
     struct proposer *proposer = NEW(struct proposer);
 
-    *proposer = (struct proposer){ .cluster = cluster, .call = call };
+    *proposer =
+        (struct proposer){ .cluster = cluster, .member_id = xstrdup(member_id), .call = call };
     proposer->let_go = timer_new(let_go, proposer);
     grpc_call_attach(call, &handler, proposer);
 }

@@ -63,6 +63,16 @@ void roster_fini(struct roster *roster)
     map_fini(&roster->invitations, NULL);
 }
 
+const Stored__Member *roster_member(const struct roster *roster, const char *id, struct error *err)
+{
+    const Stored__Member *member = map_get(&roster->members, id);
+
+    if (member == NULL)
+        error_set(err, ERR_DENIED, "the member %s %s", id,
+                  map_get(&roster->removed, id) ? "was removed" : "is unknown here");
+    return member;
+}
+
 const Stored__Member *roster_find_node(const struct roster *roster, const char *node)
 {
     const Stored__Member *member;
@@ -94,6 +104,13 @@ const Stored__Invitation *roster_find_invitation(const struct roster *roster, co
 static bool has_expired(const Stored__Invitation *invitation)
 {
     return clock_wall() >= invitation->expires_at_ms;
+}
+
+bool roster_expects(const struct roster *roster, const char *secret)
+{
+    const Stored__Invitation *invitation = roster_find_invitation(roster, secret);
+
+    return invitation != NULL && !has_expired(invitation) && is_empty(invitation->member_id);
 }
 
 bool roster_invite(const struct roster *roster, struct batch *batch, const char *secret,

@@ -17,10 +17,15 @@ struct roster {
 void roster_init(struct roster *roster, struct db *db, void (*changed)(void *arg), void *arg);
 void roster_fini(struct roster *roster);
 
+/* Fails with ERR_DENIED unless a present member has this ID. */
+MUST_USE const Stored__Member *roster_member(const struct roster *roster, const char *id,
+                                             struct error *err);
 /* NULL unless a present member has this name. */
 const Stored__Member *roster_find_node(const struct roster *roster, const char *node);
 /* NULL unless this secret was issued, and has not been cleared away since it expired. */
 const Stored__Invitation *roster_find_invitation(const struct roster *roster, const char *secret);
+/* The secret was issued, and is neither spent nor expired. */
+bool roster_expects(const struct roster *roster, const char *secret);
 
 /* The rest is for a `prepare` in this scope. */
 #define ROSTER_SCOPE ((struct scope){ .area = "cluster" })

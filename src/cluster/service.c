@@ -23,11 +23,8 @@ static const Stored__Member *identify(const struct cluster *cluster, const struc
                                       struct error *err)
 {
     char *id = authority_verify_member(cluster->authority, grpc_call_peer_chain(call), err);
-    const Stored__Member *member = id ? map_get(&cluster->roster.members, id) : NULL;
+    const Stored__Member *member = id ? roster_member(&cluster->roster, id, err) : NULL;
 
-    if (id != NULL && member == NULL)
-        error_set(err, ERR_DENIED, "the member %s %s", id,
-                  map_get(&cluster->roster.removed, id) ? "was removed" : "is unknown here");
     free(id);
     return member;
 }
@@ -86,6 +83,13 @@ void visit_fail(struct visit *visit, const struct error *err)
     visit_free(visit);
 }
 
+/* A call can be opened long before its request is sent, and its caller be removed in between. */
+static bool caller_remains(const struct visit *visit, struct error *err)
+{
+    return visit->caller == NULL ||
+           roster_member(&visit->cluster->roster, visit->caller, err) != NULL;
+}
+
 static void on_request(void *arg, struct bytes message)
 {
     struct visit *visit = arg;
@@ -94,7 +98,7 @@ static void on_request(void *arg, struct bytes message)
     if (visit->request != NULL)
         return;
     visit->request = pb_unpack(&visit->arena, visit->method->request_type, message, &err);
-    if (visit->request == NULL)
+    if (visit->request == NULL || !caller_remains(visit, &err))
         visit_fail(visit, &err);
     else if (!visit->cluster->ready || !visit->cluster->running)
         visit_fail(visit, &not_ready);
@@ -194,8 +198,10 @@ static void begin_ask(void *arg, struct grpc_call *call)
 
 static void begin_forward(void *arg, struct grpc_call *call)
 {
-    if (admit_follower(arg, call) != NULL)
-        serve_forward(arg, call);
+    const Stored__Member *caller = admit_follower(arg, call);
+
+    if (caller != NULL)
+        serve_forward(arg, call, caller->id);
 }
 
 static void echo_beat(void *call, struct bytes message UNUSED)

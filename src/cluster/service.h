@@ -27,4 +27,4 @@ void serve_leave(struct visit *visit);
 void serve_resolve(struct visit *visit);
 
 /* In proposals.c. The caller is a member, and we lead. */
-void serve_forward(struct cluster *cluster, struct grpc_call *call);
+void serve_forward(struct cluster *cluster, struct grpc_call *call, const char *member_id);

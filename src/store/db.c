@@ -7,7 +7,6 @@
 #include "base/id.h"
 #include "base/loop.h"
 #include "store/group.h"
-#include "store/history.h"
 #include "store/replica.h"
 #include "store/scopes.h"
 
@@ -23,7 +22,7 @@ struct write {
     void *arg;
     uint64_t term;
     struct error *refusal; /* Kept until it is known to rest on current records. */
-    bool changes, forwarded;
+    bool forwarded;
     struct write *prev, *next; /* In `committing` or `handed_out`. */
 };
 
@@ -34,7 +33,6 @@ struct db {
 
     enum db_role role;
     uint64_t term; /* Rises whenever it stops leading. */
-    struct history *history;
     const struct db_forwarder *forwarder;
     void *forwarder_arg;
 
@@ -99,7 +97,6 @@ static void prepare(struct write *write, struct batch *batch)
         *write->refusal = accepted ? batch->spoilt_by : err;
         batch_clear(batch);
     }
-    write->changes = batch_count(batch) > 0 || batch->least_index > 0;
 }
 
 static void forward(struct db *db, struct write *write, const struct batch *batch)
@@ -131,7 +128,7 @@ static void start(struct db *db, struct write *write)
         DL_APPEND(db->handed_out, write);
     } else if (db->role == DB_FOLLOWS) {
         forward(db, write, &batch);
-    } else if (write->changes || db->store->ops->shared) {
+    } else if (batch_count(&batch) > 0 || batch.least_index > 0 || db->store->ops->shared) {
         /* A leader that was deposed unawares must not even refuse, so that too takes a commit. */
         group_add(&db->group, &batch);
         DL_APPEND(db->committing, write);
@@ -175,11 +172,8 @@ static void committed(void *arg, const struct error *err)
     else
         group_discard(&db->group);
     db->committing = NULL;
-    DL_FOREACH_SAFE(writes, write, next) {
-        if (write->changes && db->history != NULL)
-            history_note(db->history, claim_scope(&write->claim), db->records.index);
+    DL_FOREACH_SAFE(writes, write, next)
         finish(write, err);
-    }
     wake(db);
 }
 
@@ -252,7 +246,6 @@ void db_free(struct db *db)
         db->store->ops->free(db->store);
     records_fini(&db->records);
     timer_free(db->pump);
-    free(db->history);
     free(db);
 }
 
@@ -324,8 +317,6 @@ void db_set_role(struct db *db, enum db_role role)
         return;
     if ((db->role == DB_LEADS || db->role == DB_YIELDS) && role != DB_YIELDS)
         db->term++;
-    free(db->history);
-    db->history = role == DB_LEADS && db->store->ops->shared ? history_new(db_index(db)) : NULL;
     db->role = role;
     wake(db);
 }
@@ -334,11 +325,6 @@ void db_set_forwarder(struct db *db, const struct db_forwarder *forwarder, void 
 {
     db->forwarder = forwarder;
     db->forwarder_arg = arg;
-}
-
-bool db_changed_since(const struct db *db, struct scope scope, uint64_t index)
-{
-    return db->history == NULL || history_last_change(db->history, scope) > index;
 }
 
 static void take_back(struct write *write)

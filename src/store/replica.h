@@ -46,9 +46,6 @@ void db_set_forwarder(struct db *db, const struct db_forwarder *forwarder, void 
 
 /* For the leader's `prepare` of a forwarded write. */
 
-/* Whether a write that overlaps `scope` may have changed anything after `index`. It errs only
- * towards true. */
-bool db_changed_since(const struct db *db, struct scope scope, uint64_t index);
 /* The commit will carry this tag, which is not zero. */
 void batch_tag(struct batch *batch, uint64_t tag);
 /* Drops the batch and hands the write out. If the db closes meanwhile, its `done` is called. */

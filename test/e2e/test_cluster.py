@@ -105,6 +105,12 @@ def test_a_follower_that_lags_does_not_decide_on_what_it_remembers(gateway, etcd
     follower.register("web", "web-2")
     assert leader.health("web") == {"web-2": "passing"}
 
+    # Writes to different instances do not wait for each other, but they share the node's record.
+    follower.put("/v1/catalog/register", NODE | {"Service": {"Service": "db"}})
+    leader.put("/v1/catalog/register", NODE | {"Address": "192.0.2.3", "Service": {"Service": "cache"}})
+    follower.put("/v1/catalog/register", NODE | {"Service": {"Service": "db"}})
+    assert leader.entries("db")[0]["Node"]["Address"] == NODE["Address"]
+
 
 def test_a_busy_scope_does_not_starve_a_follower(members):
     leader, follower, _ = members

@@ -1,6 +1,7 @@
 """Joining and leaving a cluster, and who may call the members' methods."""
 
 import base64
+import queue
 import types
 import uuid
 
@@ -115,6 +116,20 @@ def test_a_removed_member_is_refused(first):
     assert "ca rotate" in first.cli("cluster", "remove", "guest").stderr
     assert caller.statuses() == {StatusCode.PERMISSION_DENIED}
     assert "was removed" in caller.call("Leader/Forward")[1]
+
+
+@pytest.mark.parametrize("method", ["Membership/ResolveAddress", "Leader/Forward"])
+def test_a_call_that_a_member_opened_before_its_removal_is_refused(first, method):
+    caller, requests = Caller(first), queue.SimpleQueue()
+    caller.join()
+    with channel(caller.address, caller.token.roots, caller.token.server_name, caller.identity) as connection:
+        early = connection.stream_stream(f"/cluster.{method}")(iter(requests.get, None), timeout=PATIENCE)
+        connection.unary_unary("/cluster.Membership/ResolveAddress")(b"")  # So the one before it has arrived.
+        first.cli("cluster", "remove", "guest")
+        requests.put(b"")
+        requests.put(None)
+        with pytest.raises(grpc.RpcError, match="was removed"):
+            list(early)
 
 
 def test_a_bad_join_says_why_and_spends_nothing(gateway, first, west):
