@@ -6,7 +6,6 @@
 
 #include "base/arena.h"
 #include "base/file.h"
-#include "store/checksum.h"
 
 enum {
     APPLICATION_ID = 0x70656572
@@ -45,6 +44,16 @@ struct database {
     sqlite3 *sqlite;
     sqlite3_stmt *statements[SQL_COUNT];
 };
+
+/* FNV-1a, which tells of accidents but not of forgery. It is part of the storage format. */
+#define CHECKSUM_START UINT64_C(0xcbf29ce484222325)
+
+static uint64_t checksum_add(uint64_t sum, struct bytes data)
+{
+    for (size_t i = 0; i < data.len; i++)
+        sum = (sum ^ data.data[i]) * UINT64_C(0x100000001b3);
+    return sum;
+}
 
 /* SQLite checks its own structure, but not what a row holds. */
 static int64_t checksum_of(const struct action *action)
@@ -221,6 +230,17 @@ static bool read_records(const struct database *database, struct arena *arena,
     return code == SQLITE_DONE;
 }
 
+/* The index has no checksum, and must not fall unnoticed. */
+static bool check_index(const struct database *database, const struct commit *whole,
+                        struct error *err)
+{
+    for (size_t i = 0; i < whole->action_count; i++) {
+        if (whole->actions[i].modify_index > whole->index)
+            return damaged(database, "a record is newer than its index", err);
+    }
+    return true;
+}
+
 static bool load(const struct database *database, const struct store_listener *listener, void *arg,
                  struct error *err)
 {
@@ -238,7 +258,8 @@ static bool load(const struct database *database, const struct store_listener *l
             .actions = (const struct action *)actions.data,
             .action_count = actions.len / sizeof(struct action),
         };
-        ok = listener->received(arg, &whole, &cause) || damaged(database, cause.text, err);
+        ok = check_index(database, &whole, err) &&
+             (listener->received(arg, &whole, &cause) || damaged(database, cause.text, err));
     }
     buffer_fini(&actions);
     arena_fini(&arena);

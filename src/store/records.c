@@ -44,8 +44,9 @@ static struct entry *entry_alloc(const char *key, struct bytes value)
     struct entry *entry = xmalloc(sizeof(*entry) + key_size + value.len);
     char *copy = entry->key_and_value;
 
-    *entry =
-        (struct entry){ .record = { .key = copy, .value = bytes_of(copy + key_size, value.len) } };
+    memset(entry, 0, sizeof(*entry));
+    entry->record.key = copy;
+    entry->record.value = bytes_of(copy + key_size, value.len);
     memcpy(copy, key, key_size);
     if (value.len > 0)
         memcpy(copy + key_size, value.data, value.len);

@@ -133,6 +133,18 @@ static void damage_is_refused(void **state)
     buffer_fini(&good);
 }
 
+static void an_index_that_fell_is_refused(void **state)
+{
+    struct fixture *f = *state;
+    sqlite3 *sqlite;
+
+    assert_int_equal(sqlite3_open(f->path, &sqlite), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(sqlite, "UPDATE state SET last_index = 1", NULL, NULL, NULL),
+                     SQLITE_OK);
+    sqlite3_close(sqlite);
+    assert_refused_untouched(f, "is damaged");
+}
+
 static void a_full_disk_fails_commits_until_there_is_room(void **state)
 {
     struct fixture *f = *state;
@@ -209,6 +221,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_newer_format_is_refused_with_its_log_unfolded),
         TEST(damage_is_refused),
+        TEST(an_index_that_fell_is_refused),
         TEST(a_full_disk_fails_commits_until_there_is_room),
         TEST(a_folder_is_private_and_has_one_user),
         TEST(a_folder_remembers_its_node_and_its_membership),
