@@ -9,11 +9,16 @@
 #define FIELD_OVERHEAD 32 /* RFC 9113, section 6.5.2. */
 #define MAX_QUEUED_FRAMES 4096
 
-static int on_begin_frame(nghttp2_session *session UNUSED, const nghttp2_frame_hd *header UNUSED,
+static int on_begin_frame(nghttp2_session *session UNUSED, const nghttp2_frame_hd *header,
                           void *arg)
 {
     struct connection *connection = arg;
 
+    /* Until a server has acknowledged that we take none, nghttp2 queues a reset for each. */
+    if (header->type == NGHTTP2_PUSH_PROMISE) {
+        connection_break(connection, "the other end used HTTP/2's server push, which gRPC forbids");
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    }
     if (connection->owner->is_server && connection->trusted_calls == 0 &&
         ++connection->stranger_frames > STRANGER_MAX_FRAMES)
         return NGHTTP2_ERR_CALLBACK_FAILURE;

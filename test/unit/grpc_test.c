@@ -456,6 +456,25 @@ static void each_failure_to_connect_names_its_step(void **state UNUSED)
     assert_fails_at(GRPC_STEP_RESOLVE, "no port");
 }
 
+static void a_server_that_pushes_is_left(void **state UNUSED)
+{
+    static const char settings_and_promise[] = "\0\0\0\4\0\0\0\0\0"
+                                               "\0\0\4\5\4\0\0\0\1\0\0\0\2";
+    struct address_text address = unused_address();
+    struct error err;
+    int listener = address_listen(address.text, SOCK_STREAM, &err), fd = -1;
+
+    dial(address.text, NULL);
+    call(STREAM, NULL, 0);
+    TURN_UNTIL(link_news.ready);
+    TURN_UNTIL(fd >= 0 || (fd = accept(listener, NULL, NULL)) >= 0);
+    assert_true(write(fd, settings_and_promise, sizeof(settings_and_promise) - 1) > 0);
+    assert_fails_at(GRPC_STEP_OPEN, "server push");
+    assert_ends_with(&caller, GRPC_UNAVAILABLE);
+    close(fd);
+    close(listener);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -476,6 +495,7 @@ int main(void)
         TEST(calls_beyond_the_stream_limit_wait_their_turn),
         TEST(plaintext_works_by_name),
         TEST(each_failure_to_connect_names_its_step),
+        TEST(a_server_that_pushes_is_left),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
