@@ -3,9 +3,11 @@
 #include <openssl/err.h>
 
 #include "base/address.h"
+#include "base/clock.h"
 #include "tls/x509.h"
 
 #define MAX_CLIENT_CHAIN_SIZE (32 * KIB)
+#define MAX_CHATTER_BURST 32
 
 /* As on the wire: a length, then the name. */
 static const char *const alpn_names[] = {
@@ -33,6 +35,39 @@ static int verify_only_servers(X509_STORE_CTX *check, void *arg UNUSED)
     return X509_verify_cert(check);
 }
 
+/* A key update, a ticket or a refused renegotiation: work for us that carries no data. */
+static bool is_chatter(const SSL *session, int event, int detail)
+{
+    OSSL_HANDSHAKE_STATE state = SSL_get_state(session);
+
+    if (event == SSL_CB_WRITE_ALERT)
+        return (uint8_t)detail == SSL_AD_NO_RENEGOTIATION;
+    return (event & SSL_CB_LOOP) &&
+           (state == TLS_ST_SR_KEY_UPDATE || state == TLS_ST_CR_KEY_UPDATE ||
+            state == TLS_ST_CR_SESSION_TICKET);
+}
+
+/* SSL_read() handles any amount of chatter without returning, so none of our other limits sees it.
+ * Each message costs a second of credit, and a session that has none left can read no more. */
+static void limit_chatter(const SSL *session, int event, int detail)
+{
+    static int slot = -1;
+
+    if (!is_chatter(session, event, detail))
+        return;
+    if (slot < 0)
+        slot = SSL_get_ex_new_index(0, NULL, NULL, NULL, NULL);
+
+    int64_t now = clock_now() / SECOND;
+    int64_t paid_off_at = MAX((intptr_t)SSL_get_ex_data(session, slot), now) + 1;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a number in the slot needs no allocation. */
+    x509_must(SSL_set_ex_data((SSL *)session, slot, (void *)(intptr_t)paid_off_at));
+    if (paid_off_at - now > MAX_CHATTER_BURST) {
+        SSL_set_shutdown((SSL *)session, SSL_get_shutdown(session) | SSL_RECEIVED_SHUTDOWN);
+        ERR_raise(ERR_LIB_SSL, SSL_R_TOO_MANY_KEY_UPDATES);
+    }
+}
+
 SSL_CTX *tls_context_new(void)
 {
     SSL_CTX *context = allocated(SSL_CTX_new(TLS_method()));
@@ -51,6 +86,7 @@ SSL_CTX *tls_context_new(void)
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_cert_verify_callback(context, verify_only_servers, NULL);
     SSL_CTX_set_alpn_select_cb(context, select_protocol, NULL);
+    SSL_CTX_set_info_callback(context, limit_chatter);
     return context;
 }
 
@@ -132,6 +168,8 @@ static void explain_protocol(const SSL *session, unsigned long code, struct erro
     if (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_HTTP_REQUEST ||
         reason == SSL_R_PACKET_LENGTH_TOO_LONG)
         error_set(err, ERR_UNAVAILABLE, "the other end speaks plaintext, not TLS; check the port");
+    else if (reason == SSL_R_TOO_MANY_KEY_UPDATES)
+        error_set(err, ERR_UNAVAILABLE, "the other end sent a flood of TLS handshake messages");
     else if (reason >= SSL_AD_REASON_OFFSET)
         error_set(err, ERR_UNAVAILABLE, "the other end refused TLS: %s",
                   SSL_alert_desc_string_long(reason - SSL_AD_REASON_OFFSET));

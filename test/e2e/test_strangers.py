@@ -12,10 +12,12 @@ import pytest
 from support.gateway import pair
 from support.ports import endpoint
 from support.raw_http2 import DATA, HEADERS, PING, RESET, SETTINGS, RawClient, frame, request, tls_client
+from support.raw_tls import HANDSHAKE, RawTlsClient
 from support.waiting import PATIENCE, stays, wait_for
 
 DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, UNIMPLEMENTED = "4", "8", "12"
 MAX_STRANGERS = 512
+EMPTY_CLIENT_HELLO = b"\1\0\0\0"
 
 
 @pytest.fixture
@@ -130,6 +132,14 @@ def test_a_flood_of_frames_ends_the_connection(hub, stranger, flood):
     client.send(b"".join(flood(n) for n in range(3000)))
     assert len(list(client.frames())) < 1100
     wait_for(lambda: "sent a flood" in hub.log())
+
+
+def test_a_flood_of_renegotiations_ends_the_connection(hub, tmp_path):
+    client = RawTlsClient(hub.address, tmp_path / "keys")
+    with client.socket:
+        client.send(HANDSHAKE, EMPTY_CLIENT_HELLO * 4096)
+        await_hang_up(client.socket)
+    wait_for(lambda: "a flood of TLS handshake messages" in hub.log())
 
 
 def test_slow_senders_are_dropped_at_every_stage(hub, stranger, crowd):

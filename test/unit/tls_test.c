@@ -5,9 +5,13 @@
 
 #include <cmocka.h>
 
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
 #include "support/handshake.h"
 #include "support/turning.h"
 #include "tls/issue.h"
+#include "tls/session.h"
 
 static struct test_root east, west;
 static struct tls_identity *subject;
@@ -211,6 +215,33 @@ static void bad_input_changes_nothing(void **state UNUSED)
     free(cut);
 }
 
+static bool reads_after_key_updates(SSL *writer, SSL *reader, int count)
+{
+    char byte = 'x';
+
+    for (int i = 0; i < count; i++)
+        assert_true(SSL_key_update(writer, SSL_KEY_UPDATE_REQUESTED) && SSL_do_handshake(writer));
+    assert_int_equal(SSL_write(writer, &byte, 1), 1);
+    if (SSL_read(reader, &byte, 1) == 1)
+        return true;
+    tls_session_explain(reader, ERR_peek_error(), &err);
+    return false;
+}
+
+static void key_updates_are_taken_but_not_a_flood_of_them(void **state UNUSED)
+{
+    for (int from_client = 0; from_client < 2; from_client++) {
+        struct session_pair pair = session_pair_of(NULL);
+        SSL *writer = from_client ? pair.client : pair.server;
+        SSL *reader = from_client ? pair.server : pair.client;
+
+        assert_true(reads_after_key_updates(writer, reader, 32));
+        assert_false(reads_after_key_updates(writer, reader, 1000));
+        assert_non_null(strstr(err.text, "flood"));
+        session_pair_fini(&pair);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -226,6 +257,7 @@ int main(void)
         TEST(an_expired_cross_certificate_ends_only_the_old_path),
         TEST(a_leaf_renews_itself),
         TEST(bad_input_changes_nothing),
+        TEST(key_updates_are_taken_but_not_a_flood_of_them),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

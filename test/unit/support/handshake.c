@@ -31,7 +31,6 @@ void test_root_fini(struct test_root *root)
     free(root->key);
 }
 
-/* Frees the client. */
 static bool shake_hands(SSL *client, SSL *server, struct error *err)
 {
     BIO *near, *far;
@@ -49,33 +48,47 @@ static bool shake_hands(SSL *client, SSL *server, struct error *err)
     }
     if (result != 1)
         tls_session_explain(client, ERR_peek_error(), err);
-    SSL_free(client);
     return result == 1;
 }
 
 bool handshake_verifies(const struct tls_identity *server, const struct tls_roots *roots,
                         const char *name, struct error *err)
 {
-    SSL *accepting = tls_session_server(server, TLS_HTTP2, true);
-    bool ok = shake_hands(tls_session_client(NULL, TLS_HTTP2, roots, name), accepting, err);
+    struct session_pair pair = { tls_session_client(NULL, TLS_HTTP2, roots, name),
+                                 tls_session_server(server, TLS_HTTP2, true) };
+    bool ok = shake_hands(pair.client, pair.server, err);
 
-    SSL_free(accepting);
+    session_pair_fini(&pair);
     return ok;
 }
 
-struct tls_chain *handshake_chain_of(const struct tls_identity *client)
+struct session_pair session_pair_of(const struct tls_identity *client)
 {
     struct test_root root;
     struct error err;
 
     test_root_init(&root);
-    SSL *server = tls_session_server(root.identity, TLS_HTTP2, true);
-    if (!shake_hands(tls_session_client(client, TLS_HTTP2, root.roots, TEST_SERVER_NAME), server,
-                     &err))
+    struct session_pair pair = {
+        tls_session_client(client, TLS_HTTP2, root.roots, TEST_SERVER_NAME),
+        tls_session_server(root.identity, TLS_HTTP2, true),
+    };
+    if (!shake_hands(pair.client, pair.server, &err))
         abort();
-
-    struct tls_chain *chain = tls_session_take_chain(server);
-    SSL_free(server);
     test_root_fini(&root);
+    return pair;
+}
+
+void session_pair_fini(struct session_pair *pair)
+{
+    SSL_free(pair->client);
+    SSL_free(pair->server);
+}
+
+struct tls_chain *handshake_chain_of(const struct tls_identity *client)
+{
+    struct session_pair pair = session_pair_of(client);
+    struct tls_chain *chain = tls_session_take_chain(pair.server);
+
+    session_pair_fini(&pair);
     return chain;
 }

@@ -1,6 +1,8 @@
 /* TLS between two sessions in memory, and a root to issue their certificates. */
 #pragma once
 
+#include <openssl/types.h>
+
 #include "tls/identity.h"
 #include "tls/roots.h"
 
@@ -20,3 +22,11 @@ MUST_USE bool handshake_verifies(const struct tls_identity *server, const struct
                                  const char *name, struct error *err);
 /* What a server that asks is shown by this client, for the caller to free; or NULL. */
 struct tls_chain *handshake_chain_of(const struct tls_identity *client);
+
+struct session_pair {
+    SSL *client, *server;
+};
+
+/* Two sessions whose handshake the client has finished. `client` may be NULL. */
+struct session_pair session_pair_of(const struct tls_identity *client);
+void session_pair_fini(struct session_pair *pair);
