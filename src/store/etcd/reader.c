@@ -340,19 +340,19 @@ static void on_known_entry(void *arg, const void *message, const struct error *r
     }
 }
 
-/* The revision alone does not give away a restored etcd, since any later write raises it again. */
-static void look_for_known_entry(struct reader *reader)
+/* A revision of zero means the latest. */
+static void read_key(struct reader *reader, const char *name, int64_t revision, etcd_reply_fn *done)
 {
     Etcd__Range request = ETCD__RANGE__INIT;
     struct arena arena = { 0 };
 
-    request.key = etcd_key(reader->etcd, &arena, part_name(LOG, reader->known_entry).text);
-    request.revision = reader->revision;
-    request.keys_only = true;
-    etcd_send(reader->etcd, &reader->call, ETCD_GET, &request, on_known_entry, reader);
+    request.key = etcd_key(reader->etcd, &arena, name);
+    request.revision = revision;
+    etcd_send(reader->etcd, &reader->call, ETCD_GET, &request, done, reader);
     arena_fini(&arena);
 }
 
+/* The revision alone does not give away a restored etcd, since any later write raises it again. */
 static bool begin_reading(struct reader *reader, const Etcd__RangeReply *reply, struct error *err)
 {
     const struct root *root = &reader->store->root;
@@ -367,7 +367,7 @@ static bool begin_reading(struct reader *reader, const Etcd__RangeReply *reply, 
         return gone_back(reader, err);
     reader->revision = revision;
     if (root->index < reader->known_index)
-        look_for_known_entry(reader);
+        read_key(reader, part_name(LOG, reader->known_entry).text, revision, on_known_entry);
     else
         read_what_we_lack(reader);
     return true;
@@ -388,14 +388,10 @@ static void on_root(void *arg, const void *message, const struct error *refusal)
 static void read_root(void *arg)
 {
     struct reader *reader = arg;
-    Etcd__Range request = ETCD__RANGE__INIT;
-    struct arena arena = { 0 };
 
     reader->known_index = reader->store->index;
     reader->known_entry = reader->store->newest;
-    request.key = etcd_key(reader->etcd, &arena, ROOT_KEY);
-    etcd_send(reader->etcd, &reader->call, ETCD_GET, &request, on_root, reader);
-    arena_fini(&arena);
+    read_key(reader, ROOT_KEY, 0, on_root);
 }
 
 struct reader *reader_new(struct etcd_store *store)
