@@ -59,8 +59,9 @@ class Process:
             child.wait()
 
     def terminate(self):
-        self.signal(signal.SIGTERM)
+        # In this order: at exit LeakSanitizer stops the process, and waits for ever if a SIGCONT undoes that.
         self.resume()
+        self.signal(signal.SIGTERM)
         return self.wait()
 
     def kill(self):
