@@ -7,6 +7,7 @@
 #include "cluster/authority_state.h"
 #include "store/db.h"
 #include "tls/issue.h"
+#include "tls/reminder.h"
 #include "tls/roots.h"
 
 #define DEFAULT_LEAF_LIFETIME (72 * HOUR)
@@ -17,6 +18,7 @@ static void view_fini(struct view *view)
 {
     arena_fini(&view->arena);
     tls_roots_unref(view->trusted);
+    tls_reminder_free(view->reminder);
 }
 
 static bool view_init(struct view *view, const Authority__Record *stored, int64_t leaf_lifetime_ms,
@@ -44,14 +46,19 @@ static bool view_init(struct view *view, const Authority__Record *stored, int64_
     return view->trusted != NULL;
 }
 
-static bool present_to_peers(struct authority *authority, const struct view *view,
-                             struct error *err)
+static bool present_to_peers(struct authority *authority, struct view *view, struct error *err)
 {
     struct tls_issuer issuer = view->issuer;
+    struct tls_summary root;
 
+    if (authority->operator_roots != NULL)
+        return true;
+    if (!tls_summarize(issuer.root_pem, &root, err))
+        return false;
+    view->reminder = tls_reminder_new(root.not_before, root.not_after, "this cluster's root",
+                                      "replace it with `peerstream ca rotate`");
     issuer.server_name = view->record->server_name;
-    return authority->operator_roots != NULL ||
-           tls_identity_issue(authority->identity, &issuer, err);
+    return tls_identity_issue(authority->identity, &issuer, err);
 }
 
 static void present_to_members(struct authority *authority)

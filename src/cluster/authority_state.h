@@ -17,6 +17,7 @@ struct view {
     struct tls_roots *trusted;
     struct tls_issuer issuer; /* With no names. */
     const char *member_prefix;
+    struct tls_reminder *reminder; /* Of the signing root; NULL with --tls-cert. */
 };
 
 struct authority {

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "tls/issue.h"
+#include "tls/reminder.h"
 #include "tls/x509.h"
 
 /* Validity goes by the date, which can jump, so renewal looks at it this often. */
@@ -26,6 +27,7 @@ struct tls_identity {
 
     struct timer *renewal; /* NULL unless the leaf is issued here. */
     int64_t issued_at;
+    struct tls_reminder *reminder; /* NULL unless it is from a file. */
 };
 
 struct tls_identity *tls_identity_new(void)
@@ -41,6 +43,7 @@ static void identity_fini(struct tls_identity *identity)
     SSL_CTX_free(identity->context);
     arena_fini(&identity->arena);
     timer_free(identity->renewal);
+    tls_reminder_free(identity->reminder);
 }
 
 void tls_identity_free(struct tls_identity *identity)
@@ -213,12 +216,41 @@ static void keep_roots(struct tls_identity *identity, x509_list *roots, const X5
     }
 }
 
+/* A chain lasts as long as the first of its certificates to expire. */
+static void watch_expiry(struct tls_identity *identity, const x509_list *chain,
+                         const char *cert_file)
+{
+    const X509 *leaf = sk_X509_value(chain, 0), *first = leaf;
+
+    for (int i = 1; i < sk_X509_num(chain); i++) {
+        int64_t expiry = x509_wall_time(X509_get0_notAfter(sk_X509_value(chain, i)));
+        if (expiry < identity->expiry) {
+            identity->expiry = expiry;
+            first = sk_X509_value(chain, i);
+        }
+    }
+    identity->reminder =
+        tls_reminder_new(x509_wall_time(X509_get0_notBefore(first)), identity->expiry,
+                         arena_printf(&identity->arena, "%sthe certificate in %s",
+                                      first == leaf ? "" : "an issuer of ", cert_file),
+                         "renew it");
+}
+
+static bool present_file(struct tls_identity *identity, const x509_list *chain, EVP_PKEY *key,
+                         const char *cert_file, struct error *err)
+{
+    if (!present(identity, chain, key, err))
+        return false;
+    watch_expiry(identity, chain, cert_file);
+    return true;
+}
+
 static bool present_to_peers(struct tls_identity *identity, x509_list *chain, EVP_PKEY *key,
-                             const char *ca_file, struct error *err)
+                             const char *cert_file, const char *ca_file, struct error *err)
 {
     x509_list *roots = x509_list_load(ca_file, err);
     x509_list *path = roots ? complete_chain(chain, roots, err) : NULL;
-    bool ok = path != NULL && present(identity, path, key, err);
+    bool ok = path != NULL && present_file(identity, path, key, cert_file, err);
 
     if (ok)
         keep_roots(identity, roots, sk_X509_value(path, sk_X509_num(path) - 1));
@@ -235,8 +267,9 @@ bool tls_identity_load(struct tls_identity *identity, const char *cert_file, con
 {
     x509_list *chain = x509_list_load(cert_file, err);
     EVP_PKEY *key = chain ? key_load(key_file, err) : NULL;
-    bool ok = key != NULL && (ca_file ? present_to_peers(identity, chain, key, ca_file, err)
-                                      : present(identity, chain, key, err));
+    bool ok =
+        key != NULL && (ca_file ? present_to_peers(identity, chain, key, cert_file, ca_file, err)
+                                : present_file(identity, chain, key, cert_file, err));
 
     if (key != NULL && !ok) {
         err->kind = ERR_INVALID;

@@ -28,14 +28,16 @@ MUST_USE bool tls_identity_issue(struct tls_identity *identity, const struct tls
 MUST_USE bool tls_identity_set(struct tls_identity *identity, const char *chain_pem,
                                const char *key_pem, struct error *err);
 
-/* Presents the operator's certificate. Call it again to reread. On failure nothing changes.
+/* Presents the operator's certificate, and warns in the log before it expires. Call it again to
+ * reread. On failure nothing changes.
  * `ca_file` is NULL except for peering, where the certificate must have a DNS name and lead to a
  * root in that file, which is then presented too. */
 MUST_USE bool tls_identity_load(struct tls_identity *identity, const char *cert_file,
                                 const char *key_file, const char *ca_file, struct error *err);
 
-/* The DNS name that the leaf is valid for, and when it expires. Borrowed until the next change. */
+/* The DNS name that the leaf is valid for. Borrowed until the next change. */
 const char *tls_identity_name(const struct tls_identity *identity);
+/* When the leaf expires or, if that is sooner, an issuer from the operator's files. */
 int64_t tls_identity_expiry(const struct tls_identity *identity);
 /* The certificates in `ca_file`, one PEM each and ours first; none for an issued leaf. */
 char *const *tls_identity_file_roots(const struct tls_identity *identity, size_t *count);

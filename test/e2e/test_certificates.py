@@ -8,6 +8,7 @@ import grpc
 import pytest
 from cryptography import x509
 
+from support.dates import clock_ahead
 from support.gateway import ROOT, pair, run, wait_active
 from support.pki import HOUR, Authority
 from support.ports import endpoint
@@ -116,6 +117,36 @@ def test_an_operator_changes_roots_by_publishing_both_first(gateway, west, mint,
     shutil.copytree(tmp_path / "next", tmp_path / "live", dirs_exist_ok=True)
     east.restart()
     wait_active(east, west)
+
+
+def test_the_log_warns_before_an_operators_certificate_expires(gateway, authority):
+    def serving(name, **dates):
+        leaf = authority.issue("far.example", **dates)
+        return gateway(name, "--tls-cert", leaf.cert_file, "--tls-key", leaf.key_file, "--tls-ca", authority.file)
+
+    early, late = serving("early", starts=-8 * HOUR, ends=HOUR), serving("late", starts=-10 * HOUR, ends=HOUR)
+    [warning] = wait_for(late.complaints)
+    assert "the certificate in" in warning and "expires at" in warning
+    assert early.complaints() == []
+
+
+def test_the_log_warns_before_an_issuer_expires(gateway, authority):
+    leaf = authority.issue("east.example", ends=1000 * HOUR)
+    east = gateway("east", "--tls-cert", leaf.cert_file, "--tls-key", leaf.key_file, "--tls-ca", authority.file,
+                   env=clock_ahead("+23h"))
+    wait_for(lambda: "an issuer of the certificate in" in east.log())
+
+
+def test_the_log_warns_in_the_last_year_of_the_root_and_rotating_ends_that(east):
+    east.env |= clock_ahead("+3400d")
+    east.restart()
+    [warning] = wait_for(east.complaints)
+    assert "root expires at" in warning and "ca rotate" in warning
+
+    east.cli("ca", "rotate", "--wait")
+    before = east.complaints()
+    east.restart()
+    assert east.complaints() == before
 
 
 def test_unusable_files_stop_the_start_with_their_cause(authority, tmp_path):

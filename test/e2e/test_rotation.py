@@ -1,10 +1,10 @@
 """`ca rotate`, and leaves that renew themselves."""
 
 import ssl
-from pathlib import Path
 
 import pytest
 
+from support.dates import clock_ahead
 from support.gateway import leader_among, pair, wait_active
 from support.peer import ROOTS, resource_of
 from support.ports import endpoint
@@ -62,17 +62,12 @@ def test_a_peer_that_was_away_for_over_30_days_is_told_to_pair_again(roles, east
     rotating.cli("ca", "rotate", "--overlap", "0s", "--wait")
     rotating.stop()
     for each in roles:
-        each.env |= a_month_later()
+        each.env |= clock_ahead("+31d")
         each.start()
     wait_for(lambda: "pair again" in west.stream_status("east")["LastError"])
 
     west.establish("east", east.token("west", Revoke=True)).json()
     wait_active(east, west)
-
-
-def a_month_later():
-    [library] = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
-    return {"LD_PRELOAD": str(library), "FAKETIME": "+31d", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
 
 
 def test_the_new_root_signs_only_once_every_peer_has_acknowledged_it(east, far):
