@@ -1,23 +1,21 @@
 #include "grpc/dial.h"
 
 #include <errno.h>
-#include <event2/dns.h>
 #include <event2/event.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/lookup.h"
 #include "base/loop.h"
 
 struct dial {
-    void (*done)(void *arg, const struct dial_result *result); /* NULL once cancelled. */
+    void (*done)(void *arg, const struct dial_result *result);
     void *arg;
-    struct address address;
     int64_t deadline;
     struct timer *timer;
 
-    struct evdns_getaddrinfo_request *lookup;
-    struct evutil_addrinfo *addresses, *next;
+    struct lookup *lookup;
+    const struct addrinfo *next;
     struct event *connecting;
     struct dial_result result;
 };
@@ -38,13 +36,8 @@ void dial_cancel(struct dial *dial)
         return;
     abandon_attempt(dial);
     timer_free(dial->timer);
-    if (dial->addresses != NULL)
-        evutil_freeaddrinfo(dial->addresses);
-    dial->done = NULL;
-    if (dial->lookup != NULL)
-        evdns_getaddrinfo_cancel(dial->lookup); /* Its callback still comes, and frees. */
-    else
-        free(dial);
+    lookup_free(dial->lookup);
+    free(dial);
 }
 
 static void finish(struct dial *dial)
@@ -79,7 +72,7 @@ static void on_connected(evutil_socket_t fd, short what UNUSED, void *arg)
 
 static void attempt_next(struct dial *dial)
 {
-    const struct evutil_addrinfo *target = dial->next;
+    const struct addrinfo *target = dial->next;
     int fd = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     dial->next = target->ai_next;
@@ -107,61 +100,34 @@ static void move_on(void *arg)
         finish(dial);
 }
 
-static void use_addresses(struct dial *dial, int code, struct evutil_addrinfo *addresses)
-{
-    dial->lookup = NULL;
-    dial->addresses = dial->next = addresses;
-    dial->result.resolved = addresses != NULL;
-    if (addresses == NULL)
-        error_set(&dial->result.err, ERR_UNAVAILABLE, "cannot resolve the name: %s",
-                  evutil_gai_strerror(code));
-    timer_start(dial->timer, 0);
-}
-
-static void on_resolved(int code, struct evutil_addrinfo *addresses, void *arg)
+static void on_resolved(void *arg, const struct addrinfo *found, const struct error *err)
 {
     struct dial *dial = arg;
 
-    if (dial->done != NULL) {
-        use_addresses(dial, code, addresses);
-        return;
-    }
-    if (addresses != NULL)
-        evutil_freeaddrinfo(addresses);
-    free(dial);
-}
-
-static void resolve(struct dial *dial)
-{
-    struct evutil_addrinfo hints = { .ai_socktype = SOCK_STREAM }, *addresses = NULL;
-    char port[8];
-
-    snprintf(port, sizeof(port), "%u", dial->address.port);
-    if (host_is_ip(dial->address.host)) {
-        hints.ai_flags = EVUTIL_AI_NUMERICHOST;
-        int code = evutil_getaddrinfo(dial->address.host, port, &hints, &addresses);
-        use_addresses(dial, code, addresses);
-        return;
-    }
-    error_set(&dial->result.err, ERR_UNAVAILABLE, "cannot resolve the name: no answer in time");
-    timer_start(dial->timer, dial->deadline - clock_now());
-    dial->lookup =
-        evdns_getaddrinfo(loop_resolver(), dial->address.host, port, &hints, on_resolved, dial);
+    dial->next = found;
+    dial->result.resolved = found != NULL;
+    if (err != NULL)
+        dial->result.err = *err;
+    timer_start(dial->timer, 0);
 }
 
 struct dial *dial_start(const char *address, int64_t timeout_ms,
                         void (*done)(void *arg, const struct dial_result *result), void *arg)
 {
     struct dial *dial = NEW(struct dial);
+    struct address parsed;
 
     dial->done = done;
     dial->arg = arg;
     dial->deadline = clock_now() + timeout_ms;
     dial->timer = timer_new(move_on, dial);
     dial->result.fd = -1;
-    if (address_parse(address, &dial->address, &dial->result.err))
-        resolve(dial);
-    else
+    if (!address_parse(address, &parsed, &dial->result.err)) {
         timer_start(dial->timer, 0);
+        return dial;
+    }
+    error_set(&dial->result.err, ERR_UNAVAILABLE, "cannot resolve the name: no answer in time");
+    timer_start(dial->timer, timeout_ms);
+    dial->lookup = lookup_start(parsed.host, parsed.port, on_resolved, dial);
     return dial;
 }
