@@ -3,6 +3,7 @@
 #include <event2/dns.h>
 #include <event2/util.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/address.h"
 #include "base/loop.h"
@@ -59,6 +60,35 @@ static void on_resolved(int code, struct addrinfo *found, void *arg)
         lookup_free(lookup);
 }
 
+static bool has_changed(const char *file, struct stat *seen)
+{
+    struct stat before = *seen;
+
+    if (stat(file, seen) != 0)
+        *seen = (struct stat){ 0 };
+    return seen->st_ino != before.st_ino || seen->st_size != before.st_size ||
+           seen->st_mtim.tv_sec != before.st_mtim.tv_sec ||
+           seen->st_mtim.tv_nsec != before.st_mtim.tv_nsec;
+}
+
+/* evdns reads its files once, but a machine that boots offline learns its name servers later. */
+static struct evdns_base *current_resolver(void)
+{
+    static const char settings_file[] = "/etc/resolv.conf";
+    static struct stat settings, hosts;
+    struct evdns_base *resolver = loop_resolver();
+    bool has_new_settings = has_changed(settings_file, &settings);
+
+    if (has_changed("/etc/hosts", &hosts) || has_new_settings) {
+        evdns_base_clear_nameservers_and_suspend(resolver);
+        evdns_base_clear_host_addresses(resolver);
+        evdns_base_search_clear(resolver);
+        evdns_base_resolv_conf_parse(resolver, DNS_OPTIONS_ALL, settings_file);
+        evdns_base_resume(resolver);
+    }
+    return resolver;
+}
+
 struct lookup *lookup_start(const char *host, uint16_t port, lookup_done_fn *done, void *arg)
 {
     struct lookup *lookup = NEW(struct lookup);
@@ -73,7 +103,7 @@ struct lookup *lookup_start(const char *host, uint16_t port, lookup_done_fn *don
         timer_defer(lookup->report);
     } else {
         lookup->request =
-            evdns_getaddrinfo(loop_resolver(), host, service, &hints, on_resolved, lookup);
+            evdns_getaddrinfo(current_resolver(), host, service, &hints, on_resolved, lookup);
     }
     return lookup;
 }

@@ -1,4 +1,5 @@
-/* Finds the socket addresses of a host without blocking. */
+/* Finds the socket addresses of a host without blocking, as /etc/hosts and /etc/resolv.conf now
+ * stand. */
 #pragma once
 
 #include <netdb.h>
