@@ -1,6 +1,7 @@
 /* The tls_chain half of roots.h. */
 #include <openssl/err.h>
 
+#include "base/bytes.h"
 #include "tls/roots.h"
 #include "tls/x509.h"
 
@@ -31,47 +32,24 @@ void tls_chain_free(struct tls_chain *chain)
     free(chain);
 }
 
-static void pack_from(const struct tls_chain *chain, int first, struct buffer *out)
+static void pack_issuers(const struct tls_chain *chain, struct buffer *out)
 {
-    for (int i = first; i < sk_X509_num(chain->parsed); i++) {
+    for (int i = 1; i < sk_X509_num(chain->parsed); i++) {
         const X509 *certificate = sk_X509_value(chain->parsed, i);
         int len = i2d_X509(certificate, NULL);
         x509_must(len);
         uint8_t *der = buffer_extend(out, (size_t)len);
         i2d_X509(certificate, &der);
     }
-    if (chain->packed != NULL)
-        buffer_append(out, chain->packed->data, chain->packed->len);
 }
 
-static bool unpack_onto(x509_list *list, struct bytes packed)
+static void unpack_onto(x509_list *list, const struct blob *packed)
 {
-    while (packed.len > 0 && sk_X509_num(list) < MAX_CHAIN_LENGTH) {
-        const uint8_t *next = packed.data;
-        X509 *certificate = d2i_X509(NULL, &next, (long)packed.len);
-        if (certificate == NULL)
-            break;
+    const uint8_t *next = packed->data, *end = next + packed->len;
+    X509 *certificate;
+
+    while (next < end && (certificate = d2i_X509(NULL, &next, end - next)) != NULL)
         x509_must(sk_X509_push(list, certificate));
-        packed = bytes_of(next, packed.len - (size_t)(next - packed.data));
-    }
-    ERR_clear_error();
-    return packed.len == 0;
-}
-
-void tls_chain_pack(const struct tls_chain *chain, struct buffer *out)
-{
-    pack_from(chain, 0, out);
-}
-
-struct tls_chain *tls_chain_unpack(struct bytes packed, struct error *err)
-{
-    x509_list *list = allocated(sk_X509_new_null());
-
-    if (packed.len > 0 && unpack_onto(list, packed))
-        return tls_chain_new(list);
-    x509_list_free(list);
-    error_set(err, ERR_INVALID, "the certificate chain is damaged");
-    return NULL;
 }
 
 void tls_chain_shrink(struct tls_chain *chain)
@@ -80,7 +58,7 @@ void tls_chain_shrink(struct tls_chain *chain)
 
     if (chain->packed != NULL)
         return;
-    pack_from(chain, 1, &issuers);
+    pack_issuers(chain, &issuers);
     if (issuers.data == NULL)
         return;
     chain->packed = blob_new(issuers.len);
@@ -96,7 +74,7 @@ static x509_list *expand(const struct tls_chain *chain)
     x509_list *list = allocated(X509_chain_up_ref(chain->parsed));
 
     if (chain->packed != NULL)
-        unpack_onto(list, bytes_of(chain->packed->data, chain->packed->len));
+        unpack_onto(list, chain->packed);
     return list;
 }
 

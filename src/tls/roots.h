@@ -1,7 +1,6 @@
 /* Trusted roots, and the chains that are checked against them. */
 #pragma once
 
-#include "base/bytes.h"
 #include "base/error.h"
 
 struct tls_roots;
@@ -35,9 +34,6 @@ MUST_USE char *tls_chain_root(const struct tls_chain *chain, struct error *err);
 /* The leaf's first URI name, for the caller to free, or NULL. Verify the chain first. */
 char *tls_chain_uri(const struct tls_chain *chain);
 
-/* A chain as DER, so that a follower can show the leader what it was shown. */
-void tls_chain_pack(const struct tls_chain *chain, struct buffer *out);
-MUST_USE struct tls_chain *tls_chain_unpack(struct bytes packed, struct error *err);
 /* Gives up parsed certificates, which are ten times their DER, until they are next needed. */
 void tls_chain_shrink(struct tls_chain *chain);
 void tls_chain_free(struct tls_chain *chain); /* Accepts NULL. */

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <time.h>
 
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/file.h"

@@ -8,10 +8,12 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "base/bytes.h"
 #include "support/handshake.h"
 #include "support/turning.h"
 #include "tls/issue.h"
 #include "tls/session.h"
+#include "tls/x509.h"
 
 static struct test_root east, west;
 static struct tls_identity *subject;
@@ -120,10 +122,9 @@ static void assert_leads_to(const struct tls_chain *chain, const struct test_roo
     free(pem);
 }
 
-static void a_chain_is_the_same_when_shrunk_or_forwarded(void **state UNUSED)
+static void a_chain_is_the_same_when_shrunk(void **state UNUSED)
 {
     struct tls_chain *chain = handshake_chain_of(west.identity);
-    struct buffer packed = { 0 };
 
     assert_leads_to(chain, &west);
     assert_false(tls_chain_verify(chain, east.roots, &err));
@@ -131,15 +132,53 @@ static void a_chain_is_the_same_when_shrunk_or_forwarded(void **state UNUSED)
     tls_chain_shrink(chain);
     tls_chain_shrink(chain);
     assert_leads_to(chain, &west);
+    tls_chain_free(chain);
+}
 
-    tls_chain_pack(chain, &packed);
-    tls_chain_free(chain);
-    chain = tls_chain_unpack(buffer_bytes(&packed), &err);
-    assert_leads_to(chain, &west);
-    assert_null(tls_chain_unpack(bytes_of(packed.data, packed.len - 1), &err));
-    assert_null(tls_chain_unpack(bytes_of(NULL, 0), &err));
-    tls_chain_free(chain);
-    buffer_fini(&packed);
+static bool server_takes_chain_of_size(size_t size)
+{
+    struct tls_issuer issuer = issuer_of(&west, HOUR);
+    struct buffer issuers = { 0 };
+    X509 *root = x509_parse(west.pem, &err);
+
+    for (size_t i = 0; i < size / (size_t)i2d_X509(root, NULL); i++)
+        buffer_printf(&issuers, "%s", west.pem);
+    present_with(&issuer, (const char *)issuers.data);
+
+    struct session_pair pair = session_pair_of(subject);
+    bool taken = SSL_is_init_finished(pair.server);
+    session_pair_fini(&pair);
+    buffer_fini(&issuers);
+    X509_free(root);
+    return taken;
+}
+
+static void a_clients_chain_is_limited_to_32_kib(void **state UNUSED)
+{
+    assert_true(server_takes_chain_of_size(30 * KIB));
+    assert_false(server_takes_chain_of_size(33 * KIB));
+}
+
+static void a_real_consuls_leaf_verifies(void **state UNUSED)
+{
+    x509_list *chain = x509_list_load("test/fixtures/consul-chain.pem", &err);
+    X509_STORE *store = x509_store_new();
+    X509 *root = sk_X509_pop(chain);
+    SSL *client =
+        tls_session_client(NULL, TLS_HTTP2, east.roots,
+                           "server.east.peering.59b1ac14-d6ea-6eb0-3485-1945e129895b.consul");
+    X509_VERIFY_PARAM *checks = SSL_get0_param(client);
+
+    X509_VERIFY_PARAM_set_time(checks, (x509_wall_time(X509_get0_notBefore(root)) + DAY) / SECOND);
+    assert_true(X509_STORE_set1_param(store, checks) && X509_STORE_add_cert(store, root));
+
+    x509_list *path = x509_verify(chain, store, X509_PURPOSE_SSL_SERVER, &err);
+    assert_int_equal(sk_X509_num(path), 2);
+    x509_list_free(path);
+    x509_list_free(chain);
+    SSL_free(client);
+    X509_free(root);
+    X509_STORE_free(store);
 }
 
 static void showing_anothers_root_proves_nothing(void **state UNUSED)
@@ -251,7 +290,9 @@ int main(void)
         TEST(a_server_needs_the_right_root_and_name),
         TEST(an_expired_leaf_is_refused_in_both_roles),
         TEST(skipping_verification_admits_servers_and_no_clients),
-        TEST(a_chain_is_the_same_when_shrunk_or_forwarded),
+        TEST(a_chain_is_the_same_when_shrunk),
+        TEST(a_clients_chain_is_limited_to_32_kib),
+        TEST(a_real_consuls_leaf_verifies),
         TEST(showing_anothers_root_proves_nothing),
         TEST(a_cross_signed_leaf_leads_to_both_roots),
         TEST(an_expired_cross_certificate_ends_only_the_old_path),

@@ -18,9 +18,10 @@ _RANDOM_OF_HELLO = slice(11, 43)
 
 def _key_block(master, seed):
     """RFC 5246, section 6.3: the client's key, the server's key, then the client's salt."""
-    seed = link = b"key expansion" + seed
-    return b"".join(hmac.digest(master, (link := hmac.digest(master, link, "sha256")) + seed, "sha256")
-                    for _ in range(2))
+    seed = b"key expansion" + seed
+    first = hmac.digest(master, seed, "sha256")
+    second = hmac.digest(master, first, "sha256")
+    return b"".join(hmac.digest(master, link + seed, "sha256") for link in (first, second))
 
 
 class RawTlsClient:
