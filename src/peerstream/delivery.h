@@ -19,6 +19,3 @@ enum delivery_state {
  * exported to that peer, has the peer ACKed its absence? `reason` is filled for REJECTED. */
 enum delivery_state peering_delivery(const struct peerstream *ps, const char *peer,
                                      const char *service, uint64_t index, struct error *reason);
-
-/* Whether any of these exports covers the service. */
-bool exports_send(const Stored__Exports *exports, const char *service, const char *peer);

@@ -215,8 +215,3 @@ void rules_compare(const struct rules *a, const struct rules *b,
         j += order >= 0;
     }
 }
-
-bool exports_send(const Stored__Exports *exports, const char *service, const char *peer UNUSED)
-{
-    return exports->n_exports > 0 && export_covers(exports->exports[0], service);
-}
