@@ -200,14 +200,16 @@ void peering_update(struct peerstream *ps, const char *name, const json_t *setti
            name, settings, &ops);
 }
 
-static bool prepare_delete(void *arg, struct batch *batch, struct error *err)
+/* Deleting nothing succeeds, as in Consul, so that a request whose answer was lost can be repeated.
+ */
+static bool prepare_delete(void *arg, struct batch *batch, struct error *err UNUSED)
 {
     const struct order *order = arg;
-    const struct peering *peering = peering_named(order->ps, order->name, err);
+    const struct peering *peering = map_get(&order->ps->by_name, order->name);
 
     if (peering != NULL)
         termination_stage_delete(batch, peering);
-    return peering != NULL;
+    return true;
 }
 
 void peering_delete(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg)

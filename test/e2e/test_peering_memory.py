@@ -22,7 +22,8 @@ def entry(node, instance):
 
 def test_a_message_that_would_be_merged_is_refused(east, far):
     before = east.memory("VmHWM")
-    far.send_raw(field(2, field(5, field(3, b"") * 20_000) + field(5, field(3, b"")) * 10_000) + field(15, b"x" * 400_000))
+    repeats = field(5, field(3, b"") * 20_000) + field(5, field(3, b"")) * 10_000
+    far.send_raw(field(2, repeats) + field(15, b"x" * 400_000))
     assert far.end() == StatusCode.INVALID_ARGUMENT
     assert east.memory("VmHWM") - before < 16 * MIB
 
