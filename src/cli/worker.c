@@ -92,7 +92,6 @@ static void on_acquired(void *arg, const struct error *err)
 
     worker->acquiring = NULL;
     if (job != NULL && job->job != NULL) {
-        print_note("Job %s started, with %zu instances.", job->job->id, job->n_instances);
         worker->attempt =
             attempt_start(worker->control, job, worker->cli->operands, on_attempt_done, worker);
         return;

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "base/pb.h"
+#include "cli/output.h"
 #include "cli/worker_files.h"
 #include "cli/worker_process.h"
 #include "provision/terraform.h"
@@ -40,9 +41,10 @@ struct attempt {
     struct control *control;
     attempt_done_fn *done;
     void *arg;
-    char *job_id, *lock;
-    int64_t lock_timeout_ms;
+    const Peerstream__V1__AcquireJobResponse *job;
+    char *const *command;
 
+    bool has_started;
     struct job_files files;
     struct process *process; /* NULL once it has exited. */
     struct buffer state;
@@ -61,7 +63,12 @@ struct attempt {
 
 static int64_t twelfths(const struct attempt *attempt, int64_t count)
 {
-    return attempt->lock_timeout_ms * count / 12;
+    return attempt->job->lock_timeout_ms * count / 12;
+}
+
+static bool has_result(const struct attempt *attempt)
+{
+    return attempt->process == NULL && (attempt->has_started || attempt->is_stopping);
 }
 
 static size_t line_size(const struct line *line)
@@ -94,8 +101,6 @@ static void finish(struct attempt *attempt)
     attempt->done(attempt->arg, attempt->failure);
     buffer_fini(&attempt->state);
     free(attempt->failure);
-    free(attempt->job_id);
-    free(attempt->lock);
     free(attempt);
 }
 
@@ -114,7 +119,7 @@ static void on_doubt(void *arg)
 {
     struct attempt *attempt = arg;
 
-    if (!attempt->is_over && (attempt->process != NULL || attempt->is_stopping))
+    if (!attempt->is_over && (!has_result(attempt) || attempt->is_stopping))
         give_up(attempt, "the lock could not be renewed in time");
 }
 
@@ -131,6 +136,8 @@ static bool note_end_of_call(struct attempt *attempt, const struct error *err)
     return false;
 }
 
+static void start_command(struct attempt *attempt, int64_t deadline);
+
 static void on_reported(void *arg, const struct error *err)
 {
     struct attempt *attempt = arg;
@@ -141,6 +148,9 @@ static void on_reported(void *arg, const struct error *err)
     timer_start(attempt->doubt, attempt->sent_at + twelfths(attempt, TERMINATE_AT) - clock_now());
     if (attempt->process != NULL)
         process_set_deadline(attempt->process, attempt->sent_at + twelfths(attempt, KILL_AT));
+    else if (!has_result(attempt) && !attempt->is_over &&
+             clock_now() < attempt->sent_at + twelfths(attempt, TERMINATE_AT))
+        start_command(attempt, attempt->sent_at + twelfths(attempt, KILL_AT));
 
     bool has_more = attempt->unsent != NULL || attempt->process == NULL;
     timer_start(attempt->step,
@@ -170,8 +180,8 @@ static void send_line(const struct attempt *attempt, const struct line *line, bo
     Peerstream__V1__LogLine shown = PEERSTREAM__V1__LOG_LINE__INIT;
     const void *request = &update;
 
-    event.job_id = update.job_id = attempt->job_id;
-    event.lock = update.lock = attempt->lock;
+    event.job_id = update.job_id = attempt->job->job->id;
+    event.lock = update.lock = attempt->job->lock;
     if (line != NULL && line->is_event) {
         event.sequence = line->sequence;
         event.event = line->text;
@@ -219,8 +229,8 @@ static void send_result(struct attempt *attempt)
     Peerstream__V1__CompleteJobRequest complete = PEERSTREAM__V1__COMPLETE_JOB_REQUEST__INIT;
     Peerstream__V1__CancelJobRequest cancel = PEERSTREAM__V1__CANCEL_JOB_REQUEST__INIT;
 
-    complete.job_id = cancel.job_id = attempt->job_id;
-    complete.lock = cancel.lock = attempt->lock;
+    complete.job_id = cancel.job_id = attempt->job->job->id;
+    complete.lock = cancel.lock = attempt->job->lock;
     complete.state = pb_binary(buffer_bytes(&attempt->state));
     cancel.error = attempt->failure;
     start_call(attempt, attempt->failure == NULL ? &complete_job : &cancel_job, &handler);
@@ -236,7 +246,7 @@ static void step(void *arg)
         finish(attempt);
     else if (attempt->is_over || attempt->exchange != NULL)
         return;
-    else if (attempt->process != NULL || attempt->unsent != NULL)
+    else if (!has_result(attempt) || attempt->unsent != NULL)
         report(attempt);
     else
         send_result(attempt);
@@ -281,43 +291,49 @@ static void on_exited(void *arg, const char *failure)
     timer_defer(attempt->step);
 }
 
+/* Only once the lock is renewed, since the job may have been long on its way here. */
+static void start_command(struct attempt *attempt, int64_t deadline)
+{
+    static const struct process_handler handler = { on_line, on_exited };
+    struct error err;
+
+    print_note("Job %s started, with %zu instance%s.", attempt->job->job->id,
+               attempt->job->n_instances, attempt->job->n_instances == 1 ? "" : "s");
+    attempt->has_started = true;
+    if (job_files_write(&attempt->files, attempt->job, &err))
+        attempt->process = process_start(attempt->command, attempt->files.instances, deadline,
+                                         &handler, attempt, &err);
+    if (attempt->process == NULL)
+        on_exited(attempt, err.text);
+}
+
 struct attempt *attempt_start(struct control *control,
                               const Peerstream__V1__AcquireJobResponse *job, char *const *command,
                               attempt_done_fn *done, void *arg)
 {
-    static const struct process_handler handler = { on_line, on_exited };
     struct attempt *attempt = NEW(struct attempt);
-    struct error err;
 
     *attempt = (struct attempt){
         .control = control,
         .done = done,
         .arg = arg,
-        .job_id = xstrdup(job->job->id),
-        .lock = xstrdup(job->lock),
-        .lock_timeout_ms = job->lock_timeout_ms,
+        .job = job,
+        .command = command,
         .step = timer_new(step, attempt),
         .doubt = timer_new(on_doubt, attempt),
     };
-    int64_t deadline = clock_now() + twelfths(attempt, KILL_AT);
     timer_start(attempt->doubt, twelfths(attempt, TERMINATE_AT));
     timer_start(attempt->step, 0);
-    if (job_files_write(&attempt->files, job, &err))
-        attempt->process =
-            process_start(command, attempt->files.instances, deadline, &handler, attempt, &err);
-    if (attempt->process == NULL)
-        on_exited(attempt, err.text);
     return attempt;
 }
 
 void attempt_stop(struct attempt *attempt)
 {
+    if (!has_result(attempt) && attempt->failure == NULL)
+        attempt->failure = xstrdup("the worker was stopped");
     attempt->is_stopping = true;
-    if (attempt->process != NULL) {
-        if (attempt->failure == NULL)
-            attempt->failure = xstrdup("the worker was stopped");
+    if (attempt->process != NULL)
         process_stop(attempt->process, clock_now() + STOP_GRACE);
-    } else if (!timer_is_pending(attempt->doubt)) {
+    else if (!timer_is_pending(attempt->doubt))
         timer_defer(attempt->doubt);
-    }
 }

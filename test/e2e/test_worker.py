@@ -12,8 +12,8 @@ import pytest
 
 from support.gateway import ROOT, leader_among, pair
 from support.ports import endpoint, free_address
-from support.provisioner import jobs_of, write_tasks
-from support.waiting import wait_for
+from support.provisioner import held, jobs_of, write_tasks
+from support.waiting import stays, wait_for
 
 TERRAFORM = ROOT / "test/fixtures/terraform"
 LB = {"name": "lb", "services": ["web"]}
@@ -126,12 +126,12 @@ def test_a_killed_workers_job_is_finished_by_another(site, background, tmp_path)
 def test_the_command_is_stopped_when_the_lock_cannot_be_kept(site, background, tmp_path, frozen):
     east = site(lock_timeout="3s")
     worker = background([east], "worker", "--task", "lb", "--", *HOLD, tmp_path / "go")
-    held = holder(east)
+    child = holder(east)
     victim = worker if frozen == "worker" else east
     victim.pause()
-    wait_for(lambda: is_alive(held), False)
+    wait_for(lambda: is_alive(child), False)
     victim.resume()
-    assert holder(east, 1) != held
+    assert holder(east, 1) != child
     (tmp_path / "go").touch()
     wait_for(lambda: jobs_of(east), {"lb-1": "succeeded"})
     assert worker.terminate() == 0
@@ -140,9 +140,9 @@ def test_the_command_is_stopped_when_the_lock_cannot_be_kept(site, background, t
 def test_a_stopped_worker_stops_its_command_and_gives_the_job_back(site, background, tmp_path):
     east = site()
     worker = background([east], "worker", "--task", "lb", "--", *HOLD, tmp_path / "go")
-    held = holder(east)
+    child = holder(east)
     assert worker.terminate() == 0
-    wait_for(lambda: is_alive(held), False)
+    wait_for(lambda: is_alive(child), False)
     assert [(job["State"], job["Error"]) for job in east.get("/v1/jobs")] == [("queued", "the worker was stopped")]
 
 
@@ -241,3 +241,19 @@ def test_a_worker_rewrites_haproxy_after_a_remote_health_change(gateway, east, b
     wait_for(lambda: names_behind(front), {"web-2"})
     assert "web-1" not in config.read_text()
     assert worker.terminate() == 0
+
+
+def test_a_job_that_reaches_a_worker_after_its_lock_is_lost_is_not_run(site, background, client, tmp_path):
+    east = site(lock_timeout="3s")
+    late = background([east], "worker", "--task", "lb", "--name", "late", "--", "env", "--ignore-signal=TERM", "sh",
+                      "-c", 'echo "$PEERSTREAM_JOB" >>"$0"', tmp_path / "ran")
+    wait_for(lambda: "lb-1 succeeded" in late.log())
+    stays(lambda: jobs_of(east), {"lb-1": "succeeded"})  # It is waiting again by now.
+    late.pause()
+    east.register("web")
+    wait_for(lambda: jobs_of(east).get("lb-2"), "running")
+    other = client(east)
+    other.CompleteJob(**held(other.AcquireJob(task="lb")))
+    late.resume()
+    wait_for(lambda: "lb-2 failed" in late.log())
+    assert (tmp_path / "ran").read_text() == "lb-1\n" and "lb-2 started" not in late.log()
