@@ -285,6 +285,13 @@ void restore_fini(struct restore *restore)
     map_fini(&restore->skipped, NULL);
 }
 
+struct bytes restore_mark(const struct db *db)
+{
+    const struct record *record = db_get(db, RESTORED_TABLE);
+
+    return record != NULL ? record->value : bytes_of_string("");
+}
+
 static void on_restored(void *timer, const struct record *old UNUSED,
                         const struct record *now UNUSED)
 {

@@ -26,6 +26,10 @@ MUST_USE json_t *restore_preview(const struct restore *restore, const struct db 
 MUST_USE bool restore_stage(const struct restore *restore, const struct db *db, struct batch *batch,
                             struct error *err);
 
+/* Differs after each restore, and is empty if there never was one. Borrowed until the next commit.
+ */
+struct bytes restore_mark(const struct db *db);
+
 struct timer;
 
 /* Before db_open(). Defers the timer, which is borrowed, whenever a restore is applied here, and

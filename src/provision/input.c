@@ -1,5 +1,6 @@
 #include "provision/input.h"
 
+#include "backup/restore.h"
 #include "base/text.h"
 
 bool task_watches(const Stored__TaskDefinition *task, const char *peer, const char *service)
@@ -87,11 +88,13 @@ static void add_watched(struct map *services, const struct source *source, const
     }
 }
 
-void input_gather(const struct catalog *catalog, const Stored__TaskDefinition *task,
+void input_gather(const struct provisioner *provisioner, const Stored__TaskDefinition *task,
                   struct arena *arena, Peerstream__V1__AcquireJobResponse *input,
                   uint8_t hash[SHA256_SIZE])
 {
-    const struct source *source = catalog_source(catalog, is_empty(task->peer) ? NULL : task->peer);
+    const struct source *source =
+        catalog_source(provisioner->catalog, is_empty(task->peer) ? NULL : task->peer);
+    struct bytes restored = restore_mark(provisioner->db);
     struct map services = { 0 };
     struct buffer packed = { 0 };
     const struct service *service;
@@ -107,6 +110,7 @@ void input_gather(const struct catalog *catalog, const Stored__TaskDefinition *t
     if (input->n_instances > 0)
         qsort(input->instances, input->n_instances, sizeof(void *), compare_instances);
     pb_pack(&packed, input);
+    buffer_append(&packed, restored.data, restored.len);
     sha256(buffer_bytes(&packed), hash);
     buffer_fini(&packed);
     map_fini(&services, NULL);

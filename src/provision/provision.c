@@ -15,10 +15,9 @@ const void *stored_message(const struct db *db, char *key)
 static void on_job_changed(void *arg, const struct record *old, const struct record *now)
 {
     struct provisioner *provisioner = arg;
-    const Stored__Job *job = (now != NULL ? now : old)->message;
 
-    if (job->job != NULL)
-        tasks_wake(provisioner->tasks, job->job->task);
+    tasks_note_job(provisioner->tasks, old != NULL ? old->message : NULL,
+                   now != NULL ? now->message : NULL);
     followers_wake(provisioner->followers);
 }
 

@@ -41,7 +41,9 @@ static int64_t time_until_due(const struct task *task)
 {
     const Stored__Job *job = job_at_front(task->provisioner->db, task->name);
 
-    return job != NULL && job->job->state == JOB_QUEUED ? job_retry_delay(job) : NEVER;
+    if (job == NULL || job->job->state != JOB_QUEUED)
+        return NEVER;
+    return MAX(job_retry_delay(job), task->withheld_until - clock_now());
 }
 
 static void claim(struct waiter *waiter, struct batch *batch)
@@ -54,7 +56,7 @@ static void claim(struct waiter *waiter, struct batch *batch)
     uint8_t hash[SHA256_SIZE];
     struct job_edit edit;
 
-    input_gather(task->provisioner->catalog, task->definition, batch_arena(batch), &response, hash);
+    input_gather(task->provisioner, task->definition, batch_arena(batch), &response, hash);
     record.input_hash = pb_binary(bytes_of(hash, sizeof(hash)));
     batch_put(batch, DB_KEY(TASK_TABLE, task->name), &record);
 

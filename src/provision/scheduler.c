@@ -61,7 +61,7 @@ static void queue_if_changed(struct task *task, struct batch *batch)
     Peerstream__V1__AcquireJobResponse input;
     uint8_t hash[SHA256_SIZE];
 
-    input_gather(provisioner->catalog, task->definition, batch_arena(batch), &input, hash);
+    input_gather(provisioner, task->definition, batch_arena(batch), &input, hash);
     if (!bytes_equal(bytes_of(hash, sizeof(hash)), pb_bytes(record->input_hash)))
         job_queue(provisioner->db, batch, task->name);
     task->is_dirty = false;

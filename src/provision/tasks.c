@@ -67,9 +67,19 @@ struct task **tasks_sorted(const struct tasks *tasks)
     return (struct task **)map_sorted(&tasks->by_name);
 }
 
-void tasks_wake(struct tasks *tasks, const char *name)
+void tasks_note_job(struct tasks *tasks, const Stored__Job *old, const Stored__Job *now)
 {
-    timer_defer(task_named(tasks, name)->wake);
+    const Stored__Job *job = old != NULL ? old : now;
+
+    if (job->job == NULL)
+        return;
+
+    struct task *task = task_named(tasks, job->job->task);
+    /* Every way in which an attempt ends leaves its lock in the record. */
+    if (old != NULL && old->job->state == JOB_RUNNING &&
+        (now == NULL || !streq(old->lock, now->lock)))
+        task->withheld_until = clock_now() + old->lock_timeout_ms;
+    timer_defer(task->wake);
 }
 
 static const Stored__Declared *declared_by(const struct tasks *tasks, const char *node)

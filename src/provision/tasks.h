@@ -23,6 +23,7 @@ struct task {
     /* Any member's: see rpc_acquire.c. */
     struct waiter *waiters;
     bool is_claiming;
+    int64_t withheld_until; /* A worker whose lock a restore took away may run until then. */
 };
 
 NEVER_NULL struct tasks *tasks_new(struct provisioner *provisioner);
@@ -33,8 +34,8 @@ struct task *tasks_find(const struct tasks *tasks, const char *name);
 bool tasks_are_configured(const struct tasks *tasks);
 /* By name, ending with NULL. The caller frees the array. */
 NEVER_NULL struct task **tasks_sorted(const struct tasks *tasks);
-/* Has the task look at its records, later in this turn of the loop. */
-void tasks_wake(struct tasks *tasks, const char *name);
+/* Has the job's task look at its records, later in this turn of the loop. Either may be NULL. */
+void tasks_note_job(struct tasks *tasks, const Stored__Job *old, const Stored__Job *now);
 
 /* What a task does when it wakes. Each returns in how many ms to wake again, or NEVER. */
 int64_t scheduler_step(struct task *task);

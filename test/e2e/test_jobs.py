@@ -247,3 +247,30 @@ def test_any_member_takes_any_call_and_a_job_survives_a_failover(start_cluster, 
     assert [line.text for line in reader][1:3] == ["before", "after"]
     [following] = [call.result() for call in racing if call is not winner]
     assert (following.job.id, len(following.instances), following.state) == ("lb-2", 1, b"kept")
+
+
+def test_a_restore_queues_a_job_since_what_followed_the_snapshot_is_undone(east, worker, tmp_path):
+    def run_job():
+        job = worker.AcquireJob(task="lb", timeout=20)
+        worker.CompleteJob(**held(job))
+        return [each.port for each in job.instances]
+
+    east.register("web", Port=1)
+    assert run_job() == [1]
+    east.cli("snapshot", "save", tmp_path / "saved.snap")
+    east.register("web", Port=2)
+    assert run_job() == [2]
+    east.cli("snapshot", "restore", tmp_path / "saved.snap", "--yes")
+    assert run_job() == [1]
+    east.restart()
+    stays(lambda: set(lb_jobs(east).values()), {"succeeded"})
+
+
+def test_a_restore_does_not_hand_out_a_task_whose_worker_may_still_run(east, worker, tmp_path):
+    wait_for(lambda: lb_jobs(east), {"lb-1": "queued"})
+    east.cli("snapshot", "save", tmp_path / "saved.snap")
+    running = [worker.AcquireJob(task=task) for task in ("lb", "hasty")]
+    east.cli("snapshot", "restore", tmp_path / "saved.snap", "--yes")
+    assert worker.refusal("CompleteJob", **held(running[0]))[0] == "ABORTED"
+    assert worker.refusal("AcquireJob", task="lb", timeout=1)[0] == "DEADLINE_EXCEEDED"
+    assert worker.AcquireJob(task="hasty").job.id == "hasty-1"  # Its lock is short.
