@@ -5,6 +5,7 @@ Never make the fixtures again, and change what is expected here only where the A
 
 import glob
 import shutil
+import socket
 import time
 
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from support import schema
 from support.gateway import ROOT, run
 from support.provisioner import api, jobs_of
-from support.waiting import wait_for
+from support.waiting import PATIENCE, wait_for
 
 FIXTURES = ROOT / "test/fixtures/format-1"
 
@@ -32,6 +33,21 @@ def old_clock():
     [library] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
     offset = header().taken_at_ms // 1000 + 3600 - int(time.time())
     return {"LD_PRELOAD": library, "FAKETIME": f"{offset:+d}", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+
+
+@pytest.fixture
+def turn():
+    """Another run of the suite may be using the two addresses. An abstract socket is the lock on them."""
+    def take(lock):
+        try:
+            lock.bind("\0peerstream-test-format-1")
+        except OSError:
+            return False
+        return True
+
+    with socket.socket(socket.AF_UNIX) as lock:
+        wait_for(lambda: take(lock), timeout=4 * PATIENCE)
+        yield
 
 
 def check_catalog(east):
@@ -94,7 +110,7 @@ def check_links(east, west):
     wait_for(lambda: east.health("probed"), {"probed": "critical"})
 
 
-def test_format_1_still_opens(gateway, client, old_clock, tmp_path):
+def test_format_1_still_opens(turn, gateway, client, old_clock, tmp_path):
     """One test for all three ways in, since they need the same two addresses."""
     def restore(name, folder):
         run("snapshot", "restore", FIXTURES / f"{name}.snap", "--yes", "--data-dir", folder, env=old_clock)
