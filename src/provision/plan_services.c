@@ -82,15 +82,30 @@ static Stored__Check **checks_to_write(struct plan *plan, const char *node,
     return checks;
 }
 
+static const Stored__Check *stored_of(const struct check *check)
+{
+    return check != NULL ? check->record->message : NULL;
+}
+
+/* The check that has this one's ID on the node, whichever service it belongs to. */
+static const Stored__Check *namesake(const struct plan *plan, const char *node,
+                                     const Stored__Check *wanted)
+{
+    return stored_of(catalog_check(plan->provisioner->catalog, node, wanted->check->id));
+}
+
+static bool belongs_to(const Stored__Check *check, const struct service_definition *definition)
+{
+    return check != NULL && streq(check->check->service_id, definition->service->id);
+}
+
 static bool is_dropped(const struct check *check, const struct service_definition *definition)
 {
-    const Stored__Check *stored = check->record->message;
-
     for (size_t i = 0; i < definition->check_count; i++) {
-        if (streq(definition->checks[i]->check->id, stored->check->id))
+        if (streq(definition->checks[i]->check->id, stored_of(check)->check->id))
             return false;
     }
-    return stored->origin == STORED__ORIGIN__ORIGIN_APPLY;
+    return stored_of(check)->origin == STORED__ORIGIN__ORIGIN_APPLY;
 }
 
 static void note_check(struct plan *plan, Peerstream__V1__Change *change, const char *id,
@@ -108,10 +123,9 @@ static void note_checks(struct plan *plan, Peerstream__V1__Change *change,
 
     for (size_t i = 0; i < definition->check_count; i++) {
         const Stored__Check *wanted = definition->checks[i];
+        const Stored__Check *present = namesake(plan, instance->node->name, wanted);
 
-        check = catalog_check(plan->provisioner->catalog, instance->node->name, wanted->check->id);
-        const Stored__Check *present = check != NULL ? check->record->message : NULL;
-        if (present == NULL)
+        if (!belongs_to(present, definition))
             note_check(plan, change, wanted->check->id, "added");
         else if (!messages_equal(present->probe, wanted->probe) ||
                  !streq(present->check->name, wanted->check->name) ||
@@ -120,9 +134,27 @@ static void note_checks(struct plan *plan, Peerstream__V1__Change *change,
     }
     DL_FOREACH(instance->checks, check) {
         if (is_dropped(check, definition))
-            note_check(plan, change, ((const Stored__Check *)check->record->message)->check->id,
-                       "removed");
+            note_check(plan, change, stored_of(check)->check->id, "removed");
     }
+}
+
+/* Writing over another's check would take it from its service, or have a later apply remove it. */
+static bool may_write_checks(const struct plan *plan, const struct registration *registration,
+                             const struct service_definition *definition, struct error *err)
+{
+    for (size_t i = 0; i < definition->check_count; i++) {
+        const Stored__Check *present =
+            namesake(plan, registration->node->name, definition->checks[i]);
+
+        if (present != NULL && present->origin != STORED__ORIGIN__ORIGIN_APPLY &&
+            (registration->origin == STORED__ORIGIN__ORIGIN_APPLY ||
+             !belongs_to(present, definition)))
+            return failure(err, ERR_CONFLICT,
+                           "%s has a check \"%.80s\" that apply did not create; give this one "
+                           "another ID, or deregister that one",
+                           registration->node->name, present->check->id);
+    }
+    return true;
 }
 
 /* An instance that was registered by other means keeps its origin, and so is never removed. */
@@ -137,34 +169,37 @@ static bool stage(struct plan *plan, const Wire__Node *node, const struct instan
         .check_count = definition->check_count,
         .origin = instance != NULL ? origin_of(instance) : STORED__ORIGIN__ORIGIN_APPLY,
     };
-    size_t actions_before = batch_count(plan->batch);
 
-    if (!catalog_register(plan->provisioner->catalog, plan->batch, &registration, err))
-        return false;
-    if (registration.origin == STORED__ORIGIN__ORIGIN_CONFIG &&
-        batch_count(plan->batch) != actions_before)
+    return may_write_checks(plan, &registration, definition, err) &&
+           catalog_register(plan->provisioner->catalog, plan->batch, &registration, err);
+}
+
+/* The batch's size does not tell of a check that is dropped, or that moves here. */
+static bool report_update(struct plan *plan, const struct instance *instance,
+                          const struct service_definition *definition,
+                          Peerstream__V1__Resource *resource, bool has_grown_batch,
+                          struct error *err)
+{
+    Peerstream__V1__Change of_checks = PEERSTREAM__V1__CHANGE__INIT;
+
+    note_checks(plan, &of_checks, instance, definition);
+    if (!has_grown_batch && of_checks.n_details == 0)
+        return true;
+    if (origin_of(instance) == STORED__ORIGIN__ORIGIN_CONFIG)
         return failure(err, ERR_CONFLICT,
                        "service %s comes from the --config of %s; change it there",
-                       definition->service->id, node->name);
+                       definition->service->id, instance->node->name);
+
+    Peerstream__V1__Change *change = plan_change(plan, CHANGE_UPDATE, resource);
+    list_differences(&plan->arena, instance_service(instance), definition->service, change);
+    for (size_t i = 0; i < of_checks.n_details; i++)
+        LIST_ADD(&plan->arena, change, details, of_checks.details[i]);
+    find_audience(plan, change, instance->service->name, definition->service->name);
     return true;
 }
 
-static void drop_checks(struct plan *plan, const struct instance *instance,
-                        const struct service_definition *definition, const struct map *check_ids)
-{
-    const struct check *check;
-
-    DL_FOREACH(instance->checks, check) {
-        const Stored__Check *stored = check->record->message;
-
-        /* One that moves to another service is rewritten by that service. */
-        if (is_dropped(check, definition) && map_get(check_ids, stored->check->id) == NULL)
-            catalog_remove_check(plan->batch, check);
-    }
-}
-
 static bool plan_service(struct plan *plan, const struct service_definition *definition,
-                         const struct map *check_ids, struct error *err)
+                         struct error *err)
 {
     const struct provisioner *provisioner = plan->provisioner;
     const Wire__Service *service = definition->service;
@@ -180,21 +215,27 @@ static bool plan_service(struct plan *plan, const struct service_definition *def
                        "this gateway's node is not in the catalog; try again, or send it SIGHUP");
     if (!stage(plan, node_message(node), instance, definition, err))
         return false;
-    if (instance != NULL)
-        drop_checks(plan, instance, definition, check_ids);
 
     Peerstream__V1__Resource *resource = describe(plan, node_message(node), service);
     LIST_ADD(&plan->arena, plan, resources, resource);
-    if (instance == NULL) {
-        find_audience(plan, plan_change(plan, CHANGE_CREATE, resource), NULL, service->name);
-    } else if (batch_count(plan->batch) != actions_before) {
-        Peerstream__V1__Change *change = plan_change(plan, CHANGE_UPDATE, resource);
-
-        list_differences(&plan->arena, instance_service(instance), service, change);
-        note_checks(plan, change, instance, definition);
-        find_audience(plan, change, instance->service->name, service->name);
-    }
+    if (instance != NULL)
+        return report_update(plan, instance, definition, resource,
+                             batch_count(plan->batch) != actions_before, err);
+    find_audience(plan, plan_change(plan, CHANGE_CREATE, resource), NULL, service->name);
     return true;
+}
+
+static void remove_dropped_checks(struct plan *plan, const struct service_definition *definition)
+{
+    const struct instance *instance = find_instance(plan->provisioner, definition->service->id);
+    const struct check *check;
+
+    if (instance == NULL)
+        return;
+    DL_FOREACH(instance->checks, check) {
+        if (is_dropped(check, definition))
+            catalog_remove_check(plan->batch, check);
+    }
 }
 
 static void remove_undesired(struct plan *plan, const struct map *ids)
@@ -242,12 +283,13 @@ bool plan_services(struct plan *plan, struct error *err)
     for (size_t i = 0; ok && i < desired->services.count; i++)
         ok = claim_ids(&desired->definitions[i], &ids, &check_ids, err) ||
              plan_blame(&desired->services.items[i], err);
-    /* Removals come first, so that a check whose service has a new ID is written and not removed.
-     */
+    /* Removals come first, so that a check that moves to another service ends up written. */
     if (ok)
         remove_undesired(plan, &ids);
     for (size_t i = 0; ok && i < desired->services.count; i++)
-        ok = plan_service(plan, &desired->definitions[i], &check_ids, err) ||
+        remove_dropped_checks(plan, &desired->definitions[i]);
+    for (size_t i = 0; ok && i < desired->services.count; i++)
+        ok = plan_service(plan, &desired->definitions[i], err) ||
              plan_blame(&desired->services.items[i], err);
     map_fini(&check_ids, NULL);
     map_fini(&ids, NULL);

@@ -3,7 +3,14 @@
 #include "base/access.h"
 #include "grpc/server.h"
 
-#define MAX_REQUEST (16 * MIB)
+#define MAX_DESIRED_STATE (16 * MIB)
+#define MAX_ADMIN_REQUEST (4 * MIB)
+#define MAX_READ_REQUEST (4 * KIB)
+
+/* In requests that wait and replies that are unread. It is for each method, so that a stuck reader
+ * stops no apply and no worker. */
+#define MAX_HELD (32 * MIB)
+#define CALL_OVERHEAD KIB
 
 struct method {
     const char *path;
@@ -17,37 +24,62 @@ struct binding {
     const struct method *method;
     struct provisioner *provisioner;
     const struct access *access;
+    size_t held;
 };
+
+static void let_go(struct rpc *rpc)
+{
+    rpc->binding->held -= rpc->held;
+    rpc->held = 0;
+}
+
+/* Counts a message of that size in place of the one before. */
+static bool hold(struct rpc *rpc, size_t size, struct error *err)
+{
+    let_go(rpc);
+    if (rpc->binding->held >= MAX_HELD)
+        return failure(err, ERR_UNAVAILABLE,
+                       "too many calls of this method are waiting or unread; try again");
+    rpc->held = size + CALL_OVERHEAD;
+    rpc->binding->held += rpc->held;
+    return true;
+}
 
 struct grpc_call *rpc_release(struct rpc *rpc)
 {
     struct grpc_call *call = rpc->call;
 
+    let_go(rpc);
     arena_fini(&rpc->arena);
     free(rpc);
     return call;
 }
 
-static void finish_reply(void *call)
+/* Only now, since a finished call has only a short while to drain. */
+static void finish_reply(void *rpc)
 {
-    grpc_call_finish(call, &(struct grpc_status){ .code = GRPC_OK });
+    grpc_call_finish(rpc_release(rpc), &(struct grpc_status){ .code = GRPC_OK });
 }
 
-static void forget_reply(void *call UNUSED, const struct grpc_status *status UNUSED)
+static void forget_reply(void *rpc, const struct grpc_status *status UNUSED)
 {
+    rpc_release(rpc);
 }
 
-/* A finished call has only a short while to drain, which a large reply on a slow link would miss.
- */
 void rpc_reply_packed(struct rpc *rpc, struct bytes message)
 {
     static const struct grpc_handler handler = { .drained = finish_reply, .closed = forget_reply };
+    struct error err;
 
-    if (rpc->call != NULL) {
-        grpc_call_attach(rpc->call, &handler, rpc->call);
+    if (rpc->call == NULL) {
+        rpc_release(rpc);
+    } else if (hold(rpc, message.len, &err)) {
+        grpc_call_attach(rpc->call, &handler, rpc);
         grpc_call_send(rpc->call, message, NULL);
+        arena_fini(&rpc->arena);
+    } else {
+        rpc_fail(rpc, &err);
     }
-    rpc_release(rpc);
 }
 
 void rpc_reply(struct rpc *rpc, const void *message)
@@ -71,13 +103,15 @@ void rpc_fail(struct rpc *rpc, const struct error *err)
 static void on_request(void *arg, struct bytes message)
 {
     struct rpc *rpc = arg;
+    const struct method *method = rpc->binding->method;
     struct error err;
 
     if (rpc->request != NULL)
         return;
-    rpc->request = pb_unpack(&rpc->arena, rpc->method->request, message, &err);
+    if (hold(rpc, message.len, &err))
+        rpc->request = pb_unpack(&rpc->arena, method->request, message, &err);
     if (rpc->request != NULL)
-        rpc->method->serve(rpc);
+        method->serve(rpc);
     else
         rpc_fail(rpc, &err);
 }
@@ -124,23 +158,30 @@ static bool admit(const struct binding *binding, struct grpc_call *call)
     return false;
 }
 
+static size_t largest_request(const struct method *method)
+{
+    if (method->request == &peerstream__v1__desired_state__descriptor)
+        return MAX_DESIRED_STATE;
+    return method->needs == ACCESS_ADMIN ? MAX_ADMIN_REQUEST : MAX_READ_REQUEST;
+}
+
 static void begin(void *arg, struct grpc_call *call)
 {
     static const struct grpc_handler handler = { .message = on_request,
                                                  .half_closed = on_half_closed,
                                                  .closed = on_closed };
-    const struct binding *binding = arg;
+    struct binding *binding = arg;
 
     if (!admit(binding, call))
         return;
-    grpc_call_trust(call, MAX_REQUEST);
+    grpc_call_trust(call, largest_request(binding->method));
     if (binding->method->serve_stream != NULL) {
         binding->method->serve_stream(binding->provisioner, call);
         return;
     }
     struct rpc *rpc = NEW(struct rpc);
     rpc->provisioner = binding->provisioner;
-    rpc->method = binding->method;
+    rpc->binding = binding;
     rpc->call = call;
     grpc_call_attach(call, &handler, rpc);
 }
@@ -183,7 +224,7 @@ void provision_serve(struct provisioner *provisioner, struct grpc_server *contro
 {
     provisioner->bindings = xcalloc(ARRAY_LEN(methods), sizeof(struct binding));
     for (size_t i = 0; i < ARRAY_LEN(methods); i++) {
-        provisioner->bindings[i] = (struct binding){ &methods[i], provisioner, access };
+        provisioner->bindings[i] = (struct binding){ &methods[i], provisioner, access, 0 };
         grpc_server_add(control, methods[i].path, begin, &provisioner->bindings[i]);
     }
 }

@@ -12,7 +12,8 @@ struct rpc {
     const void *request;
     void (*abandoned)(void *arg); /* If set, hears that the client has gone. */
     void *arg;
-    const struct method *method;
+    struct binding *binding;
+    size_t held; /* Its part of what its method's calls hold. */
 };
 
 void rpc_reply(struct rpc *rpc, const void *message);

@@ -12,9 +12,12 @@
 #define PEER_REJECTED STORED__PROGRESS__PEER__PEER_REJECTED
 #define PEER_CONFIRMED STORED__PROGRESS__PEER__PEER_CONFIRMED
 
+#define MAX_HISTORY (8 * MIB)
+
 enum {
     MAX_SUBMISSIONS = 100,
-    MAX_REJECTIONS = 100, /* Those whose reason is kept, for one submission. */
+    FEWEST_SUBMISSIONS = 10, /* Kept however large they are. */
+    MAX_REJECTIONS = 100,    /* Those whose reason is kept, for one submission. */
     QUICKEST_POLL_MS = 10,
     SLOWEST_POLL_MS = 1000,
 };
@@ -140,11 +143,16 @@ static bool take_survey(struct survey *survey)
         for (size_t j = 0; j < awaited->n_peers; j++) {
             size_t peer = awaited->peers[j];
 
-            if (peer >= submission->n_peers || states[peer] != PEER_CONFIRMED ||
-                peer_state(survey->before, peer) == PEER_CONFIRMED)
+            /* An awaited peer is asked on, since it may have rejected another service. */
+            if (peer >= submission->n_peers || peer_state(survey->before, peer) == PEER_CONFIRMED ||
+                states[peer] == PEER_OFFLINE || states[peer] == PEER_REJECTED)
                 continue;
-            states[peer] = ask_stream(survey, awaited->service, peer);
-            is_confirmed = is_confirmed && states[peer] == PEER_CONFIRMED;
+
+            uint8_t state = ask_stream(survey, awaited->service, peer);
+            if (state != PEER_CONFIRMED) {
+                states[peer] = state;
+                is_confirmed = false;
+            }
         }
     }
     survey->after.peers = pb_binary(bytes_of(states, submission->n_peers));
@@ -200,6 +208,20 @@ static uint64_t sequence_of(const struct record *record)
     return ((const Stored__Submission *)record->message)->sequence;
 }
 
+static bool is_crowded_out(const struct submissions *submissions, const struct record *record)
+{
+    const struct record *other;
+    size_t newer = 0, size = 0;
+
+    MAP_FOREACH(&submissions->records, other) {
+        if (sequence_of(other) >= sequence_of(record)) {
+            newer++;
+            size += other->value.len;
+        }
+    }
+    return newer >= FEWEST_SUBMISSIONS && size > MAX_HISTORY;
+}
+
 /* Makes room, preferring to forget what has succeeded. Returns the next sequence number. */
 static uint64_t make_room(const struct submissions *submissions, struct batch *batch)
 {
@@ -212,6 +234,8 @@ static uint64_t make_room(const struct submissions *submissions, struct batch *b
         bool is_open = map_get(&submissions->progress, MAP_KEY(record)) != NULL;
 
         highest = MAX(highest, sequence_of(record));
+        if (!is_open && is_crowded_out(submissions, record))
+            batch_remove(batch, xstrdup(record->key));
         if (is_open == oldest_is_open ? sequence_of(record) < lowest : !is_open) {
             oldest = MAP_KEY(record);
             oldest_is_open = is_open;
@@ -296,7 +320,8 @@ bool submissions_status(const struct submissions *submissions, const char *token
 
     if (record == NULL)
         return failure(err, ERR_NOT_FOUND,
-                       "no submission has this token; only the last %d are kept", MAX_SUBMISSIONS);
+                       "no submission has this token; at most the last %d are kept",
+                       MAX_SUBMISSIONS);
 
     const Stored__Submission *submission = record->message;
     status->peer_count = (uint32_t)submission->n_peers;

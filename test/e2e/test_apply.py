@@ -7,11 +7,12 @@ import pytest
 from support.gateway import leader_among, pair, run
 from support.peer import LIST, SERVICE
 from support.ports import free_address
-from support.provisioner import SERVICE as PROVISIONER, api
+from support.provisioner import SERVICE as PROVISIONER, Provisioner, api
 from support.tokens import secret
 from support.waiting import stays, wait_for
 
 State = api.StatusResponse
+PULSE = 'check { id = "pulse"\n ttl = "1h" }'
 
 
 def service(name="web", port=8080, more=""):
@@ -240,6 +241,14 @@ def test_old_tokens_are_forgotten_and_unconfirmed_ones_last(east, client):
     assert provisioner.refusal("Provision")[0] == "INVALID_ARGUMENT"
 
 
+def test_large_submissions_that_have_succeeded_are_forgotten_sooner(east, client):
+    provisioner = client(east)
+    many = json.dumps({"services": [{"name": "web", "id": f"{n:0200}"} for n in range(4000)]})
+    tokens = [provisioner.Provision(files=files(many, service("db", n + 1))).token for n in range(11)]
+    assert provisioner.refusal("Status", token=tokens[0])[0] == "NOT_FOUND"
+    assert provisioner.Status(token=tokens[1]).state == State.SUCCESS
+
+
 def test_any_member_applies_and_a_wait_outlasts_a_failover(start_cluster, etcd, west, site, background):
     members = start_cluster("east", etcd, control=True)
     leader = leader_among(members)
@@ -335,3 +344,61 @@ def test_commands_say_what_is_missing(site):
     assert nowhere in run("apply", folder, "--control-addr", nowhere, status=1).stderr
     assert "absent.hcl" in run("apply", folder / "absent.hcl", "--control-addr", nowhere, status=1).stderr
     assert "no .json or .hcl" in run("apply", site(), "--control-addr", nowhere, status=1).stderr
+
+
+@pytest.mark.parametrize("owner", ["", "by-agent", "web"])
+def test_apply_does_not_take_over_a_check_that_it_did_not_create(east, site, owner):
+    east.cli("apply", site(service()))
+    east.put("/v1/agent/service/register", {"Name": "by-agent"})
+    east.put("/v1/agent/check/register", {"ID": "pulse", "Name": "pulse", "TTL": "1h", "ServiceID": owner})
+    refused = east.cli("apply", site(service(more=PULSE)), status=1).stderr
+    assert "pulse" in refused and "0.hcl:1" in refused
+    assert east.get("/v1/agent/checks")["pulse"]["ServiceID"] == owner
+
+
+def test_a_check_that_moves_affects_the_peers_of_both_services(east, site):
+    for peer in ("north", "south"):
+        east.token(peer)
+    shared = exports(web=["north"], db=["south"])
+    east.cli("apply", site(service(more=PULSE), service("db"), shared))
+
+    def applied(*services):
+        return {key[2]: (change["Details"], change["Peers"])
+                for key, change in changes(east, "apply", site(*services, shared)).items()}
+
+    assert applied(service(), service("db", more=PULSE)) == {
+        "web": (["check pulse: removed"], ["north"]), "db": (["check pulse: added"], ["south"])}
+    assert applied(service(more=PULSE)) == {"web": (["check pulse: added"], ["north"]), "db": ([], ["south"])}
+    assert east.get("/v1/agent/checks")["pulse"]["ServiceID"] == "web"
+    assert applied(service(more=PULSE)) == {}
+
+
+def test_a_check_that_moves_to_another_member_leaves_the_first(start_cluster, etcd, site):
+    first, second = start_cluster("east", etcd, size=2, control=True)
+    first.cli("apply", site(service(more=PULSE)))
+    second.cli("apply", site(service(), service("db", more=PULSE)))
+    assert (second.health("web"), second.health("db")) == ({"web": "passing"}, {"db": "critical"})
+
+
+def test_a_nack_is_reported_while_another_service_is_unanswered(east, far, client):
+    provisioner = client(east)
+    far.subscribe(SERVICE, LIST).accept("exported-service-list")
+    token = provisioner.Provision(files=files(service("db"), service(), exports(db=["far"], web=["far"]))).token
+    far.nack(far.expect("response", id="web"), "no room for it")
+    wait_for(lambda: [each.service for each in provisioner.Status(token=token).rejections], ["web"])
+
+
+def test_replies_that_nobody_reads_are_bounded_and_stop_no_apply(east, client, relay, cleanup):
+    provisioner, slow = client(east), relay(east.control_address, rate=20_000)
+    many = json.dumps({"services": [{"name": "web", "id": f"{n:0200}"} for n in range(2500)]})
+    token = provisioner.Provision(files=files(many)).token
+    stuck = Provisioner(slow.address)
+    cleanup.callback(stuck.close)
+    stuck.Ping()
+    unread = [stuck.start("Status", token=token) for _ in range(90)]
+    wait_for(lambda: provisioner.start("Status", token=token).code().name, "UNAVAILABLE")
+    assert provisioner.Provision(files=files(service())).result == api.ProvisionResponse.SUBMITTED
+    for each in unread:
+        each.cancel()
+    wait_for(lambda: provisioner.start("Status", token=token).code().name, "OK")
+    assert provisioner.refusal("Status", token="x" * 100_000)[0] == "RESOURCE_EXHAUSTED"
