@@ -133,7 +133,7 @@ static void on_closed(void *arg, const struct grpc_status *status)
         return;
     }
     timer_start(forwarded->timer, RESEND_MS);
-    if (err.kind == ERR_DENIED) /* The connection has outlived its certificate. */
+    if (err.kind == ERR_DENIED) /* The connection's certificate is no longer trusted. */
         link_redial(forwarded->forwarder->link);
 }
 

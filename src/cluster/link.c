@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "cluster/lease.h"
 #include "cluster/methods.h"
+#include "tls/identity.h"
 
 #define BEAT_EVERY_MS 500
 /* Counted rather than timed, so that a long turn of our own loop is not held against the leader. */
@@ -24,21 +25,27 @@ struct link {
     int64_t term;
     struct grpc_channel *channel;
     struct grpc_call *follow;
+    int64_t leaf_expiry; /* Of the certificate that the channel was opened with. */
     bool working;
     unsigned unanswered_beats;
     int64_t suspect_until;
     struct timer *timer; /* Beats while there is a channel, and dials while there is none. */
 };
 
-static void hang_up(struct link *link)
+static void drop_channel(struct link *link)
 {
-    bool was_working = link->working;
-
     if (link->follow != NULL)
         grpc_call_cancel(link->follow);
     grpc_channel_close(link->channel);
     link->follow = NULL;
     link->channel = NULL;
+}
+
+static void hang_up(struct link *link)
+{
+    bool was_working = link->working;
+
+    drop_channel(link);
     link->working = false;
     link->unanswered_beats = 0;
     timer_stop(link->timer);
@@ -82,18 +89,24 @@ static void on_closed(void *arg, const struct grpc_status *status)
     broken(link, is_empty(status->message) ? grpc_code_name(status->code) : status->message);
 }
 
+static struct tls_identity *identity_of(const struct link *link)
+{
+    return authority_member_identity(link->authority, link->member_id);
+}
+
 static void dial(struct link *link)
 {
     static const struct grpc_handler handler = { .message = on_beat, .closed = on_closed };
     const struct grpc_channel_options options = {
         .address = link->address,
-        .identity = authority_member_identity(link->authority, link->member_id),
+        .identity = identity_of(link),
         .roots = authority_trusted(link->authority),
         .server_name = authority_server_name(link->authority),
         .connect_timeout_ms = LEASE_TIME,
         .max_message = MAX_MEMBER_MESSAGE,
     };
 
+    link->leaf_expiry = tls_identity_expiry(options.identity);
     link->channel = grpc_channel_open(&options, NULL, NULL);
     link->follow = grpc_channel_call(link->channel, FOLLOW_PATH, NULL, 0, &handler, link);
 }
@@ -102,6 +115,10 @@ static void tick(void *arg)
 {
     struct link *link = arg;
 
+    /* The leader checks our certificate at each call, so a renewed one needs a new connection.
+     * Calls on the old one go on, and the link keeps working. */
+    if (link->working && tls_identity_expiry(identity_of(link)) != link->leaf_expiry)
+        drop_channel(link);
     if (link->channel == NULL)
         dial(link);
     if (link->unanswered_beats++ >= MOST_UNANSWERED_BEATS) {

@@ -14,7 +14,7 @@ from support.gateway import leader_among, pair
 from support.peer import channel
 from support.ports import free_address
 from support.tokens import secret
-from support.waiting import PATIENCE, wait_for
+from support.waiting import PATIENCE, stays, wait_for
 
 MEMBERS_ONLY = ["Membership/Leave", "Membership/ResolveAddress", "Leader/Follow", "Leader/Forward", "Leader/Ask"]
 
@@ -198,6 +198,12 @@ def test_members_trust_each_other_after_a_rotation(start_cluster, etcd):
         member.register("web", f"{member.node}-before")
         member.restart().register("web", f"{member.node}-after")
     assert len(members[1].health("web")) == 4
+
+
+def test_a_followers_connection_does_not_outlive_its_certificate(start_cluster, etcd):
+    leader, follower = start_cluster("east", etcd, "--leaf-lifetime", "5s", size=2)
+    stays(lambda: follower.http("GET", "/v1/catalog/nodes?consistent").status, 200, seconds=7)
+    assert "refused a member's call" not in leader.log()
 
 
 @pytest.mark.parametrize("flags, words", [
