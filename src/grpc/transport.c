@@ -249,7 +249,9 @@ void transport_start(struct transport *transport, int fd, SSL *tls,
     event_assign(&transport->write_event, loop_base(), fd, EV_WRITE, on_writable, transport);
     if (tls != NULL)
         attach_tls(transport);
-    join_queue(transport, &handshakes.fresh);
+    /* A client's hello is cheap, and a server hangs up on a connection that stays silent. */
+    bool speaks_first = tls != NULL && !SSL_is_server(tls);
+    join_queue(transport, speaks_first ? &handshakes.under_way : &handshakes.fresh);
 }
 
 void transport_close(struct transport *transport)
