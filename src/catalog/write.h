@@ -43,8 +43,7 @@ void catalog_set_status(struct batch *batch, const struct check *check, enum hea
                         const char *output);
 
 /* Replaces the exports entry, or with NULL removes it. An entry of ORIGIN_CONFIG yields only to
- * that origin: others get ERR_CONFLICT. Each export keeps the origin that it is given, except that
- * one which ORIGIN_CATALOG writes back unchanged keeps the origin that it had. */
+ * that origin: others get ERR_CONFLICT. */
 MUST_USE bool catalog_set_exports(const struct catalog *catalog, struct batch *batch,
                                   const Stored__Exports *exports, Stored__Origin origin,
                                   struct error *err);

@@ -141,7 +141,6 @@ static Stored__Exports *new_entry(struct exports_plan *work)
 
         fresh.name = subject->service;
         fresh.from_peer = subject->from_peer;
-        fresh.origin = STORED__ORIGIN__ORIGIN_APPLY;
         if (!subject->is_written && map_count(&subject->added) > 0)
             write_export(work, entry, &fresh);
     }

@@ -294,7 +294,6 @@ static bool export_web(void *arg, struct batch *batch, struct error *err)
     export.name = "web";
     export.consumers = &exporting->consumer;
     export.n_consumers = 1;
-    export.origin = exporting->origin;
     exports.exports = list;
     exports.n_exports = 1;
     return catalog_set_exports(exporting->catalog, batch, &exports, exporting->origin, err);
@@ -313,8 +312,6 @@ static void exports_respect_their_origin(void **state)
     assert_false(export_to(rig, "a*b", STORED__ORIGIN__ORIGIN_CATALOG));
     assert_true(export_to(rig, "edge-*", STORED__ORIGIN__ORIGIN_APPLY));
     assert_true(export_to(rig, "edge-*", STORED__ORIGIN__ORIGIN_CATALOG));
-    assert_int_equal(catalog_exports(rig->catalog)->exports[0]->origin,
-                     STORED__ORIGIN__ORIGIN_APPLY);
     assert_true(export_to(rig, "*", STORED__ORIGIN__ORIGIN_CONFIG));
     assert_false(export_to(rig, "west", STORED__ORIGIN__ORIGIN_CATALOG));
     assert_int_equal(rig->err.kind, ERR_CONFLICT);
