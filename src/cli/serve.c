@@ -231,10 +231,24 @@ static const char *etcd_endpoints(struct invocation *cli)
     return joined;
 }
 
-static bool read_cluster(struct invocation *cli, struct cluster_options *options, struct error *err)
+/* A spent token's file may be deleted. A member ignores the empty token that stands in for it, and
+ * any other gateway refuses it rather than run alone. */
+static bool read_join_token(struct invocation *cli, const char **token, struct error *err)
 {
     const char *join = optional(cli, "join");
 
+    *token = join != NULL ? cli_read_secret(cli, join, err) : NULL;
+    if (join == NULL || *token != NULL)
+        return true;
+    if (err->kind != ERR_NOT_FOUND)
+        return failure_in(err, "--join");
+    log_info("--join: %s; only a gateway that has joined already can do without", err->text);
+    *token = "";
+    return true;
+}
+
+static bool read_cluster(struct invocation *cli, struct cluster_options *options, struct error *err)
+{
     options->data_dir = flag_text(cli, "data-dir");
     options->datacenter = flag_text(cli, "datacenter");
     options->node = optional(cli, "node");
@@ -252,8 +266,7 @@ static bool read_cluster(struct invocation *cli, struct cluster_options *options
         .key_file = optional(cli, "etcd-key"),
         .no_compaction = flag_is_on(cli, "etcd-no-compaction"),
     };
-    options->join_token = join != NULL ? cli_read_secret(cli, join, err) : NULL;
-    return join == NULL || options->join_token != NULL || failure_in(err, "--join");
+    return read_join_token(cli, &options->join_token, err);
 }
 
 static bool read_enrolment(struct invocation *cli, const char *text, struct enrolment *enrolment,
@@ -318,13 +331,15 @@ static bool serve(struct serving *serving, struct config *config, struct error *
     if (!load_config(cli, config, &serving->files, err))
         return false;
     file_flags_fill(cli, &serving->files);
-    if (!check_flags(cli, err) || !read_options(cli, &serving->options, err))
+    if (!check_flags(cli, err))
         return false;
     configure_log(flag_text(cli, "log-level"), flag_is_on(cli, "log-json"));
     file_flags_log_skipped(&serving->files, config);
     if (flag_duration(cli, "heartbeat-timeout") <= flag_duration(cli, "heartbeat-interval"))
         log_warn("--heartbeat-timeout is no longer than --heartbeat-interval, so idle links to "
                  "gateways with these settings will keep dropping");
+    if (!read_options(cli, &serving->options, err))
+        return false;
     if (gateway_run(&serving->options, config, err))
         return true;
     log_error("%s", err->text);

@@ -140,6 +140,15 @@ def test_a_member_withdraws_only_the_exports_of_its_own_files(gateway, etcd, fol
     assert first.http("GET", f"{ENTRY}?consistent").status == 404
 
 
+def test_only_a_member_can_do_without_its_join_file(gateway, etcd, tmp_path, refusal):
+    file = tmp_path / "join.token"
+    assert f"cannot read {file}" in refusal("--join", f"@{file}")
+    file.write_text(gateway("east", "--etcd", etcd.urls).join_token())
+    second = gateway("east", "--join", f"@{file}")
+    file.unlink()
+    assert len(second.restart().get("/v1/status/peers")) == 2
+
+
 def test_the_data_folder_may_be_a_link_as_under_systemd(gateway, tmp_path):
     (tmp_path / "private").mkdir(0o700)
     (tmp_path / "link").symlink_to("private")
