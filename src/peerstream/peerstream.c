@@ -4,11 +4,11 @@
 
 #include "base/clock.h"
 #include "base/loop.h"
-#include "peerstream/acceptor.h"
-#include "peerstream/enrol.h"
+#include "peerstream/accept/acceptor.h"
+#include "peerstream/dial/enrol.h"
 #include "peerstream/pulse.h"
-#include "peerstream/questions.h"
 #include "peerstream/registry.h"
+#include "peerstream/report/questions.h"
 #include "peerstream/stream.h"
 #include "peerstream/upkeep.h"
 

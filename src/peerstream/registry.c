@@ -4,7 +4,7 @@
 
 #include "base/loop.h"
 #include "peerstream/calls.h"
-#include "peerstream/dialer.h"
+#include "peerstream/dial/dialer.h"
 #include "peerstream/pulse.h"
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "peerstream/calls.h"
 #include "peerstream/credentials.h"
-#include "peerstream/dialer.h"
+#include "peerstream/dial/dialer.h"
 #include "peerstream/termination.h"
 #include "peerstream/upkeep.h"
 

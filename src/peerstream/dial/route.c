@@ -1,4 +1,4 @@
-#include "peerstream/route.h"
+#include "peerstream/dial/route.h"
 
 #include "base/clock.h"
 #include "tls/roots.h"

@@ -1,12 +1,12 @@
-#include "peerstream/enrol.h"
+#include "peerstream/dial/enrol.h"
 
 #include <limits.h>
 #include <utlist.h>
 
 #include "base/log.h"
 #include "base/loop.h"
-#include "peerstream/backoff.h"
-#include "peerstream/establish.h"
+#include "peerstream/dial/backoff.h"
+#include "peerstream/dial/establish.h"
 
 /* A token that was refused is most likely spent, though a setting at either end may be mended. */
 #define PAUSE_AFTER_REFUSAL (10 * MINUTE)

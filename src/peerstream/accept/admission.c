@@ -1,6 +1,6 @@
 /* The start of StreamResources: who is calling, and may they stream? */
-#include "peerstream/acceptor.h"
-#include "peerstream/caller.h"
+#include "peerstream/accept/acceptor.h"
+#include "peerstream/accept/caller.h"
 #include "peerstream/calls.h"
 #include "peerstream/credentials.h"
 #include "peerstream/stream.h"

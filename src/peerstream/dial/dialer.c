@@ -1,4 +1,4 @@
-#include "peerstream/dialer.h"
+#include "peerstream/dial/dialer.h"
 
 #include "base/log.h"
 #include "base/loop.h"

@@ -1,4 +1,4 @@
-#include "peerstream/connector.h"
+#include "peerstream/dial/connector.h"
 
 #include <utlist.h>
 

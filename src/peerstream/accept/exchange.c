@@ -1,7 +1,7 @@
 /* ExchangeSecret: spends a token's secret, once, for a pending stream secret. Any member of a
  * cluster takes it, since the write reaches the leader like any other. */
-#include "peerstream/acceptor.h"
-#include "peerstream/caller.h"
+#include "peerstream/accept/acceptor.h"
+#include "peerstream/accept/caller.h"
 #include "peerstream/credentials.h"
 
 static bool prepare(void *arg, struct batch *batch, struct error *err)

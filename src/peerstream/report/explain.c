@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/text.h"
-#include "peerstream/questions.h"
 #include "peerstream/report.h"
+#include "peerstream/report/questions.h"
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"
 

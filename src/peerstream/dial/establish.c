@@ -1,4 +1,4 @@
-#include "peerstream/establish.h"
+#include "peerstream/dial/establish.h"
 
 #include <utlist.h>
 
@@ -8,7 +8,7 @@
 #include "peerstream/admin.h"
 #include "peerstream/calls.h"
 #include "peerstream/credentials.h"
-#include "peerstream/dialer.h"
+#include "peerstream/dial/dialer.h"
 #include "peerstream/settings.h"
 
 #define EXCHANGE_TIMEOUT (15 * SECOND)

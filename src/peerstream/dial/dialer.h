@@ -2,8 +2,8 @@
  * tombstone it dials only until the peer has been told. */
 #pragma once
 
-#include "peerstream/backoff.h"
-#include "peerstream/connector.h"
+#include "peerstream/dial/backoff.h"
+#include "peerstream/dial/connector.h"
 
 struct dialer {
     struct peering *peering;

@@ -1,4 +1,4 @@
-#include "peerstream/caller.h"
+#include "peerstream/accept/caller.h"
 
 #include "base/log.h"
 #include "peerstream/calls.h"

@@ -4,9 +4,9 @@
 
 #include "base/duration.h"
 #include "base/loop.h"
-#include "peerstream/dialer.h"
-#include "peerstream/questions.h"
+#include "peerstream/dial/dialer.h"
 #include "peerstream/report.h"
+#include "peerstream/report/questions.h"
 #include "peerstream/stream.h"
 
 #define PROBE_TIMEOUT (3 * SECOND)

@@ -2,7 +2,7 @@
  * one verified connection at a time until its user is content or none is left. */
 #pragma once
 
-#include "peerstream/route.h"
+#include "peerstream/dial/route.h"
 
 struct connector;
 

@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "peerstream/dialer.h"
-#include "peerstream/questions.h"
+#include "peerstream/dial/dialer.h"
+#include "peerstream/report/questions.h"
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"
 #include "peerstream/token.h"
