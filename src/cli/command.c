@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/id.h"
 #include "base/text.h"
 #include "client/client.h"
 
 #define LARGEST_FILE (4 * MIB)
+#define SHORTEST_TOKEN 200 /* Of a peering or a cluster: each holds a certificate. */
 
 bool misuse(struct invocation *cli, struct error *err, const char *format, ...)
 {
@@ -49,12 +51,23 @@ json_t *cli_keep(struct invocation *cli, json_t *value)
     return value;
 }
 
+bool check_not_a_token(const char *path, struct error *err)
+{
+    static const char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+                                 "0123456789+/= \r\n";
+    bool resembles_token = uuid_is_valid(path) || strspn(path, base64) >= SHORTEST_TOKEN;
+
+    return !resembles_token || access(path, F_OK) == 0 ||
+           failure(err, ERR_INVALID,
+                   "a token stands where a file's name should; save it in a file, and name that");
+}
+
 char *cli_read_file(struct invocation *cli, const char *path, struct error *err)
 {
     struct buffer contents = { 0 };
     char *text = NULL;
 
-    if (file_read(path, LARGEST_FILE, &contents, err) &&
+    if (check_not_a_token(path, err) && file_read(path, LARGEST_FILE, &contents, err) &&
         (text_is_valid(buffer_bytes(&contents)) ||
          failure(err, ERR_INVALID, "%s is not UTF-8 text; save it as that", path))) {
         while (contents.len > 0 && isspace(contents.data[contents.len - 1]))

@@ -80,6 +80,8 @@ bool misuse(struct invocation *cli, struct error *err, const char *format, ...) 
 /* Takes `value`, and returns it borrowed for as long as the invocation lasts. */
 json_t *cli_keep(struct invocation *cli, json_t *value);
 
+/* Fails for a token that was given in place of its file, which "cannot read PATH" would repeat. */
+MUST_USE bool check_not_a_token(const char *path, struct error *err);
 /* A small file, or standard input for "-", without the white space around it. NULL on failure. */
 MUST_USE char *cli_read_file(struct invocation *cli, const char *path, struct error *err);
 /* The contents of --token-file, or NULL without one. */

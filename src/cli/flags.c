@@ -116,11 +116,7 @@ static bool parse_value(const struct flag *flag, const char *text, int64_t *numb
 
 static void append(struct arena *arena, struct flag_value *value, const char *text)
 {
-    char **items = ARENA_ARRAY(arena, char *, value->count + 1);
-
-    for (size_t i = 0; i < value->count; i++)
-        items[i] = value->items[i];
-    value->items = items;
+    value->items = arena_grow(arena, value->items, value->count, sizeof(char *));
     value->items[value->count++] = (char *)text;
 }
 
@@ -210,6 +206,16 @@ static bool complete_flag(struct invocation *cli, const struct flag *flag, struc
            failure(err, ERR_INVALID, "--%s %s is required", flag->name, flag->value);
 }
 
+/* The shell splits a token that was pasted with spaces in it, into words of any length. */
+static bool may_echo(const struct invocation *cli, const char *word)
+{
+    for (const struct flag *flag = NULL; (flag = flag_after(cli->command, flag)) != NULL;) {
+        if (flag_is_given(cli, flag->name) && flag->value && text_has_prefix(flag->value, "TOKEN"))
+            return false;
+    }
+    return strlen(word) <= LONGEST_ECHO;
+}
+
 static bool check_operands(const struct invocation *cli, struct error *err)
 {
     if (cli->operand_count < cli->command->min_operands ||
@@ -219,7 +225,10 @@ static bool check_operands(const struct invocation *cli, struct error *err)
         return true;
 
     const char *extra = cli->operands[cli->command->max_operands];
-    if (strlen(extra) > LONGEST_ECHO)
+    if (streq(extra, "true") || streq(extra, "false"))
+        return failure(err, ERR_INVALID, "a switch takes its value after '=', as in --SWITCH=%s",
+                       extra);
+    if (!may_echo(cli, extra))
         return failure(err, ERR_INVALID, "too many arguments; quote a value that holds spaces");
     return failure(err, ERR_INVALID, "unexpected argument \"%s\"", extra);
 }

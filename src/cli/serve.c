@@ -109,6 +109,20 @@ static bool is_datacenter(const char *name)
            name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")] == '\0';
 }
 
+static bool check_peer_names(const struct invocation *cli, const char *flag, struct error *err)
+{
+    size_t count;
+    char **names = flag_list(cli, flag, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (!text_is_dns_label(names[i]))
+            return failure(err, ERR_INVALID,
+                           "\"%.40s\" is not a peer's name: lower-case letters, digits and hyphens",
+                           names[i]);
+    }
+    return true;
+}
+
 static bool check_flag(const struct invocation *cli, const struct flag *flag, struct error *err)
 {
     const char *text = optional(cli, flag->name);
@@ -124,6 +138,10 @@ static bool check_flag(const struct invocation *cli, const struct flag *flag, st
         return failure(err, ERR_INVALID, "must be debug, info, warn or error");
     if (streq(flag->name, "leaf-lifetime") && flag_duration(cli, flag->name) < SECOND)
         return failure(err, ERR_INVALID, "must be at least 1s");
+    if (streq(flag->name, "failover-peers"))
+        return check_peer_names(cli, flag->name, err);
+    if (text_has_suffix(flag->name, "-token-file"))
+        return check_not_a_token(text, err);
     if (flag->kind == FLAG_NUMBER || flag->kind == FLAG_DURATION)
         return flag_number(cli, flag->name) > 0 || failure(err, ERR_INVALID, "must be above zero");
     return flag->value == NULL || !streq(flag->value, "HOST:PORT") ||
@@ -296,20 +314,25 @@ static bool read_enrolments(struct invocation *cli, struct gateway_options *opti
     for (size_t i = 0; i < options->enrolment_count; i++) {
         if (!read_enrolment(cli, peers[i], &enrolments[i], err))
             return false;
+        for (size_t j = 0; j < i; j++) {
+            if (streq(enrolments[j].name, enrolments[i].name))
+                return misuse(cli, err, "--peer %s is given twice; keep one", enrolments[i].name);
+        }
     }
     return true;
 }
 
 static bool read_options(struct invocation *cli, struct gateway_options *options, struct error *err)
 {
-    options->peerstream = peerstream_defaults;
-    options->peerstream.heartbeat_interval_ms = flag_duration(cli, "heartbeat-interval");
-    options->peerstream.heartbeat_timeout_ms = flag_duration(cli, "heartbeat-timeout");
-    options->peerstream.require_mtls = flag_is_on(cli, "require-mtls");
-    options->peerstream.max_message = flag_number(cli, "max-message");
-    options->peerstream.max_import_count = flag_number(cli, "max-import-count");
-    options->peerstream.max_import_bytes = flag_number(cli, "max-import-bytes");
-    options->peerstream.max_peerings = flag_number(cli, "max-peerings");
+    options->peerstream = (struct peerstream_options){
+        .heartbeat_interval_ms = flag_duration(cli, "heartbeat-interval"),
+        .heartbeat_timeout_ms = flag_duration(cli, "heartbeat-timeout"),
+        .require_mtls = flag_is_on(cli, "require-mtls"),
+        .max_message = flag_number(cli, "max-message"),
+        .max_import_count = flag_number(cli, "max-import-count"),
+        .max_import_bytes = flag_number(cli, "max-import-bytes"),
+        .max_peerings = flag_number(cli, "max-peerings"),
+    };
     options->dns.address = optional(cli, "dns");
     options->dns.domain = flag_text(cli, "dns-domain");
     options->dns.failover_peers =

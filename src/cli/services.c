@@ -28,6 +28,8 @@ static bool check_source(struct invocation *cli, struct error *err)
 
     if (peer == NULL)
         return true;
+    if (is_empty(peer))
+        return misuse(cli, err, "--peer is empty; leave it out for our own services");
     const json_t *peering = api_get(cli, API_PATH(cli, "/v1/peering/{}", peer), err);
     const char *since = age_text(cli, json_field(peering, "StreamStatus"), "StaleSince");
     if (!is_empty(since))
@@ -166,8 +168,11 @@ static bool run_watch(struct invocation *cli, struct error *err)
                            .json = wants_json(cli) };
     bool ok = api_get(cli, watch.path, err) != NULL, lost = false;
 
-    if (ok && !check_source(cli, err))
+    if (ok && !check_source(cli, err)) {
+        if (err->kind != ERR_NOT_FOUND)
+            return false;
         print_warning("%s", err->text); /* It may yet be paired. */
+    }
     while (ok && fflush(stdout) == 0) {
         bool answered = await_change(cli, &watch, err);
 

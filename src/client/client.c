@@ -221,6 +221,8 @@ static bool parse_address(const char *text, struct address *address, bool *tls, 
     const char *rest = strstr(text, "://");
     bool is_url = rest != NULL;
 
+    if (strchr(text, '@') != NULL) /* The errors below would repeat a password. */
+        return failure(err, ERR_INVALID, "an address takes no user or password; use a token");
     if (is_url && !text_has_prefix(text, "http://") && !text_has_prefix(text, "https://"))
         return failure(err, ERR_INVALID, "\"%.80s\" must begin with http:// or https://", text);
     *tls = is_url ? text_has_prefix(text, "https") : *tls;

@@ -34,6 +34,12 @@ Cluster__JoinToken *join_token_decode(struct arena *arena, const char *text, str
     struct buffer packed = { 0 };
     Cluster__JoinToken *token = NULL;
 
+    if (is_empty(text)) {
+        error_set(err, ERR_INVALID,
+                  "this gateway has not joined yet, and the file of --join is missing or empty; "
+                  "save there what `peerstream cluster join-token` prints");
+        return NULL;
+    }
     bool decoded = strlen(text) <= LONGEST_TOKEN && base64_decode(text, &packed);
     bool is_json = decoded && packed.len > 0 && packed.data[0] == '{';
     if (decoded && !is_json)

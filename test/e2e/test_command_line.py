@@ -52,6 +52,8 @@ def test_version():
     ("peering list --format xml", "not one of table|json"),
     ("peering update --name a", "at least one setting"),
     ("peering update --name a --stale-after 5", "needs a unit"),
+    ("peering update --name a --require-mtls false", "=false"),
+    ("services list --peer=", "--peer is empty"),
     ("services watch", "missing NAME"),
     ("services register", "give --name"),
     ("services register web.hcl --port 80", "not both"),
@@ -64,6 +66,23 @@ def test_bad_usage_exits_with_2(words, complaint):
     done = run(*words.split(), status=2, env={"PEERSTREAM_HTTP_ADDR": free_address()})
     assert complaint in done.stderr
     assert done.stdout == ""
+
+
+@pytest.mark.parametrize("words, complaint", [
+    ("peering establish --name a --peering-token @{long}", "a token stands where"),
+    ("peering establish --name a --peering-token first {short}", "quote a value"),
+    ("serve --join @{long}", "a token stands where"),
+    ("serve --peer hub=@{long}", "a token stands where"),
+    ("serve --admin-token-file {short}", "a token stands where"),
+    ("status --token-file {short}", "a token stands where"),
+    ("status --http-addr http://admin:{short}@localhost:1", "no user or password"),
+])
+def test_a_secret_in_the_wrong_place_is_not_repeated(words, complaint, tmp_path):
+    short, long = "5f1c2d3e-0000-4000-8000-123456789abc", "c2VjcmV0/" * 60
+    done = run(*words.format(short=short, long=long).split(), status=None, cwd=tmp_path,
+               env={"PEERSTREAM_HTTP_ADDR": free_address()})
+    assert done.returncode != 0 and complaint in done.stderr
+    assert short[:8] not in done.stderr and long[:8] not in done.stderr
 
 
 def test_a_gateway_that_is_down_is_named():

@@ -44,6 +44,8 @@ def reload(gateway, outcome="reloaded the configuration"):
     ("--tls-cert a --tls-key b", "needs --tls-ca"),
     ("--node-address 192.0.2.1:80", "no port"),
     ("--peer hub", "NAME=@FILE"),
+    ("--peer hub=@a --peer hub=@b", "given twice"),
+    ("--failover-peers west,North", '"North" is not a peer'),
     ("--log-level loud", "debug, info, warn or error"),
 ])
 def test_bad_flags_are_refused_before_anything_is_written(refusal, tmp_path, flags, complaint):
@@ -128,6 +130,21 @@ def test_a_bad_reload_leaves_all_as_it_was(gateway, folder, bad, complaint):
     assert (east.services(), east.http("GET", ENTRY).status) == (set(), 200)
 
 
+def test_each_restore_is_followed_by_the_files_as_last_read(gateway, folder, tmp_path):
+    (folder / "old.hcl").write_text('service "old" {}')
+    east, snapshot = gateway("east", "--config", folder), tmp_path / "snapshot"
+    east.export({"old": ["north"]})
+    east.cli("snapshot", "save", snapshot)
+    (folder / "old.hcl").write_text('service "web" {}')
+    (folder / "exports.hcl").write_text(EXPORTS)
+    reload(east)
+    (folder / "unread.hcl").write_text('service "unread" {}')
+    for _ in range(2):
+        east.cli("snapshot", "restore", snapshot, "--yes")
+        wait_for(lambda: (east.services(), east.get(ENTRY)["Services"][0]["Name"]), ({"web"}, "web"))
+    assert "--config" in east.cli("services", "unexport", "--name", "web", status=1).stderr
+
+
 def test_a_member_withdraws_only_the_exports_of_its_own_files(gateway, etcd, folder):
     (folder / "exports.hcl").write_text(EXPORTS)
     first = gateway("east", "--etcd", etcd.urls)
@@ -142,7 +159,8 @@ def test_a_member_withdraws_only_the_exports_of_its_own_files(gateway, etcd, fol
 
 def test_only_a_member_can_do_without_its_join_file(gateway, etcd, tmp_path, refusal):
     file = tmp_path / "join.token"
-    assert f"cannot read {file}" in refusal("--join", f"@{file}")
+    refused = refusal("--join", f"@{file}")
+    assert f"cannot read {file}" in refused and "has not joined yet" in refused.splitlines()[-1]
     file.write_text(gateway("east", "--etcd", etcd.urls).join_token())
     second = gateway("east", "--join", f"@{file}")
     file.unlink()
