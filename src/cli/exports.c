@@ -203,14 +203,20 @@ static const char *joined(struct invocation *cli, char **items, size_t count)
     return joined_text(cli, cli_keep(cli, json_of_strings(items, count)));
 }
 
+/* "web, db", or "web from hq". */
+static const char *subject_text(struct invocation *cli, const struct change *change)
+{
+    return arena_printf(&cli->arena, "%s%s%s", joined(cli, change->names, change->name_count),
+                        is_empty(change->from_peer) ? "" : " from ", change->from_peer);
+}
+
 static bool run_export(struct invocation *cli, struct error *err)
 {
     struct change change = change_of(cli);
 
     if (!edit_entry(cli, &change, add_export, err))
         return false;
-    print_line("Exported %s%s%s to %s", joined(cli, change.names, change.name_count),
-               is_empty(change.from_peer) ? "" : " from ", change.from_peer,
+    print_line("Exported %s to %s", subject_text(cli, &change),
                joined(cli, change.peers, change.peer_count));
     for (size_t i = 0; i < change.peer_count; i++)
         warn_about_peer(cli, change.peers[i]);
@@ -231,23 +237,44 @@ static bool overlaps_peers(const struct change *change, const char *consumer)
     return change->peer_count == 0;
 }
 
+/* The first of an export's consumers that the change is about, or NULL. */
+static const char *affected_consumer(const struct change *change, const json_t *export)
+{
+    size_t index;
+    json_t *consumer;
+
+    json_array_foreach(json_field(export, "Consumers"), index, consumer) {
+        if (overlaps_peers(change, field_text(consumer, "Peer")))
+            return field_text(consumer, "Peer");
+    }
+    return NULL;
+}
+
 /* Whoever withdraws a service must not be left believing that it is hidden while it is not. */
 static bool check_withdrawn(const struct change *change, const char *name, struct error *err)
 {
-    size_t i, j;
-    json_t *export, *consumer;
+    size_t index;
+    json_t *export;
 
-    json_array_foreach(change->services, i, export) {
-        if (!is_export_of(export, name, change->from_peer) &&
-            !is_export_of(export, "*", change->from_peer))
+    json_array_foreach(change->services, index, export) {
+        const char *exported = field_text(export, "Name");
+        const char *consumer = affected_consumer(change, export);
+
+        if (consumer == NULL || !streq(field_text(export, "FromPeer"), change->from_peer))
             continue;
-        json_array_foreach(json_field(export, "Consumers"), j, consumer) {
-            if (overlaps_peers(change, field_text(consumer, "Peer")))
-                return failure(err, ERR_CONFLICT,
-                               "%s is still covered by the export of '%s' to '%s'; unexport that, "
-                               "and export by name what should stay",
-                               name, field_text(export, "Name"), field_text(consumer, "Peer"));
-        }
+        if (pattern_matches(exported, name))
+            return failure(err, ERR_CONFLICT,
+                           "%s is still covered by the export of '%s' to '%s'; unexport that, "
+                           "and export by name what should stay",
+                           name, exported, consumer);
+        if (!pattern_matches(name, exported))
+            continue;
+        if (!change->altered)
+            return failure(err, ERR_CONFLICT,
+                           "there is no export of '%s' itself, and %s is exported to '%s' by name; "
+                           "unexport each by its name",
+                           name, exported, consumer);
+        print_warning("%s is still exported to '%s' by name", exported, consumer);
     }
     return true;
 }
@@ -255,7 +282,7 @@ static bool check_withdrawn(const struct change *change, const char *name, struc
 static bool run_unexport(struct invocation *cli, struct error *err)
 {
     struct change change = change_of(cli);
-    const char *names = joined(cli, change.names, change.name_count);
+    const char *names = subject_text(cli, &change);
     const char *peers =
         change.peer_count > 0 ? joined(cli, change.peers, change.peer_count) : "any peer";
 
@@ -289,7 +316,8 @@ const struct command exports_commands[] = {
     {
         .name = "services unexport",
         .summary = "Withdraw a service from peers",
-        .details = "Exits with 1 if a pattern still exports it to one of them.",
+        .details = "Exits with 1 if a pattern still exports it to one of them. The name '*' "
+                   "withdraws the export of '*', and leaves those by name.",
         .example = "peerstream services unexport --name web --consumer-peers west",
         .flags = { unexport_flags, api_flags },
         .run = run_unexport,

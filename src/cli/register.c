@@ -67,11 +67,16 @@ static bool register_by_flags(struct invocation *cli, struct error *err)
 }
 
 /* All of them, before anything is sent, so that a bad file changes nothing. */
-static bool load_files(struct invocation *cli, struct config *config, struct error *err)
+static bool load_files(struct invocation *cli, const char *naming_flag, struct config *config,
+                       struct error *err)
 {
     for (size_t i = 0; i < cli->operand_count; i++) {
-        if (!config_load(config, cli->operands[i], err))
-            return false;
+        if (config_load(config, cli->operands[i], err))
+            continue;
+        if (err->kind == ERR_NOT_FOUND && strpbrk(cli->operands[i], "./") == NULL)
+            error_set(err, err->kind, "%s; if it is no file, write %s %s", err->text, naming_flag,
+                      cli->operands[i]);
+        return false;
     }
     if (config->services.count + config->checks.count > 0)
         return true;
@@ -125,18 +130,44 @@ static bool run_register(struct invocation *cli, struct error *err)
         if (flag_is_given(cli, flag->name))
             return misuse(cli, err, "give files or --%s, not both", flag->name);
     }
-    bool ok = load_files(cli, &config, err) && register_config(cli, &config, err);
+    bool ok = load_files(cli, "--name", &config, err) && register_config(cli, &config, err);
     config_fini(&config);
     return ok;
 }
 
-static bool deregister(struct invocation *cli, const char *id, struct error *err)
+/* `kind` is "service" or "check". */
+static bool deregister(struct invocation *cli, const char *kind, const char *id, struct error *err)
 {
-    if (api_send(cli, "PUT", API_PATH(cli, "/v1/agent/service/deregister/{}", id), NULL, err) ==
-        NULL)
+    const char *path = API_PATH(cli, "/v1/agent/{}/deregister/{}", kind, id);
+
+    if (api_send(cli, "PUT", path, NULL, err) == NULL)
         return false;
-    print_line("Deregistered %s", id);
+    print_line("Deregistered %s%s", streq(kind, "check") ? "the check " : "", id);
     return true;
+}
+
+/* One that has gone already must not keep the rest of a file registered. */
+static bool deregister_if_there(struct invocation *cli, const char *kind, const char *id,
+                                struct error *err)
+{
+    if (deregister(cli, kind, id, err))
+        return true;
+    if (err->kind == ERR_NOT_FOUND)
+        print_warning("the %s %s was not registered", kind, id);
+    return err->kind == ERR_NOT_FOUND;
+}
+
+/* The checks go first, since a service takes its own with it. */
+static bool deregister_config(struct invocation *cli, const struct config *config,
+                              struct error *err)
+{
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < config->checks.count; i++)
+        ok = deregister_if_there(cli, "check", config->check_definitions[i]->check->id, err);
+    for (size_t i = 0; ok && i < config->services.count; i++)
+        ok = deregister_if_there(cli, "service", config->definitions[i].service->id, err);
+    return ok;
 }
 
 static bool run_deregister(struct invocation *cli, struct error *err)
@@ -146,11 +177,9 @@ static bool run_deregister(struct invocation *cli, struct error *err)
     if (is_empty(flag_text(cli, "id")) == (cli->operand_count == 0))
         return misuse(cli, err, "give either --id ID, or the files that defined the services");
     if (cli->operand_count == 0)
-        return deregister(cli, flag_text(cli, "id"), err);
+        return deregister(cli, "service", flag_text(cli, "id"), err);
 
-    bool ok = load_files(cli, &config, err);
-    for (size_t i = 0; ok && i < config.services.count; i++)
-        ok = deregister(cli, config.definitions[i].service->id, err);
+    bool ok = load_files(cli, "--id", &config, err) && deregister_config(cli, &config, err);
     config_fini(&config);
     return ok;
 }
@@ -174,7 +203,10 @@ const struct command register_commands[] = {
         .operands = "[FILE...]",
         .max_operands = ANY_NUMBER,
         .summary = "Remove an instance and its checks",
-        .example = "peerstream services deregister --id web",
+        .details = "Given files, it removes every service and check that they define, and warns of "
+                   "any that is not registered.",
+        .example = "peerstream services deregister --id web\n"
+                   "peerstream services deregister web.hcl",
         .flags = { deregister_flags, api_flags },
         .run = run_deregister,
     },

@@ -21,20 +21,12 @@ struct loader {
 
 typedef bool block_fn(struct loader *loader, const json_t *block);
 
-/* Returns the array with room for one more. Its capacity is the next power of two. */
-static void *grown(struct arena *arena, void *array, size_t count, size_t size)
-{
-    if ((count & (count - 1)) != 0)
-        return array;
-    void *larger = arena_alloc(arena, MAX(2 * count, 1) * size);
-    return count > 0 ? memcpy(larger, array, count * size) : larger;
-}
-
 /* The item is `object` itself, or with a key that member of it. */
 static struct config_item *add_item(struct loader *loader, struct config_items *list,
                                     const json_t *object, const char *key)
 {
-    list->items = grown(&loader->config->arena, list->items, list->count, sizeof(*list->items));
+    list->items =
+        arena_grow(&loader->config->arena, list->items, list->count, sizeof(*list->items));
     list->items[list->count] = (struct config_item){
         .key = key,
         .value = key != NULL ? json_object_get(object, key) : object,
@@ -65,7 +57,7 @@ static bool load_service(struct loader *loader, const json_t *block)
     if (!service_definition_read(&loader->reader, block, &definition))
         return false;
     config->definitions =
-        grown(&config->arena, config->definitions, config->services.count, sizeof(definition));
+        arena_grow(&config->arena, config->definitions, config->services.count, sizeof(definition));
     config->definitions[config->services.count] = definition;
 
     const struct config_item *item = add_item(loader, &config->services, block, NULL);
@@ -82,8 +74,8 @@ static bool load_check(struct loader *loader, const json_t *block)
 
     if (!check_definition_read(&loader->reader, block, &check))
         return false;
-    config->check_definitions = grown(&config->arena, config->check_definitions,
-                                      config->checks.count, sizeof(Stored__Check *));
+    config->check_definitions = arena_grow(&config->arena, config->check_definitions,
+                                           config->checks.count, sizeof(Stored__Check *));
     config->check_definitions[config->checks.count] = check;
     return claim_id(loader, "check", check->check->id,
                     add_item(loader, &config->checks, block, NULL));
@@ -104,7 +96,7 @@ static bool load_entry(struct loader *loader, const json_t *block)
     Stored__Exports *all = config->exports;
     for (size_t i = 0; i < entry->n_exports; i++) {
         all->exports =
-            grown(&config->arena, all->exports, all->n_exports, sizeof(Stored__Export *));
+            arena_grow(&config->arena, all->exports, all->n_exports, sizeof(Stored__Export *));
         all->exports[all->n_exports++] = entry->exports[i];
     }
     if (entry->n_meta > 0) {
@@ -217,9 +209,16 @@ static bool is_entry(const json_t *object)
     return !is_empty(kind) && !streq(kind, "connect-proxy") && !text_has_suffix(kind, "-gateway");
 }
 
-static bool is_bare_service(const json_t *object)
+/* The key that shows the object to be a service, as in an API body, or NULL. */
+static const char *bare_service_key(const json_t *object)
 {
-    return json_field(object, "Name") || json_field(object, "ID") || json_field(object, "Port");
+    static const char *const keys[] = { "name", "id", "port" };
+
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        if (json_field(object, keys[i]) != NULL)
+            return keys[i];
+    }
+    return NULL;
 }
 
 static bool load_object(struct loader *loader, const json_t *object)
@@ -232,7 +231,13 @@ static bool load_object(struct loader *loader, const json_t *object)
                              "defines services of the gateway's own node");
     if (is_entry(object))
         return load_entry(loader, object);
-    return is_bare_service(object) ? load_service(loader, object) : load_sections(loader, object);
+
+    const char *key = bare_service_key(object);
+    const json_t *service = json_field(object, "service");
+    if (key != NULL && (json_is_object(service) || json_is_array(service)))
+        return reader_refuse(&loader->reader, object, key,
+                             "\"%s\" stands outside the service; check the braces", key);
+    return key != NULL ? load_service(loader, object) : load_sections(loader, object);
 }
 
 bool config_blame(const struct config *config, const struct reader *reader)

@@ -49,12 +49,24 @@ def test_register_reads_files_folders_and_stdin(east, tmp_path):
     assert east.services() == {"cache"}
 
 
+def test_deregistering_a_file_undoes_all_that_is_left_of_it(east):
+    file = WEB + 'service "db" {}\ncheck "disk" { ttl = "1h" }\ncheck "lag" { ttl = "1h", service_id = "db" }'
+    east.cli("services", "register", "-", stdin=file)
+    assert "write --id web" in east.cli("services", "deregister", "web", status=1).stderr
+    east.cli("services", "deregister", "--id", "web")
+    warnings = east.cli("services", "deregister", "-", stdin=file).stderr
+    assert warnings == "warning: the service web was not registered\n"
+    assert (east.services(), east.get("/v1/agent/checks")) == (set(), {})
+
+
 def test_one_bad_file_registers_nothing(east, tmp_path):
     good, bad = tmp_path / "good.hcl", tmp_path / "bad.json"
     good.write_text(WEB)
     bad.write_text('{"service": {\n  "name": "db",\n  "prot": 5432\n}}')
     assert f'{bad}:3: unknown key "prot"' in east.cli("services", "register", good, bad, status=1).stderr
     assert "sevrice" in east.cli("services", "register", "-", stdin='sevrice { name = "a" }', status=1).stderr
+    stray = east.cli("services", "register", "-", stdin='service { name = "a" }\nport = 80', status=1)
+    assert 'stdin:2: "port" stands outside the service' in stray.stderr
     assert "limit" in east.cli("services", "register", good, "-", stdin=" " * (5 << 20), status=1).stderr
     assert east.services() == set()
 
@@ -96,12 +108,20 @@ def test_export_adds_and_unexport_removes(east):
     assert "'edge-*'" in covered.stderr
 
 
+def test_unexporting_the_wildcard_tells_of_what_stays_exported(east):
+    east.cli("services", "export", "--name", "*,web", "--consumer-peers", "a")
+    assert "web is still exported" in east.cli("services", "unexport", "--name", "*").stderr
+    assert "web is exported" in east.cli("services", "unexport", "--name", "*", status=1).stderr
+    assert exports(east) == {"web": ["a"]}
+
+
 def test_a_relayed_export_is_apart_from_a_local_one(east):
     east.cli("services", "export", "--name", "web", "--consumer-peers", "a", "--from-peer", "hq")
     east.cli("services", "export", "--name", "web", "--consumer-peers", "a")
     east.cli("services", "unexport", "--name", "web")
     assert json.loads(east.cli("config", "read").stdout)["Services"] == [
         {"Name": "web", "FromPeer": "hq", "Consumers": [{"Peer": "a"}]}]
+    assert "web from hq" in east.cli("services", "unexport", "--name", "web", "--from-peer", "hq").stdout
 
 
 def test_export_warns_of_likely_mistakes(east):
