@@ -1,8 +1,15 @@
 # From the top of the checkout: docker build -f packaging/Dockerfile -t peerstream .
 FROM debian:12-slim AS build
-COPY . /source
 WORKDIR /source
-RUN scripts/packages install build && make clean && make -j"$(nproc)"
+COPY scripts scripts
+RUN apt-get update && apt-get install -y --no-install-recommends make \
+    && scripts/packages install build
+# Not the whole checkout, which may hold a gateway's data folder, keys and all.
+COPY Makefile .
+COPY mk mk
+COPY proto proto
+COPY src src
+RUN make -j"$(nproc)"
 
 FROM debian:12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates \
