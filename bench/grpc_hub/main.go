@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"flag"
+	"io"
 	"log"
 	"net"
 	"net/http"
@@ -42,7 +43,10 @@ func (h *hub) routes() http.Handler {
 	route := func(path string, answer func(*http.Request) interface{}) {
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(answer(r))
+			result := answer(r)
+			// net/http hangs up on a client whose large body was left unread.
+			_, _ = io.Copy(io.Discard, r.Body)
+			_ = json.NewEncoder(w).Encode(result)
 		})
 	}
 	route("/v1/status/leader", func(*http.Request) interface{} { return *listen })
