@@ -15,15 +15,6 @@
 #define CHORES_INTERVAL HOUR
 #define ROTATION_POLL 250
 
-const struct peerstream_options peerstream_defaults = {
-    .heartbeat_interval_ms = 15 * SECOND,
-    .heartbeat_timeout_ms = 45 * SECOND,
-    .max_message = 32 * MIB,
-    .max_import_count = 200000,
-    .max_import_bytes = 256 * MIB,
-    .max_peerings = 50000,
-};
-
 const struct error shutting_down = { ERR_UNAVAILABLE, "the gateway is shutting down" };
 
 char **own_addresses(const struct peerstream *ps, struct arena *arena, size_t *count)

@@ -19,8 +19,6 @@ struct peerstream_options {
     size_t max_peerings;
 };
 
-extern const struct peerstream_options peerstream_defaults;
-
 /* Call it after catalog_new(), and before the db is opened and the cluster started. It adds its
  * methods to `server`, and streams while this gateway leads. The options are copied. */
 NEVER_NULL struct peerstream *peerstream_new(const struct peerstream_options *options,

@@ -10,6 +10,15 @@
 
 #define LONGEST_WAIT (5 * MINUTE)
 
+static const struct peerstream_options usual_options = {
+    .heartbeat_interval_ms = 15 * SECOND,
+    .heartbeat_timeout_ms = 45 * SECOND,
+    .max_message = 32 * MIB,
+    .max_import_count = 200000,
+    .max_import_bytes = 256 * MIB,
+    .max_peerings = 50000,
+};
+
 struct site sites[HOST_COUNT];
 static json_t *last_answer;
 
@@ -71,7 +80,7 @@ void world_begin(uint64_t seed, int count, network_tap_fn *tap)
     for (int host = 0; host < HOST_COUNT; host++) {
         struct site *site = &sites[host];
 
-        *site = (struct site){ .host = host, .options = peerstream_defaults };
+        *site = (struct site){ .host = host, .options = usual_options };
         site->disk = memory_disk_new();
         snprintf(site->name, sizeof(site->name), "s%d", host);
         if (host < count)
