@@ -1,4 +1,4 @@
-"""The data folder and the snapshot that format 1 left, which every later version must open.
+"""The data folder, the snapshots and the cluster that format 1 left, which every later version must open.
 
 Never make the fixtures again, and change what is expected here only where the API itself has grown.
 """
@@ -11,7 +11,8 @@ import time
 import pytest
 
 from support import schema
-from support.gateway import ROOT, run
+from support.etcd import Etcd
+from support.gateway import ROOT, leader_among, run
 from support.provisioner import api, jobs_of
 from support.waiting import PATIENCE, wait_for
 
@@ -138,3 +139,23 @@ def test_format_1_still_opens(turn, gateway, client, old_clock, tmp_path):
         west.resume()
         check_links(east, west)
         east.stop()
+
+
+def test_a_cluster_of_format_1_still_opens(gateway, cleanup, old_clock, tmp_path):
+    etcd = Etcd(tmp_path)
+    cleanup.callback(etcd.kill)
+    etcd.members[0].restore(FIXTURES / "cluster/etcd.db")
+    etcd.start()
+    members = []
+    for node, flags in (("east-1", ["--config", FIXTURES / "east.hcl"]), ("east-2", [])):
+        folder = shutil.copytree(FIXTURES / "cluster" / node, tmp_path / "folders" / node)
+        members.append(gateway("east", "--data-dir", folder, "--etcd", etcd.urls, *flags, node=node, env=old_clock))
+
+    leader = leader_among(members)
+    follower = next(member for member in members if member is not leader)
+    assert [each["Node"] for each in follower.get("/v1/cluster/members")] == ["east-1", "east-2"]
+    assert follower.health("logged") == {"logged-1": "warning"}  # This is in the log, and the rest in the checkpoint.
+    follower.put("/v1/catalog/deregister", {"Node": "host-2"})
+    for member in members:
+        check_catalog(member)
+        check_peerings(member)

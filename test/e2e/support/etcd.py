@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import subprocess
 
 from support.ports import free_address
 from support.process import Process
@@ -13,12 +14,18 @@ class Member(Process):
         self.address = free_address()
         self._health_address = free_address()
         self.url = f"{'https' if '--cert-file' in flags else 'http'}://{self.address}"
+        self._identity = ["--name", name, "--data-dir", "data", "--initial-advertise-peer-urls", peer_urls[name],
+                          "--initial-cluster", ",".join(f"{each}={url}" for each, url in peer_urls.items())]
         super().__init__(folder / name, [
-            "etcd", "--name", name, "--data-dir", "data", "--logger", "zap", "--log-level", "warn",
+            "etcd", *self._identity, "--logger", "zap", "--log-level", "warn",
             "--listen-client-urls", self.url, "--advertise-client-urls", self.url,
             "--listen-metrics-urls", f"http://{self._health_address}",
-            "--listen-peer-urls", peer_urls[name], "--initial-advertise-peer-urls", peer_urls[name],
-            "--initial-cluster", ",".join(f"{each}={url}" for each, url in peer_urls.items()), *flags])
+            "--listen-peer-urls", peer_urls[name], *flags])
+
+    def restore(self, backup):
+        """Before its first start."""
+        subprocess.run(["etcdctl", "snapshot", "restore", backup, *self._identity], cwd=self.folder, check=True,
+                       capture_output=True)
 
     def healthy(self):
         with contextlib.closing(http.client.HTTPConnection(self._health_address, timeout=5)) as connection:
