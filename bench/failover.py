@@ -8,7 +8,6 @@ import socket
 import socketserver
 import statistics
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from figures import Figure
+from load import Setting
 from processes import Gateway, free_port, wait_for
 
 HEARTBEATS = ("--heartbeat-interval", "500ms", "--heartbeat-timeout", "2s")
@@ -155,14 +155,14 @@ class Site:
         return took
 
 
-def measure(binary: Path, quick: bool) -> list[Figure]:
+def measure(setting: Setting) -> list[Figure]:
     figures = []
-    for cluster_dials in [False] if quick else [False, True]:
-        with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-            site = Site(binary, Path(folder), stack)
+    for cluster_dials in [False] if setting.quick else [False, True]:
+        with contextlib.ExitStack() as stack:
+            site = Site(setting.binary, setting.folder(), stack)
             site.pair(cluster_dials)
             for fault in site.faults():
-                times = [site.time_failover(fault) for _ in range(1 if quick else fault.repeats)]
+                times = [site.time_failover(fault) for _ in range(1 if setting.quick else fault.repeats)]
                 note = f"the worst of {len(times)}; median {statistics.median(times):.2f} s" if len(times) > 1 else ""
                 role = "a dialer" if cluster_dials else "an acceptor"
                 figures.append(Figure(f"failover of {role} after {fault.name}", max(times), "s", fault.limit, note))

@@ -61,7 +61,10 @@ def generate(setting: Setting, hub: Server, *words: object,
         except BaseException:
             generator.kill()
             raise
-    if generator.returncode != 0 and not re.search("heartbeat: (verified|interrupted)[^;]*$", line):
+    excused = re.search("heartbeat: (verified|interrupted)[^;]*$", line)
+    if lost := sum(result["LostStreams"] for result in results):
+        excused, line = None, f"lost {lost} streams; {line}"
+    if generator.returncode != 0 and not excused:
         raise RuntimeError(f"bench {' '.join(map(str, words))}: {line}{hub.log.read_text()[-2000:]}")
     return results
 

@@ -65,7 +65,7 @@ PARTS: dict[str, Callable[[Setting], list[Figure]]] = {
     "catalog": stress.catalog,
     "peering": pairing.peering,
     "idle": pairing.idle,
-    "failover": lambda setting: failover.measure(setting.binary, setting.quick),
+    "failover": failover.measure,
 }
 NAMES = ["hub", *PARTS]
 
@@ -110,7 +110,14 @@ def save(report: Report, folder: Path, update_docs: bool) -> None:
         (DOCS / "performance.svg").write_text(report.chart)
 
 
+def forget_own_settings() -> None:
+    """A variable such as PEERSTREAM_ETCD would have the benchmark's servers join the user's real ones."""
+    for name in [name for name in os.environ if name.startswith(("PEERSTREAM_", "ETCD_"))]:
+        del os.environ[name]
+
+
 def main() -> None:
+    forget_own_settings()
     arguments, report, began = read_arguments(), Report(), time.monotonic()
     build = arguments.build.resolve()
     peers = arguments.peers or (PEERS[:-1] if arguments.quick else PEERS)

@@ -37,7 +37,8 @@ def flood(setting: Setting) -> list[Figure]:
     with setting.gateway("hub", "--heartbeat-interval", "1s") as hub, ThreadPoolExecutor() as pool:
         try:
             heartbeats = pool.submit(witness)
-            counting.wait(60)
+            if not counting.wait(60):
+                raise TimeoutError("the witnesses did not begin to count")
             api = pool.submit(time_api, hub, over)
             storm = generate(setting, hub, "storm", "--peers", peers)[-1]
             time.sleep(1)  # Even after a short flood, each witness is due a heartbeat.
@@ -64,11 +65,13 @@ def stuck(setting: Setting) -> list[Figure]:
                                  "--rounds", rounds)
     spread = [result["SpreadMillis"]["P50"] for result in (after, alone)]
     grown_kib = (after["HubResidentMiB"] - before["HubResidentMiB"]) * 1024 / stalled
+    changes_kib = rounds * after["BytesEach"] / 1024
     return [
         Figure(f"One change reaches {readers} peers beside {stalled} stuck ones, against none", spread[0] / spread[1],
                "×", 1.25, f"{number(spread[0])} ms and {number(spread[1])} ms"),
-        Figure(f"The hub's growth over {rounds} changes, for each stuck peer", grown_kib, "KiB", 56,
-               f"the changes came to {number(rounds * after['BytesEach'] / 1024)} KiB for each"),
+        # A hub that kept every change would miss this, even with one copy that all stuck peers share.
+        Figure(f"The hub's growth over {rounds} changes, for each stuck peer", grown_kib, "KiB",
+               changes_kib / stalled / 2, f"the changes came to {number(changes_kib)} KiB for each"),
     ]
 
 
