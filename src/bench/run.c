@@ -71,7 +71,13 @@ static bool end_step(struct run *run, const char *step, struct error *err)
 bool run_wait(struct run *run, const char *step, const size_t *done, size_t total,
               struct error *err)
 {
-    int64_t patience = run->options->patience_ms, deadline = clock_now() + patience;
+    return run_wait_longer(run, step, done, total, 0, err);
+}
+
+bool run_wait_longer(struct run *run, const char *step, const size_t *done, size_t total,
+                     int64_t extra_ms, struct error *err)
+{
+    int64_t patience = run->options->patience_ms + extra_ms, deadline = clock_now() + patience;
     size_t best = *done;
 
     while (*done < total && !run->interrupted && run->fatal.kind == 0 && clock_now() < deadline) {

@@ -22,7 +22,10 @@ void run_fini(struct run *run); /* Also after run_init() failed. */
  * stall. */
 MUST_USE bool run_wait(struct run *run, const char *step, const size_t *done, size_t total,
                        struct error *err);
-/* The same for a stretch of time. With a NULL step, both show nothing. */
+/* The same where nothing is due for up to `extra_ms`, which is then no stall. */
+MUST_USE bool run_wait_longer(struct run *run, const char *step, const size_t *done, size_t total,
+                              int64_t extra_ms, struct error *err);
+/* The same for a stretch of time. With a NULL step, none of them shows anything. */
 MUST_USE bool run_pause(struct run *run, const char *step, int64_t ms, struct error *err);
 
 /* Takes `body`, which may be NULL. *answer, if asked for, is a new reference or NULL. */

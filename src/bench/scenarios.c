@@ -81,7 +81,8 @@ static bool run_heartbeat(struct trial *trial, struct error *err)
     const struct tally *tally = &fleet->tally;
 
     fleet_forget_heartbeats(fleet);
-    if (!run_wait(trial->run, "waiting for a first heartbeat", &fleet->beating, fleet->count, err))
+    if (!run_wait_longer(trial->run, "waiting for a first heartbeat", &fleet->beating, fleet->count,
+                         trial->run->options->heartbeat_interval_ms, err))
         return failure_in(err, "waiting for a first heartbeat");
     trial_begin(trial);
     bool ok = run_pause(trial->run, "counting heartbeats, seconds",

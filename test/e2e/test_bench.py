@@ -106,6 +106,13 @@ def test_heartbeats_are_counted(gateway):
     assert 7 <= results["heartbeat"]["Verified"] <= 7 * (results["heartbeat"]["Seconds"] / 0.1 + 2)
 
 
+def test_heartbeats_may_be_further_apart_than_the_timeout(gateway):
+    hub = gateway("hub", "--heartbeat-interval", "4s")
+    results, _ = bench(hub, "heartbeat", "--peers", 1, "--heartbeat-interval", "4s", "--duration", "4s",
+                       "--timeout", "2s")
+    assert results["heartbeat"]["MissedHeartbeats"] == 0
+
+
 def test_missed_heartbeats_are_noticed(gateway):
     hub = gateway("hub", "--heartbeat-interval", "500ms")
     results, errors = bench(hub, "heartbeat", "--heartbeat-interval", "100ms", "--duration", "1s", status=1)
