@@ -196,6 +196,7 @@ static bool run_import(struct trial *trial, struct error *err)
 
     workload_init(&import.services, trial->run->prefix, shape);
     trial->expected = workload_instance_count(&import.services);
+    trial->stage->imported = true;
     trial_begin(trial);
     fleet_export(fleet, import.peer, &import.services);
     bool ok = run_wait(trial->run, "importing", &fleet->tally.acks, shape.services, err);

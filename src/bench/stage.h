@@ -12,6 +12,7 @@ struct stage {
     size_t instances, peerings;
     bool exported;
     bool found_exports; /* The hub had an exports entry before. */
+    bool imported;      /* The hub holds an import, so its growth is no longer the peers' cost. */
 };
 
 MUST_USE bool stage_catalog(struct stage *stage, struct error *err);

@@ -74,7 +74,8 @@ static void report_hub(struct trial *trial, int64_t idle_bytes)
     if (trial->verified > 0)
         trial_set(trial, "HubCPUMicrosEach", cpu_us / (double)trial->verified);
     trial_set(trial, "HubResidentMiB", (double)trial->hub.resident_bytes / MIB);
-    trial_set(trial, "HubKiBPerPeer", grown / KIB / (double)trial->fleet->count);
+    if (!trial->stage->imported)
+        trial_set(trial, "HubKiBPerPeer", grown / KIB / (double)trial->fleet->count);
 }
 
 void trial_report(struct trial *trial, int64_t idle_bytes)

@@ -195,8 +195,9 @@ const struct command bench_commands[] = {
             "restart waits for you to restart the hub, and times the peers' return. import has "
             "one peer send the hub a large catalog.\n"
             "Everything that it makes is named bench-*, and is removed at the end, also after "
-            "Ctrl-C. Its peers receive all of the hub's own services. It exits with 1 if "
-            "anything was lost or missed.",
+            "Ctrl-C. Its peers dial the address in the hub's tokens, and receive all of the hub's "
+            "own services. Real peers with an export of * receive its services too. It exits with "
+            "1 if anything was lost or missed.",
         .example = "peerstream bench update storm --peers 1000 --pid @/run/hub.pid\n"
                    "peerstream bench heartbeat --peers 10000 --duration 1m --format json",
         .flags = { bench_flags, format_flags, api_flags },

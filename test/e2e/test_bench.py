@@ -81,6 +81,7 @@ def test_a_small_run_counts_correctly(gateway, flags):
         assert 0 < result["LatencyMillis"]["P50"] <= result["LatencyMillis"]["P99"] <= result["LatencyMillis"]["Max"]
         assert 0 < result["HubCPUSeconds"] <= hub.cpu_seconds() + 0.02
         assert result["LostStreams"] == 0
+    assert [name for name, result in results.items() if "HubKiBPerPeer" not in result] == ["import"]
     assert holdings(hub) == before
 
 
