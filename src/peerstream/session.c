@@ -7,6 +7,7 @@
 /* Consul needs about 25 s to import 10,000 instances, so a busy peer gets far longer than a silent
  * one. */
 #define LONGEST_STALL (10 * MINUTE)
+#define LAST_LOOK 10
 #define MOST_UNREAD_ANSWERS (8 * MIB)
 
 /* Takes `reason`. */
@@ -152,11 +153,18 @@ static int64_t watch_silence(struct session *session, int64_t now, int64_t last_
     int64_t timeout = session->peering->ps->options.heartbeat_timeout_ms;
     int64_t deadline = MAX(last_data, session->listening_since) + timeout;
 
-    if (now >= deadline)
+    if (now < deadline) {
+        session->verdict_at = 0;
+        return deadline;
+    }
+    /* If it was we who stood still, the peer's words wait unread: the later we are, the more. */
+    if (session->verdict_at == 0)
+        session->verdict_at = now + LAST_LOOK + MIN(now - deadline, SECOND);
+    if (now >= session->verdict_at)
         fail_with(session, GRPC_UNAVAILABLE,
                   xasprintf("heartbeat timeout: nothing was received for %s",
                             duration_text(timeout).text));
-    return deadline;
+    return session->verdict_at;
 }
 
 static int64_t watch_progress(struct session *session, int64_t now, int64_t last_data)

@@ -25,6 +25,7 @@ struct session {
     bool paused;  /* For our own disk: the driver must not read. */
     bool stalled; /* The peer is alive, but has acknowledged nothing for a whole timeout. */
     int64_t next_heartbeat;
+    int64_t verdict_at; /* Once the timeout has passed: the end of a last look at the socket. */
     int64_t listening_since; /* The start, or the end of the last pause. */
 };
 

@@ -222,6 +222,14 @@ static void a_silent_peer_is_dropped_at_the_timeout(void **state UNUSED)
     assert_string_equal(site_state(home, "far"), "FAILING");
 }
 
+static void a_gateway_that_stood_still_reads_before_it_judges(void **state UNUSED)
+{
+    time_stand_still(2 * MINUTE);
+    say(MESSAGE_OF(HEARTBEAT, .heartbeat = EMPTY_BODY));
+    time_pass(10 * SECOND);
+    assert_string_equal(site_state(home, "far"), "ACTIVE");
+}
+
 static void setting_the_date_times_nothing_out(void **state UNUSED)
 {
     time_shift_wall(HOUR);
@@ -399,6 +407,7 @@ int main(void)
         STORY(nothing_is_sent_before_a_subscription),
         STORY(heartbeats_keep_their_interval),
         STORY(a_silent_peer_is_dropped_at_the_timeout),
+        STORY(a_gateway_that_stood_still_reads_before_it_judges),
         STORY(setting_the_date_times_nothing_out),
         STORY(changes_fold_while_a_response_is_unanswered),
         STORY(a_nack_is_retried_after_a_doubling_pause),

@@ -56,6 +56,11 @@ int64_t clock_wall_of(int64_t moment)
     return moment + wall_offset;
 }
 
+void time_stand_still(int64_t ms)
+{
+    now += ms;
+}
+
 void time_shift_wall(int64_t ms)
 {
     wall_offset += ms;
@@ -125,7 +130,7 @@ bool time_pass_until(const bool *done, int64_t limit)
             fputs("the loop spins without time passing\n", stderr);
             abort();
         }
-        now = timer->due;
+        now = MAX(now, timer->due);
         timer_stop(timer);
         timer->fire(timer->arg);
     }
