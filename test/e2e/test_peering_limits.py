@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from grpc import StatusCode
@@ -164,3 +165,23 @@ def test_a_full_disk_gives_a_nack_and_loses_nothing(east, far):
     assert east.health("api", "far") == instances(1)
     resource.prlimit(east.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     far.push(SERVICE, "api", heavy("api", 5 * MIB))
+
+
+@pytest.mark.slow
+def test_the_default_limit_on_import_bytes_can_be_reached(east, far):
+    for n in range(13):
+        far.push(SERVICE, f"api-{n}", heavy(f"api-{n}", 20_000_000))
+    with memory_cap(east, 256 * MIB):
+        for n in range(20):
+            assert "--max-import-bytes" in far.verdict(SERVICE, f"db-{n}", heavy(f"db-{n}", 20_000_000))
+    assert len(east.services("far")) == 13
+
+
+@pytest.mark.slow
+def test_the_default_limit_on_peerings_can_be_reached(east):
+    def create(n):
+        return east.http("POST", "/v1/peering/token", {"PeerName": f"edge-{n}"}).status
+
+    with ThreadPoolExecutor(16) as pool:
+        statuses = list(pool.map(create, range(51_000)))
+    assert (statuses.count(200), statuses.count(400)) == (50_000, 1_000)
