@@ -395,8 +395,14 @@ def test_replies_that_nobody_reads_are_bounded_and_stop_no_apply(east, client, r
     stuck = Provisioner(slow.address)
     cleanup.callback(stuck.close)
     stuck.Ping()
-    unread = [stuck.start("Status", token=token) for _ in range(90)]
-    wait_for(lambda: provisioner.start("Status", token=token).code().name, "UNAVAILABLE")
+    unread = [stuck.start("Status", token=token) for _ in range(50)]
+
+    def after_one_more():
+        """The first replies drain into buffers on the way, which frees room, so no fixed number is sure to fill it."""
+        unread.append(stuck.start("Status", token=token))
+        return provisioner.start("Status", token=token).code().name
+
+    wait_for(after_one_more, "UNAVAILABLE")
     assert provisioner.Provision(files=files(service())).result == api.ProvisionResponse.SUBMITTED
     for each in unread:
         each.cancel()
