@@ -264,6 +264,12 @@ const char *authority_trust_domain(const struct authority *authority)
     return authority_is_ready(authority) ? authority->view.record->trust_domain : "";
 }
 
+void authority_derive_secret(const struct authority *authority, const char *purpose,
+                             char secret[UUID_SIZE])
+{
+    uuid_derive(secret, authority->view.record->signing->key, purpose);
+}
+
 const char *authority_server_name(const struct authority *authority)
 {
     if (authority->operator_roots != NULL || !authority_is_ready(authority))

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/id.h"
 
 struct authority;
 struct db;
@@ -38,6 +39,10 @@ char *const *authority_roots(const struct authority *authority, size_t *count);
 struct tls_roots *authority_trusted(const struct authority *authority);
 /* Valid from the start, and the same for the life of the process. */
 struct tls_identity *authority_identity(const struct authority *authority);
+/* A secret that only this cluster can work out: the same for one `purpose` on every member and
+ * after a restart, until another root signs. */
+void authority_derive_secret(const struct authority *authority, const char *purpose,
+                             char secret[UUID_SIZE]);
 
 /* Members prove their role by a leaf named spiffe://TRUST_DOMAIN/member/ID. It is always signed by
  * the record's root, never the operator's, and no peering leaf has such a name. */

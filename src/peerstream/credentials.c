@@ -25,6 +25,11 @@ bool secret_matches(const char *secret, ProtobufCBinaryData hash)
            CRYPTO_memcmp(offered, hash.data, SHA256_SIZE) == 0;
 }
 
+bool credential_holds(const Stored__Credential *credential, const char *secret)
+{
+    return credential != NULL && secret_matches(secret, credential->secret_hash);
+}
+
 static bool no_certificate(struct error *err)
 {
     return failure(err, ERR_DENIED,
@@ -92,19 +97,14 @@ bool credentials_check_exchange(const struct peering *peering, const char *secre
     return true;
 }
 
-static bool holds(const Stored__Credential *credential, const char *secret)
-{
-    return credential != NULL && secret_matches(secret, credential->secret_hash);
-}
-
 bool credentials_check_stream(const struct peering *peering, const char *secret,
                               const struct tls_chain *chain, bool *pending, struct error *err)
 {
     const Stored__Settings *settings = peering->stored->settings;
     const Stored__Accepting *accepting = peering->stored->accepting;
 
-    *pending = holds(accepting->pending, secret);
-    if (!settings->draft && !*pending && !holds(accepting->active, secret))
+    *pending = credential_holds(accepting->pending, secret);
+    if (!settings->draft && !*pending && !credential_holds(accepting->active, secret))
         return failure(err, ERR_DENIED,
                        "the stream secret is wrong, replaced or revoked; pair again with a new "
                        "token");

@@ -8,6 +8,8 @@ struct tls_chain;
 ProtobufCBinaryData secret_hash(struct arena *arena, const char *secret);
 /* In constant time. An empty secret never matches. */
 bool secret_matches(const char *secret, ProtobufCBinaryData hash);
+/* The same for a stream secret. Accepts a NULL credential. */
+bool credential_holds(const Stored__Credential *credential, const char *secret);
 
 /* Whether `secret` is the peering's unspent establishment secret. Accepts a NULL peering. */
 MUST_USE bool credentials_check_token(const struct peering *peering, const char *secret,

@@ -62,6 +62,34 @@ def test_only_the_right_secret_is_exchanged_and_only_once(east, dialer):
     far.connect()
 
 
+def claim(value):
+    return [("peerstream-claim", value)]
+
+
+def test_an_exchange_with_a_claim_can_be_repeated_until_its_secret_is_used(east, dialer):
+    far, mine = dialer(east, east.token("far")), claim(str(uuid.uuid4()))
+    assert far.try_exchange(mine) == OK
+    first = far.secret
+    east.kill()
+    east.start()
+    assert [far.try_exchange(), far.try_exchange(claim(str(uuid.uuid4())))] == [DENIED] * 2
+    assert far.try_exchange(mine, secret=str(uuid.uuid4())) == DENIED
+    assert (far.try_exchange(mine), far.secret) == (OK, first)
+    far.connect()
+    assert far.try_exchange(mine) == DENIED
+
+
+def test_a_claim_outlives_neither_a_revocation_nor_a_delete_and_must_be_a_uuid(east, dialer):
+    mine = claim(str(uuid.uuid4()))
+    for name, metadata, between in [("revoked", mine, lambda: east.token("revoked", Revoke=True)),
+                                    ("deleted", mine, lambda: east.delete_peering("deleted")),
+                                    ("weak", claim("1"), lambda: None)]:
+        far = dialer(east, east.token(name))
+        assert far.try_exchange(metadata) == OK
+        between()
+        assert far.try_exchange(metadata) == DENIED
+
+
 def test_of_racing_exchanges_one_wins(east, dialer):
     token = east.token("far")
     racers = [dialer(east, token) for _ in range(8)]

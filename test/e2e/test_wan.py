@@ -146,6 +146,22 @@ def test_a_token_survives_an_establish_that_found_nobody(east, west, wan):
     wait_active(east, west)
 
 
+def test_a_token_survives_an_exchange_whose_answer_was_lost(gateway, east, wan, tmp_path):
+    wan.delay = 1
+    token = east.token("west", ServerExternalAddresses=[wan.address])
+    (tmp_path / "token").write_text(token)
+    west = gateway("west", "--peer", f"east=@{tmp_path / 'token'}")
+    wait_for(lambda: east.state("west"), "ESTABLISHING")
+    wan.stall()
+    assert west.peering("east") is None
+    west.kill()
+    wan.delay = 0
+    wan.restore()
+
+    assert "already used" in gateway("north").establish("east", token).text
+    wait_active(east, west.start())
+
+
 def test_a_delete_at_the_dialer_while_the_link_is_down_arrives_later(east, west, wan):
     pair(east, west, via=wan)
     share(west, east, "db")

@@ -34,9 +34,8 @@ static bool prepare_activation(void *arg, struct batch *batch, struct error *err
 {
     const struct caller *caller = arg;
     const struct peering *peering = caller_peering(caller);
-    const Stored__Credential *pending = peering ? peering->stored->accepting->pending : NULL;
 
-    if (pending == NULL || !secret_matches(caller->secret, pending->secret_hash))
+    if (peering == NULL || !credential_holds(peering->stored->accepting->pending, caller->secret))
         return true;
 
     Stored__Peering *stored = peering_edit(batch, peering);

@@ -1,8 +1,29 @@
 /* ExchangeSecret: spends a token's secret, once, for a pending stream secret. Any member of a
- * cluster takes it, since the write reaches the leader like any other. */
+ * cluster takes it, since the write reaches the leader like any other.
+ *
+ * One of our dialers also sends a claim, a secret of its own, and the stream secret then follows
+ * from that and the token. So if the answer is lost it can be given again, to that dialer alone. */
 #include "peerstream/accept/acceptor.h"
 #include "peerstream/accept/caller.h"
 #include "peerstream/credentials.h"
+
+static void choose_stream_secret(struct caller *caller)
+{
+    const char *claim = grpc_call_metadata(caller->call, CLAIM_HEADER);
+
+    if (claim != NULL && uuid_is_valid(claim))
+        uuid_derive(caller->new_secret, claim, caller->secret);
+    else
+        uuid_random(caller->new_secret);
+}
+
+static bool is_repeat(const struct caller *caller)
+{
+    const struct peering *peering = caller_peering(caller);
+
+    return peering != NULL && peering_is_live(peering) &&
+           credential_holds(peering->stored->accepting->pending, caller->new_secret);
+}
 
 static bool prepare(void *arg, struct batch *batch, struct error *err)
 {
@@ -13,6 +34,8 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
 
     if (caller->call == NULL)
         return failure(err, ERR_UNAVAILABLE, "the dialer has gone, so its token stays unspent");
+    if (is_repeat(caller))
+        return true;
     if (!credentials_check_exchange(peering, caller->secret, grpc_call_peer_chain(caller->call),
                                     &pin, err))
         return false;
@@ -54,7 +77,7 @@ static void on_caught_up(void *arg, const struct error *barrier_err)
     /* Checked here too, so that a stranger never gets as far as the write queue. */
     if (barrier_err != NULL)
         caller_refuse(caller, barrier_err);
-    else if (!credentials_check_token(peering, caller->secret, &err))
+    else if (!is_repeat(caller) && !credentials_check_token(peering, caller->secret, &err))
         caller_refuse(caller, &err);
     else
         peering_submit(caller->ps, peering->name, RECORD_ITEM, &ops, caller);
@@ -73,7 +96,7 @@ static void judge(struct caller *caller, struct bytes message)
     }
     caller->peer_id = request->peer_id;
     caller->secret = request->establishment_secret;
-    uuid_random(caller->new_secret);
+    choose_stream_secret(caller);
     /* A follower may not have heard of the token yet. */
     if (caller->ps->leading)
         on_caught_up(caller, NULL);

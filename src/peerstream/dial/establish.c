@@ -14,6 +14,8 @@
 #define EXCHANGE_TIMEOUT (15 * SECOND)
 #define TOMBSTONE_PAUSE MINUTE
 #define STORE_ATTEMPTS 5
+/* For a token that may be spent: one of our gateways answers it again, and a Consul does not. */
+#define TRY_AGAIN "try the same token again, and get a new one if that is refused"
 
 struct establishment {
     struct errand errand;
@@ -228,13 +230,18 @@ static void on_connected(void *arg, struct grpc_channel *channel, const char *ad
 {
     struct establishment *e = arg;
     Wire__ExchangeRequest message = WIRE__EXCHANGE_REQUEST__INIT;
+    char claim[UUID_SIZE];
+    const struct grpc_metadata metadata[] = { { CLAIM_HEADER, claim }, { 0 } };
     const struct grpc_unary_request request = {
         .path = METHOD_EXCHANGE_SECRET,
+        .metadata = metadata,
         .timeout_ms = EXCHANGE_TIMEOUT,
         .message = &message,
         .reply_type = &wire__exchange_reply__descriptor,
     };
 
+    authority_derive_secret(cluster_authority(e->ps->cluster), token_identity(&e->arena, &e->token),
+                            claim);
     message.peer_id = e->token.peer_id;
     message.establishment_secret = e->token.secret;
     e->address = address;
@@ -247,7 +254,7 @@ static void on_exhausted(void *arg, const struct error *causes, bool redirected 
     struct error err;
 
     error_set(&err, ERR_UNAVAILABLE, "could not pair%s: %s",
-              e->answer_lost ? "; try the same token again, and get a new one if that is refused"
+              e->answer_lost ? "; " TRY_AGAIN
                              : ", and the same token can be tried again",
               causes->text);
     finish(arg, &err);
@@ -288,7 +295,7 @@ static void on_not_stored(struct establishment *e, const struct error *cause)
         timer_start(e->retry, SECOND);
         return;
     }
-    error_prefix(&err, "the token is spent but the peering was not stored, so get a new token");
+    error_prefix(&err, "the peering was not stored; " TRY_AGAIN);
     finish(e, &err);
 }
 

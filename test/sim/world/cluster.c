@@ -128,6 +128,12 @@ char *const *authority_roots(const struct authority *authority UNUSED, size_t *c
     return roots;
 }
 
+void authority_derive_secret(const struct authority *authority, const char *purpose,
+                             char secret[UUID_SIZE])
+{
+    uuid_derive(secret, authority_trust_domain(authority), purpose);
+}
+
 struct tls_identity *authority_identity(const struct authority *authority)
 {
     return host_identity(SITE(authority)->host);
