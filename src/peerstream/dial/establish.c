@@ -254,8 +254,7 @@ static void on_exhausted(void *arg, const struct error *causes, bool redirected 
     struct error err;
 
     error_set(&err, ERR_UNAVAILABLE, "could not pair%s: %s",
-              e->answer_lost ? "; " TRY_AGAIN
-                             : ", and the same token can be tried again",
+              e->answer_lost ? "; " TRY_AGAIN : ", and the same token can be tried again",
               causes->text);
     finish(arg, &err);
 }
