@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/cluster.h"
+#include "peering_records.pb-c.h"
 #include "peerstream/export/exporter.h"
 #include "peerstream/peerstream.h"
 
@@ -37,6 +38,12 @@ struct peerstream {
         struct timer *timer;
         int64_t last, due;
     } pulse;
+    struct bulletin {
+        struct timer *timer;
+        struct map names; /* For the next one. */
+        bool about_all;
+        const Stored__Bulletin *unread; /* In the commit that is being applied. */
+    } bulletin;
     struct errand *errands;
     struct enrolment *enrolments;
 };

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "peerstream/accept/acceptor.h"
+#include "peerstream/bulletin.h"
 #include "peerstream/dial/enrol.h"
 #include "peerstream/pulse.h"
 #include "peerstream/registry.h"
@@ -111,6 +112,7 @@ struct peerstream *peerstream_new(const struct peerstream_options *options, stru
     exporter_init(&ps->exporter, db, catalog, cluster_datacenter(cluster));
     registry_init(ps);
     pulse_init(ps);
+    bulletin_init(ps);
     cluster_watch(cluster, on_cluster_changed, ps);
     cluster_on_question(cluster, QUESTION_STATUS, answer_status, ps);
     cluster_on_question(cluster, QUESTION_EXPLAIN, answer_explain, ps);
@@ -135,6 +137,7 @@ void peerstream_free(struct peerstream *ps)
     if (ps == NULL)
         return;
     enrolments_free(ps);
+    bulletin_fini(ps);
     pulse_fini(ps);
     registry_fini(ps);
     exporter_fini(&ps->exporter);

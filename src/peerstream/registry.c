@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "base/loop.h"
+#include "peerstream/bulletin.h"
 #include "peerstream/calls.h"
 #include "peerstream/dial/dialer.h"
 #include "peerstream/pulse.h"
@@ -213,6 +214,7 @@ static void restart_all(struct peerstream *ps, const struct grpc_status *farewel
     MAP_FOREACH(&ps->by_id, peering) {
         disconnect(peering, farewell);
         forget_history(peering);
+        bulletin_announce(peering); /* Its link may have been the last leader's. */
         if (!ps->stopped)
             resume_work(peering);
     }

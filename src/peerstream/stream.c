@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/text.h"
+#include "peerstream/bulletin.h"
 #include "peerstream/calls.h"
 #include "peerstream/credentials.h"
 #include "peerstream/dial/dialer.h"
@@ -73,7 +74,7 @@ static void leave_run_queue(struct peerstream *ps, struct stream *stream)
 static void announce_link(struct peering *peering)
 {
     upkeep_review(peering);
-    peering_announce(peering);
+    bulletin_announce(peering);
 }
 
 static void stream_free(struct stream *stream)
@@ -188,7 +189,7 @@ static void run(struct stream *stream)
         log_throttled(LOG_LEVEL_WARN, "peering %s: %s", peering->name, cause.text);
     }
     if (session->stalled != was_stalled)
-        peering_announce(peering);
+        bulletin_announce(peering);
     if (stream->link.dialect == DIALECT_DRAFT)
         upkeep_review(peering);
 }

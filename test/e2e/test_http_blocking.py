@@ -1,5 +1,6 @@
 """Blocking queries and their indexes."""
 
+import signal
 import socket
 import struct
 
@@ -101,6 +102,25 @@ def test_a_follower_wakes_queries_and_reads_on_without_etcd(start_cluster, etcd,
     assert follower.http("GET", f"{WEB}?consistent").status == 503
     wait_for(lambda: int(follower.http("GET", WEB).headers["X-Consul-LastContact"]) > 0)
     assert len(follower.get(f"{WEB}?stale")) == 1
+
+
+def test_a_link_wakes_queries_on_every_member(start_cluster, etcd, west, block):
+    members = start_cluster("east", etcd)
+    leader = leader_among(members)
+    followers = [member for member in members if member is not leader]
+    pair(leader, west)
+
+    def vanish_with_the_leader():
+        west.signal(signal.SIGSTOP)
+        leader.kill()
+
+    for change, state in [(west.kill, "FAILING"), (west.start, "ACTIVE"), (vanish_with_the_leader, "FAILING")]:
+        clients = [block(member, "/v1/peering/west") for member in followers]
+        change()
+        for client in clients:
+            while (reply := client.reply()).json()["State"] != state:
+                client.ask(f"/v1/peering/west?index={reply.index}")
+    west.kill()
 
 
 def test_going_stale_wakes_a_query_and_no_index_falls_over_a_crash(east, west, block):

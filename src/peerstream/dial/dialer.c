@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/loop.h"
+#include "peerstream/bulletin.h"
 #include "peerstream/calls.h"
 #include "peerstream/stream.h"
 #include "peerstream/upkeep.h"
@@ -45,7 +46,7 @@ static void on_exhausted(void *arg, const struct error *err, bool redirected)
     dialer->failed_rounds++;
     dialer_postpone(dialer, backoff_next(&dialer->backoff, redirected));
     if (news)
-        peering_announce(peering);
+        bulletin_announce(peering);
 }
 
 static void on_farewell_closed(void *arg, const struct grpc_status *status)
