@@ -1,5 +1,6 @@
 #include <utlist.h>
 
+#include "base/text.h"
 #include "catalog/internal.h"
 
 struct watched_topic {
@@ -16,34 +17,9 @@ struct watch {
     struct watch *prev_woken, *next_woken; /* prev_woken is set while it is queued. */
 };
 
-static const struct stamp *stamp_of(const struct catalog *catalog, struct topic topic)
+static uint64_t stamped_index(const struct stamp *stamp, enum topic_kind kind)
 {
-    const struct source *source = catalog_source(catalog, topic.peer);
-
-    if (source == NULL)
-        return NULL;
-    if (topic.kind == TOPIC_SERVICE || topic.kind == TOPIC_SERVICE_HEALTH) {
-        const struct service *service = map_get(&source->services, topic.name);
-
-        return service ? &SERVICE_STATE(service)->stamp : NULL;
-    }
-    if (topic.kind == TOPIC_NODE || topic.kind == TOPIC_NODE_HEALTH) {
-        const struct node *node = map_get(&source->nodes, topic.name);
-
-        return node ? &NODE_STATE(node)->stamp : NULL;
-    }
-    return &SOURCE_STATE(source)->stamp;
-}
-
-static uint64_t index_of(const struct catalog *catalog, struct topic topic)
-{
-    if (topic.kind == TOPIC_EXPORTS) /* Clients pass it back as `cas`. */
-        return catalog->exports ? catalog->exports->modify_index : catalog->exports_index;
-
-    const struct stamp *stamp = stamp_of(catalog, topic);
-    if (stamp == NULL)
-        return catalog->absent_index;
-    switch (topic.kind) {
+    switch (kind) {
     case TOPIC_SERVICE:
     case TOPIC_NODE:
     case TOPIC_SERVICES:
@@ -53,6 +29,39 @@ static uint64_t index_of(const struct catalog *catalog, struct topic topic)
     default:
         return stamp->health_index;
     }
+}
+
+/* One that is spelt otherwise may stand in for a newer one that has been removed. */
+static uint64_t named_index(const struct catalog *catalog, struct topic topic, const char *name,
+                            const struct stamp *stamp)
+{
+    uint64_t index = stamped_index(stamp, topic.kind);
+
+    return streq(name, topic.name) ? index : MAX(index, catalog->absent_index);
+}
+
+static uint64_t index_of(const struct catalog *catalog, struct topic topic)
+{
+    if (topic.kind == TOPIC_EXPORTS) /* Clients pass it back as `cas`. */
+        return catalog->exports ? catalog->exports->modify_index : catalog->exports_index;
+
+    if (topic.kind == TOPIC_SERVICE || topic.kind == TOPIC_SERVICE_HEALTH) {
+        const struct service *service = catalog_service_any_case(catalog, topic.peer, topic.name);
+
+        if (service != NULL)
+            return named_index(catalog, topic, service->name, &SERVICE_STATE(service)->stamp);
+    } else if (topic.kind == TOPIC_NODE || topic.kind == TOPIC_NODE_HEALTH) {
+        const struct node *node = catalog_node_any_case(catalog, topic.peer, topic.name);
+
+        if (node != NULL)
+            return named_index(catalog, topic, node->name, &NODE_STATE(node)->stamp);
+    } else {
+        const struct source *source = catalog_source(catalog, topic.peer);
+
+        if (source != NULL)
+            return stamped_index(&SOURCE_STATE(source)->stamp, topic.kind);
+    }
+    return catalog->absent_index;
 }
 
 uint64_t catalog_index(const struct catalog *catalog, struct topic topic)
@@ -68,7 +77,7 @@ static char *topic_key(struct topic topic)
     bool has_peer = topic.peer != NULL && topic.kind != TOPIC_EXPORTS;
     bool has_name = topic.kind < TOPIC_SERVICES;
 
-    return DB_KEY(kind, has_peer ? topic.peer : "", has_name ? topic.name : "");
+    return text_lower(DB_KEY(kind, has_peer ? topic.peer : "", has_name ? topic.name : ""));
 }
 
 struct watch *catalog_watch(struct catalog *catalog, struct topic topic, void (*changed)(void *arg),

@@ -15,7 +15,7 @@ enum topic_kind {
     TOPIC_EXPORTS,  /* The exports entry. Takes no peer either. */
 };
 
-/* Neither the peer nor the name need exist. */
+/* Neither the peer nor the name need exist. The name may be in any letter case. */
 struct topic {
     enum topic_kind kind;
     const char *peer; /* NULL for our own. */

@@ -49,8 +49,7 @@ static void render_services(struct listing *listing)
 static void render_service(struct listing *listing)
 {
     write_list(&listing->out, NULL);
-    listing_add_instances(listing, map_get(&listing->source->services, listing->name),
-                          write_catalog_entry);
+    listing_add_instances(listing, listing_service(listing), write_catalog_entry);
     write_list_end(&listing->out);
 }
 
@@ -81,7 +80,7 @@ static void add_services_of(struct listing *listing, const struct node *node, bo
 
 static void render_node_with_services(struct listing *listing, bool by_id)
 {
-    const struct node *node = map_get(&listing->source->nodes, listing->name);
+    const struct node *node = listing_node(listing);
     struct writer *out = &listing->out;
 
     if (node == NULL) {

@@ -7,8 +7,7 @@
 static void render_service(struct listing *listing)
 {
     write_list(&listing->out, NULL);
-    listing_add_instances(listing, map_get(&listing->source->services, listing->name),
-                          write_health_entry);
+    listing_add_instances(listing, listing_service(listing), write_health_entry);
     write_list_end(&listing->out);
 }
 
@@ -57,7 +56,7 @@ static void add_checks_of_node(struct listing *listing, const struct node *node,
 
 static void render_checks(struct listing *listing)
 {
-    const struct service *service = map_get(&listing->source->services, listing->name);
+    const struct service *service = listing_service(listing);
 
     write_list(&listing->out, NULL);
     if (service != NULL)
@@ -69,7 +68,7 @@ static void render_checks(struct listing *listing)
 static void render_node(struct listing *listing)
 {
     write_list(&listing->out, NULL);
-    add_checks_of_node(listing, map_get(&listing->source->nodes, listing->name), ANY_HEALTH);
+    add_checks_of_node(listing, listing_node(listing), ANY_HEALTH);
     write_list_end(&listing->out);
 }
 

@@ -24,6 +24,18 @@ static bool has_meta(const Wire__Node *node, const char *wanted)
     return false;
 }
 
+const struct service *listing_service(const struct listing *listing)
+{
+    return catalog_service_any_case(request_api(listing->request)->catalog, listing->peer,
+                                    listing->name);
+}
+
+const struct node *listing_node(const struct listing *listing)
+{
+    return catalog_node_any_case(request_api(listing->request)->catalog, listing->peer,
+                                 listing->name);
+}
+
 bool listing_wants_node(const struct listing *listing, const Wire__Node *node)
 {
     for (const char **wanted = listing->node_meta; *wanted != NULL; wanted++) {

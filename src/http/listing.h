@@ -22,6 +22,10 @@ struct listing {
 void listing_serve(struct request *request, enum topic_kind kind,
                    void (*render)(struct listing *listing));
 
+/* What the path names, in any letter case, or NULL. */
+const struct service *listing_service(const struct listing *listing);
+const struct node *listing_node(const struct listing *listing);
+
 /* By `node-meta`. */
 bool listing_wants_node(const struct listing *listing, const Wire__Node *node);
 /* By `node-meta`, `tag` and `passing`. */

@@ -52,6 +52,18 @@ def test_a_query_wakes_only_for_what_it_shows(east, block):
     assert woken(peerings)[0]["Name"] == "west"
 
 
+def test_a_name_is_found_and_watched_in_any_letter_case(east, block):
+    client = block(east, WEB)
+    east.register("Web", node="Host-1")
+    assert woken(client)[0]["Service"]["Service"] == "Web"
+    for path in "catalog/service/WEB", "health/checks/wEb", "catalog/node/host-1", "health/node/HOST-1":
+        assert east.get(f"/v1/{path}"), path
+    for change, spelling in [(east.register, "web"), (east.deregister, "Web")]:
+        client = block(east, WEB)
+        change("web", node="Host-1")
+        assert [each["Service"]["Service"] for each in woken(client)] == [spelling]
+
+
 def test_queries_that_wake_together_each_get_their_own_answer(east, block):
     clients = [(tag, block(east, f"{WEB}?tag={tag}")) for tag in ["v1", "v2"] * 20]
     wait_for(lambda: parked(east), 40)
