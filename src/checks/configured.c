@@ -14,6 +14,7 @@ struct wanted {
     struct map services;        /* struct registration, by service ID. */
     struct map checks;          /* Stored__Check, by ID. */
     struct registration others; /* The node itself, and checks of no service in the config. */
+    const char **places;        /* "FILE:LINE", for each of those checks. */
     agent_done_fn *done;
     void *arg;
     struct arena arena;
@@ -60,10 +61,15 @@ static struct wanted *wanted_new(const Wire__Node *node, const struct config *co
             add_check(wanted, service, definition->checks[j]);
         map_put(&wanted->services, service->service->id, service);
     }
+    wanted->places = ARENA_ARRAY(&wanted->arena, const char *, config->checks.count);
     for (size_t i = 0; i < config->checks.count; i++) {
+        const struct config_item *item = &config->checks.items[i];
         const Stored__Check *check = config->check_definitions[i];
         struct registration *service = map_get(&wanted->services, check->check->service_id);
 
+        if (service == NULL)
+            wanted->places[wanted->others.check_count] =
+                arena_printf(&wanted->arena, "%s:%d", item->file, item->line);
         add_check(wanted, service != NULL ? service : &wanted->others, check);
     }
     return wanted;
@@ -124,10 +130,11 @@ static bool refuse_orphans(const struct configured *configured, struct error *er
 
         if (!is_empty(check->service_id) &&
             (instance == NULL || is_dropped(configured->writing, instance)))
-            return failure(err, ERR_INVALID,
-                           "check \"%s\" belongs to service \"%s\", which is not defined; define "
-                           "it, or remove the check",
-                           check->id, check->service_id);
+            return failure(
+                err, ERR_INVALID,
+                "%s: check \"%s\" belongs to service \"%s\", which is not defined; define "
+                "it, or remove the check",
+                configured->writing->places[i], check->id, check->service_id);
     }
     return true;
 }

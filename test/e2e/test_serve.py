@@ -85,7 +85,7 @@ def test_a_bad_file_stops_the_start_with_its_line(refusal, folder):
     (folder / "a.json").write_text('{"require_mlts": true}')
     assert 'did you mean "require_mtls"' in refusal("--config", folder)
     (folder / "a.json").write_text('{"check": {"name": "up", "ttl": "1m", "service_id": "absent"}}')
-    assert "absent" in refusal("--config", folder)
+    assert 'a.json:1: check "up" belongs to service "absent"' in refusal("--config", folder)
 
 
 def test_reloading_follows_the_files_and_spares_the_rest(gateway, folder):
@@ -114,7 +114,7 @@ def test_reloading_follows_the_files_and_spares_the_rest(gateway, folder):
 
 @pytest.mark.parametrize("bad, complaint", [
     ('service "db" {\n  prot = 1\n}', 'b.hcl:2: unknown key "prot"'),
-    ('check { name = "up" ttl = "1m" service_id = "absent" }', "absent"),
+    ('check { name = "up" ttl = "1m" service_id = "absent" }', 'b.hcl:1: check "up"'),
     ("task {}", "b.hcl:1"),
 ])
 def test_a_bad_reload_leaves_all_as_it_was(gateway, folder, bad, complaint):
