@@ -1,12 +1,13 @@
-"""A database that is damaged or too new, and a disk that takes no more."""
+"""A database that is damaged or too new, and a disk that takes no more or fails."""
 
 import contextlib
 import resource
 import sqlite3
+import subprocess
 
 import pytest
 
-from support.gateway import bulk, pair, run
+from support.gateway import ROOT, bulk, pair, run
 from support.peer import SERVICE, service
 from support.provisioner import held, write_tasks
 from support.waiting import wait_for
@@ -114,3 +115,23 @@ def test_a_full_disk_fails_a_restore_and_a_job_and_loses_nothing(gateway, client
         assert worker.refusal("CompleteJob", **held(job), state=bytes(300_000))[0] == "INTERNAL"
     worker.CompleteJob(**held(job), state=bytes(300_000))
     assert east.restart().services() == {"web"}
+
+
+def test_a_write_that_cannot_be_synced_is_refused_and_the_next_ones_are_kept(gateway, dialer, tmp_path):
+    library, failing = tmp_path / "failing_sync.so", tmp_path / "failing"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "test/e2e/support/failing_sync.c"], check=True)
+    east = gateway("east", env={"LD_PRELOAD": str(library), "SYNC_FAILS_IF": str(failing)})
+    far = dialer(east, east.token("far")).connect()
+    east.register("before")
+
+    failing.touch()
+    refusal = register_large(east, "during", 100)
+    assert refusal.status == 500 and "disk" in refusal.text
+    assert far.verdict(SERVICE, "db", service("db", {"db-1": "passing"})) is not None
+    assert (east.services(), east.services("far")) == ({"before"}, set())
+    failing.unlink()
+
+    east.register("after")
+    far.push_service("db", {"db-2": "passing"})
+    east.kill()
+    assert (east.start().services(), east.health("db", peer="far")) == ({"before", "after"}, {"db-2": "passing"})
