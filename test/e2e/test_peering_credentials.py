@@ -79,6 +79,17 @@ def test_an_exchange_with_a_claim_can_be_repeated_until_its_secret_is_used(east,
     assert far.try_exchange(mine) == DENIED
 
 
+def test_a_stream_secret_does_not_follow_from_the_claim_and_the_token_alone(east, dialer, tmp_path):
+    token, mine = east.token("far"), claim(str(uuid.uuid4()))
+    east.cli("snapshot", "save", tmp_path / "unspent.snap")
+    before, after = dialer(east, token), dialer(east, token)
+    assert before.try_exchange(mine) == OK
+    east.cli("snapshot", "restore", tmp_path / "unspent.snap", "--yes")
+    east.cli("ca", "rotate", "--overlap", "0s", "--wait")
+    assert after.try_exchange(mine) == OK
+    assert after.secret != before.secret
+
+
 def test_a_claim_outlives_neither_a_revocation_nor_a_delete_and_must_be_a_uuid(east, dialer):
     mine = claim(str(uuid.uuid4()))
     for name, metadata, between in [("revoked", mine, lambda: east.token("revoked", Revoke=True)),

@@ -2,7 +2,8 @@
  * cluster takes it, since the write reaches the leader like any other.
  *
  * One of our dialers also sends a claim, a secret of its own, and the stream secret then follows
- * from that and the token. So if the answer is lost it can be given again, to that dialer alone. */
+ * from that, the token and our root key. So if the answer is lost it can be given again, to that
+ * dialer alone. */
 #include "peerstream/accept/acceptor.h"
 #include "peerstream/accept/caller.h"
 #include "peerstream/credentials.h"
@@ -10,9 +11,12 @@
 static void choose_stream_secret(struct caller *caller)
 {
     const char *claim = grpc_call_metadata(caller->call, CLAIM_HEADER);
+    const struct authority *authority = cluster_authority(caller->ps->cluster);
 
-    if (claim != NULL && uuid_is_valid(claim))
-        uuid_derive(caller->new_secret, claim, caller->secret);
+    if (claim != NULL && uuid_is_valid(claim) && authority_is_ready(authority))
+        authority_derive_secret(authority,
+                                arena_printf(&caller->arena, "stream/%s/%s", claim, caller->secret),
+                                caller->new_secret);
     else
         uuid_random(caller->new_secret);
 }

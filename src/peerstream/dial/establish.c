@@ -240,8 +240,9 @@ static void on_connected(void *arg, struct grpc_channel *channel, const char *ad
         .reply_type = &wire__exchange_reply__descriptor,
     };
 
-    authority_derive_secret(cluster_authority(e->ps->cluster), token_identity(&e->arena, &e->token),
-                            claim);
+    authority_derive_secret(
+        cluster_authority(e->ps->cluster),
+        arena_printf(&e->arena, "claim/%s", token_identity(&e->arena, &e->token)), claim);
     message.peer_id = e->token.peer_id;
     message.establishment_secret = e->token.secret;
     e->address = address;
