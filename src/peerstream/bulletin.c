@@ -14,6 +14,15 @@ static bool has_readers(const struct peerstream *ps)
     return ps->leading && count > 1;
 }
 
+/* One at a time, or they would queue up behind a slow store. */
+static void schedule(struct bulletin *bulletin)
+{
+    bool has_news = bulletin->about_all || map_count(&bulletin->names) > 0;
+
+    if (has_news && !bulletin->writing && !timer_is_pending(bulletin->timer))
+        timer_start(bulletin->timer, GATHERING_MS);
+}
+
 /* NULL stands for any peering. */
 static void add_to_next(struct peerstream *ps, const char *name)
 {
@@ -25,8 +34,7 @@ static void add_to_next(struct peerstream *ps, const char *name)
         bulletin->about_all = true;
     else
         map_put(&bulletin->names, name, bulletin);
-    if (!timer_is_pending(bulletin->timer))
-        timer_start(bulletin->timer, GATHERING_MS);
+    schedule(bulletin);
 }
 
 void bulletin_announce(const struct peering *peering)
@@ -45,8 +53,9 @@ struct edition {
 static bool prepare(void *arg, struct batch *batch, struct error *err UNUSED)
 {
     struct edition *edition = arg;
+    const struct record *last = db_get(edition->ps->db, BULLETIN_TABLE);
 
-    edition->stored.after_index = db_index(edition->ps->db);
+    edition->stored.previous_index = last != NULL ? last->modify_index : 0;
     if (edition->ps->leading)
         batch_put(batch, DB_KEY(BULLETIN_TABLE), &edition->stored);
     return true;
@@ -56,8 +65,10 @@ static void on_written(void *arg, const struct error *err)
 {
     struct edition *edition = arg;
 
+    edition->ps->bulletin.writing = false;
     if (err != NULL)
         add_to_next(edition->ps, NULL);
+    schedule(&edition->ps->bulletin);
     arena_fini(&edition->arena);
     free(edition);
 }
@@ -77,15 +88,17 @@ static void publish(void *arg)
     MAP_FOREACH(&ps->bulletin.names, named)
         stored->names[stored->n_names++] = arena_strdup(&edition->arena, MAP_KEY(named));
     ps->bulletin.about_all = false;
+    ps->bulletin.writing = true;
     map_fini(&ps->bulletin.names, NULL);
     db_submit(ps->db, (struct scope){ .area = BULLETIN_TABLE }, &ops, edition);
 }
 
-static void on_changed(void *arg, const struct record *old UNUSED, const struct record *now)
+static void on_changed(void *arg, const struct record *old, const struct record *now)
 {
     struct peerstream *ps = arg;
 
     ps->bulletin.unread = now != NULL && !ps->leading ? now->message : NULL;
+    ps->bulletin.last_read = old != NULL ? old->modify_index : 0;
 }
 
 static void on_settled(void *arg)
@@ -97,7 +110,8 @@ static void on_settled(void *arg)
     ps->bulletin.unread = NULL;
     if (stored == NULL)
         return;
-    if (stored->about_all) {
+    /* A member that was cut off may have skipped some. */
+    if (stored->about_all || stored->previous_index != ps->bulletin.last_read) {
         MAP_FOREACH(&ps->by_name, peering)
             peering_announce(peering);
         return;

@@ -41,8 +41,9 @@ struct peerstream {
     struct bulletin {
         struct timer *timer;
         struct map names; /* For the next one. */
-        bool about_all;
+        bool about_all, writing;
         const Stored__Bulletin *unread; /* In the commit that is being applied. */
+        uint64_t last_read;             /* The index of the one that it replaced. */
     } bulletin;
     struct errand *errands;
     struct enrolment *enrolments;
