@@ -62,6 +62,12 @@ char *text_printable(char *out, size_t size, const char *text)
     return out;
 }
 
+bool text_is_datacenter(const char *text)
+{
+    return strlen(text) < 64 &&
+           text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-_")] == '\0';
+}
+
 bool text_is_dns_label(const char *text)
 {
     size_t len = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-");

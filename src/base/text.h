@@ -10,6 +10,8 @@ bool text_is_valid(struct bytes text);
  * control characters, direction overrides and invalid UTF-8. Returns `out`. */
 char *text_printable(char *out, size_t size, const char *text);
 
+/* Up to 63 lower-case letters, digits, '-' and '_'. */
+bool text_is_datacenter(const char *text);
 /* One to 63 lower-case letters, digits and inner hyphens. */
 bool text_is_dns_label(const char *text);
 

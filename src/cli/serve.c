@@ -12,7 +12,7 @@
 #include "provision/provision.h"
 
 static const struct flag serve_flags[] = {
-    { "datacenter", "NAME", "This cluster's name", .fallback = "dc1" },
+    { "datacenter", "NAME", .help = "This cluster's name (default: as at the last start, or dc1)" },
     { "node", "NAME", .help = "This gateway's name (default: the host name at first start)" },
     { "data-dir", "DIR", "Where its state is kept", .fallback = "./peerstream-data" },
     { "config", "FILE|DIR", "Settings, services, exports and tasks, in JSON or HCL",
@@ -103,12 +103,6 @@ static void configure_log(const char *level_name, bool json)
         log_configure(level, json);
 }
 
-static bool is_datacenter(const char *name)
-{
-    return strlen(name) < 64 &&
-           name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")] == '\0';
-}
-
 static bool check_peer_names(const struct invocation *cli, const char *flag, struct error *err)
 {
     size_t count;
@@ -131,7 +125,7 @@ static bool check_flag(const struct invocation *cli, const struct flag *flag, st
 
     if (text == NULL)
         return flag->fallback == NULL || failure(err, ERR_INVALID, "must not be empty");
-    if (streq(flag->name, "datacenter") && !is_datacenter(text))
+    if (streq(flag->name, "datacenter") && !text_is_datacenter(text))
         return failure(err, ERR_INVALID,
                        "must be up to 63 lower-case letters, digits, '-' and '_'");
     if (streq(flag->name, "log-level") && !parse_log_level(text, &level))
@@ -268,7 +262,7 @@ static bool read_join_token(struct invocation *cli, const char **token, struct e
 static bool read_cluster(struct invocation *cli, struct cluster_options *options, struct error *err)
 {
     options->data_dir = flag_text(cli, "data-dir");
-    options->datacenter = flag_text(cli, "datacenter");
+    options->datacenter = optional(cli, "datacenter");
     options->node = optional(cli, "node");
     options->authority = (struct authority_options){
         .cert_file = optional(cli, "tls-cert"),

@@ -163,8 +163,8 @@ static bool restore_db(struct invocation *cli, struct restore *restore, struct d
     return offline.ok;
 }
 
-/* The services that its agent registered are on the snapshot's node, so the folder takes that name.
- */
+/* The services that its agent registered are on the snapshot's node, so the folder takes that name,
+ * and the datacenter's. */
 static bool restore_folder(struct invocation *cli, struct restore *restore,
                            const struct data_folder *folder, struct error *err)
 {
@@ -179,7 +179,8 @@ static bool restore_folder(struct invocation *cli, struct restore *restore,
     db_free(db);
 
     char *node = ok ? data_folder_node(folder, restore->snapshot.header->node, err) : NULL;
-    ok = node != NULL;
+    ok = node != NULL &&
+         data_folder_keep_datacenter(folder, restore->snapshot.header->datacenter, err);
     free(node);
     return ok;
 }
@@ -196,8 +197,7 @@ static bool restore_offline(struct invocation *cli, struct restore *restore, str
 
     bool ok = folder != NULL && restore_folder(cli, restore, folder, err);
     if (ok)
-        print_note("Restored. Start it with: peerstream serve --data-dir %s --datacenter %s", path,
-                   restore->snapshot.header->datacenter);
+        print_note("Restored. Start it with: peerstream serve --data-dir %s", path);
     data_folder_close(folder);
     return ok;
 }

@@ -153,7 +153,11 @@ static void on_authority_changed(void *arg)
 static bool open_parts(struct cluster *cluster, struct error *err)
 {
     cluster->folder = data_folder_open(cluster->options.data_dir, err);
-    if (cluster->folder == NULL || !membership_new(cluster, &cluster->membership, err))
+    if (cluster->folder == NULL)
+        return false;
+    cluster->datacenter = data_folder_datacenter(cluster->folder, cluster->options.datacenter, err);
+    cluster->options.datacenter = cluster->options.authority.datacenter = cluster->datacenter;
+    if (cluster->datacenter == NULL || !membership_new(cluster, &cluster->membership, err))
         return false;
     cluster->node = data_folder_node(cluster->folder, cluster->options.node, err);
     if (cluster->node == NULL)
@@ -169,7 +173,6 @@ struct cluster *cluster_new(const struct cluster_options *options, struct db *db
     struct cluster *cluster = NEW(struct cluster);
 
     cluster->options = *options;
-    cluster->options.authority.datacenter = options->datacenter;
     cluster->db = db;
     cluster->review = timer_new(review, cluster);
     if (!open_parts(cluster, err)) {
@@ -200,7 +203,8 @@ bool cluster_start(struct cluster *cluster, struct grpc_server *server,
         cluster->running = store != NULL && db_open(cluster->db, store, err);
     }
     cluster_review(cluster);
-    return cluster->running;
+    return cluster->running &&
+           data_folder_keep_datacenter(cluster->folder, cluster->datacenter, err);
 }
 
 void cluster_hand_over(struct cluster *cluster, void (*done)(void *arg), void *arg)
@@ -237,6 +241,7 @@ void cluster_free(struct cluster *cluster)
     timer_free(cluster->review);
     arena_fini(&cluster->member_memory);
     free(cluster->node);
+    free(cluster->datacenter);
     free(cluster);
 }
 

@@ -14,8 +14,7 @@ struct grpc_server;
 /* The strings must outlive the cluster. */
 struct cluster_options {
     const char *data_dir;
-    const char *datacenter;
-    const char *node;                   /* NULL for the one that the data folder remembers. */
+    const char *datacenter, *node;      /* NULL for the one that the data folder remembers. */
     const char *advertise;              /* HOST:PORT */
     struct authority_options authority; /* Its datacenter is filled in from the above. */
     /* With neither endpoints nor a token it runs alone, unless its data folder is a member's. */

@@ -15,7 +15,7 @@ struct cluster {
     struct questions *questions;
     struct absence *absence;
     struct membership *membership; /* NULL for a lone gateway. */
-    char *node;
+    char *node, *datacenter;
 
     /* What the watchers were last told. */
     bool ready, leads;

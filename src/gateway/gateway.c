@@ -249,7 +249,7 @@ static void log_start(const struct gateway *gateway, uint64_t file_limit)
 
     log_info("peerstream %s: node %s of datacenter %s, data in %s, up to %" PRIu64 " open files",
              PEERSTREAM_VERSION, cluster_self(gateway->parts.cluster)->node,
-             options->cluster.datacenter, options->cluster.data_dir, file_limit);
+             cluster_datacenter(gateway->parts.cluster), options->cluster.data_dir, file_limit);
     log_info("listening for peers on %s, advertised as %s", options->listen,
              options->cluster.advertise);
     log_info("serving the API on %s://%s", options->http_cert ? "https" : "http", options->http);

@@ -11,11 +11,11 @@
 #include "base/text.h"
 #include "store/sqlite.h"
 
-#define LONGEST_NODE_NAME ((size_t)255)
+#define LONGEST_NAME ((size_t)255)
 
 struct data_folder {
     int fd; /* Holds the lock. */
-    char *path, *records_path, *member_path, *node_path;
+    char *path, *records_path, *member_path, *node_path, *datacenter_path;
 };
 
 /* A crash must not lose the folder after something in it was acknowledged. */
@@ -94,6 +94,7 @@ struct data_folder *data_folder_open(const char *path, struct error *err)
         .records_path = xasprintf("%s/records.db", path),
         .member_path = xasprintf("%s/member", path),
         .node_path = xasprintf("%s/node", path),
+        .datacenter_path = xasprintf("%s/datacenter", path),
     };
     return folder;
 }
@@ -107,6 +108,7 @@ void data_folder_close(struct data_folder *folder)
     free(folder->records_path);
     free(folder->member_path);
     free(folder->node_path);
+    free(folder->datacenter_path);
     free(folder);
 }
 
@@ -131,42 +133,46 @@ struct store *data_folder_store(const struct data_folder *folder, struct error *
     return NULL;
 }
 
-/* Leaves *node NULL at first start. */
-static bool read_node(const struct data_folder *folder, char **node, struct error *err)
+/* Leaves *name NULL at first start. */
+static bool read_name(const char *path, char **name, struct error *err)
 {
     struct buffer text = { 0 };
-    bool ok = file_read(folder->node_path, LONGEST_NODE_NAME + 1, &text, err);
+    bool ok = file_read(path, LONGEST_NAME + 1, &text, err);
 
     if (ok && text.len > 0 && text.data[text.len - 1] == '\n')
         text.len--;
     if (ok && (text.len == 0 || !text_is_valid(buffer_bytes(&text))))
-        ok = failure(err, ERR_INVALID, "%s is damaged; write this node's name into it",
-                     folder->node_path);
+        ok = failure(err, ERR_INVALID, "%s is damaged; write the name into it again", path);
     if (ok)
-        *node = xstrndup((const char *)text.data, text.len);
+        *name = xstrndup((const char *)text.data, text.len);
     buffer_fini(&text);
     return ok || err->kind == ERR_NOT_FOUND;
 }
 
-static bool write_node(const struct data_folder *folder, const char *node, struct error *err)
+static bool write_name(const char *path, const char *name, struct error *err)
 {
-    if (is_empty(node) || strlen(node) > LONGEST_NODE_NAME || !text_is_valid(bytes_of_string(node)))
-        return failure(err, ERR_INVALID,
-                       "a node's name is 1 to %zu bytes of text; give one with --node",
-                       LONGEST_NODE_NAME);
+    char *line = xasprintf("%s\n", name);
+    bool ok = file_replace(path, bytes_of_string(line), 0600, err);
 
-    char *line = xasprintf("%s\n", node);
-    bool ok = file_replace(folder->node_path, bytes_of_string(line), 0600, err);
     free(line);
     return ok;
 }
 
+static bool write_node(const struct data_folder *folder, const char *node, struct error *err)
+{
+    if (is_empty(node) || strlen(node) > LONGEST_NAME || !text_is_valid(bytes_of_string(node)))
+        return failure(err, ERR_INVALID,
+                       "a node's name is 1 to %zu bytes of text; give one with --node",
+                       LONGEST_NAME);
+    return write_name(folder->node_path, node, err);
+}
+
 char *data_folder_node(const struct data_folder *folder, const char *wanted, struct error *err)
 {
-    char host[LONGEST_NODE_NAME + 1] = "";
+    char host[LONGEST_NAME + 1] = "";
     char *remembered = NULL;
 
-    if (!read_node(folder, &remembered, err))
+    if (!read_name(folder->node_path, &remembered, err))
         return NULL;
     if (remembered != NULL && (wanted == NULL || streq(wanted, remembered)))
         return remembered;
@@ -180,4 +186,39 @@ char *data_folder_node(const struct data_folder *folder, const char *wanted, str
 
     const char *node = wanted ? wanted : host;
     return write_node(folder, node, err) ? xstrdup(node) : NULL;
+}
+
+char *data_folder_datacenter(const struct data_folder *folder, const char *wanted,
+                             struct error *err)
+{
+    char *remembered = NULL;
+
+    if (wanted != NULL)
+        return xstrdup(wanted);
+    if (!read_name(folder->datacenter_path, &remembered, err))
+        return NULL;
+    if (remembered == NULL)
+        return xstrdup("dc1");
+    if (text_is_datacenter(remembered))
+        return remembered;
+    error_set(err, ERR_INVALID, "%s is damaged; give the name with --datacenter",
+              folder->datacenter_path);
+    free(remembered);
+    return NULL;
+}
+
+bool data_folder_keep_datacenter(const struct data_folder *folder, const char *name,
+                                 struct error *err)
+{
+    char *remembered = NULL;
+
+    if (!read_name(folder->datacenter_path, &remembered, err))
+        return false;
+
+    bool same = remembered != NULL && streq(remembered, name);
+    if (remembered != NULL && !same)
+        log_warn("this datacenter was %s and is now %s; DNS and `dc=` answer only to the new name",
+                 remembered, name);
+    free(remembered);
+    return same || write_name(folder->datacenter_path, name, err);
 }

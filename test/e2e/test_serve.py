@@ -77,6 +77,21 @@ def test_a_flag_beats_a_variable_and_that_a_file(gateway, folder):
     assert any('a.hcl:4: skipped "server"' in json.loads(line)["message"] for line in east.log().splitlines())
 
 
+def test_a_data_folder_remembers_its_datacenter(east):
+    def restart_as(datacenter):
+        east.datacenter = datacenter
+        return east.restart().get("/v1/catalog/datacenters")
+
+    assert (restart_as(None), east.complaints()) == (["east"], [])
+    assert (restart_as("north"), restart_as(None)) == (["north"], ["north"])
+    [warning] = east.complaints()
+    assert "was east and is now north" in warning
+
+    east.stop()
+    (east.data_dir / "datacenter").write_text("no such.name")
+    assert east.start(ready=False).wait() == 1 and "give the name with --datacenter" in east.log()
+
+
 def test_a_bad_file_stops_the_start_with_its_line(refusal, folder):
     (folder / "a.json").write_text('{\n"max_peerings": "many"\n}')
     assert 'a.json:2: "max_peerings"' in refusal("--config", folder)

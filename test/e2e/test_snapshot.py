@@ -101,8 +101,8 @@ def test_a_lost_gateway_is_rebuilt_offline(east, west, save, tmp_path):
 
     east.data_dir = tmp_path / "rebuilt"
     assert "west" in run("snapshot", "restore", snapshot, "--data-dir", east.data_dir, status=1).stdout
-    assert "--datacenter east" in run("snapshot", "restore", snapshot, "--data-dir", east.data_dir, "--yes").stderr
-    assert (east.data_dir / "node").read_text() == "east-1\n"
+    assert "serve --data-dir" in run("snapshot", "restore", snapshot, "--data-dir", east.data_dir, "--yes").stderr
+    assert [(east.data_dir / name).read_text() for name in ("node", "datacenter")] == ["east-1\n", "east\n"]
     east.start()
     assert east.services() == {"web"} and index_of(east) > index
     assert_converges(east, west)
