@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/duration.h"
 #include "cli/commands.h"
@@ -152,9 +153,22 @@ static bool wait_for_peers(struct invocation *cli, struct control *control,
     return ok;
 }
 
-static void print_confirmed(struct invocation *cli, const json_t *offline)
+static bool affects_no_peer(const Peerstream__V1__ProvisionResponse *response)
 {
-    if (json_array_size(offline) == 0)
+    for (size_t i = 0; i < response->n_changes; i++) {
+        if (response->changes[i]->peer_count > 0)
+            return false;
+    }
+    return response->result == RESULT_SUBMITTED;
+}
+
+static void print_confirmed(struct invocation *cli,
+                            const Peerstream__V1__ProvisionResponse *response,
+                            const json_t *offline)
+{
+    if (affects_no_peer(response))
+        print_line("No peer is affected.");
+    else if (json_array_size(offline) == 0)
         print_line("Every affected peer has confirmed.");
     else
         print_line("Every connected peer has confirmed. Offline, and left out: %s.",
@@ -173,13 +187,14 @@ static bool report(struct invocation *cli, struct control *control,
             print_line("Applied, with token %s.", response->token);
         fflush(stdout);
     }
+    print_warnings(response->warnings, response->n_warnings);
     bool ok = !waits || wait_for_peers(cli, control, response, offline, err);
     if (wants_json(cli))
         print_json(cli_keep(cli, json_pack("{ss so sb sO}", "Token", response->token, "Changes",
                                            changes_json(response->changes, response->n_changes),
                                            "Confirmed", waits && ok, "Offline", offline)));
     else if (waits && ok)
-        print_confirmed(cli, offline);
+        print_confirmed(cli, response, offline);
     return ok;
 }
 
@@ -192,6 +207,8 @@ static bool run_apply(struct invocation *cli, struct error *err)
 
     if (wait == NULL && flag_is_given(cli, "timeout"))
         return misuse(cli, err, "--timeout limits --wait; add that");
+    if (wait != NULL && streq(cli->operands[0], "connected") && access("connected", F_OK) != 0)
+        return misuse(cli, err, "write --wait=connected, with '='");
 
     struct control *control =
         desired_from_operands(cli, &desired, err) ? control_open(cli, err) : NULL;

@@ -157,6 +157,11 @@ static bool edit_entry(struct invocation *cli, struct change *change,
     return failure(err, ERR_CONFLICT, "others keep changing the exports; try again");
 }
 
+void warn_of_no_peer(const char *peer)
+{
+    print_warning("there is no peer named %s yet; the export takes effect once there is", peer);
+}
+
 static bool warn_about_peer(struct invocation *cli, const char *peer)
 {
     struct error err;
@@ -165,7 +170,7 @@ static bool warn_about_peer(struct invocation *cli, const char *peer)
         api_get(cli, API_PATH(cli, "/v1/peering/{}", peer), &err) != NULL ||
         err.kind != ERR_NOT_FOUND)
         return false;
-    print_warning("there is no peer named %s yet; the export takes effect once there is", peer);
+    warn_of_no_peer(peer);
     return true;
 }
 

@@ -134,6 +134,12 @@ void print_changes(Peerstream__V1__Change *const *changes, size_t count)
         print_change(changes[i]);
 }
 
+void print_warnings(char *const *warnings, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        print_warning("%s", warnings[i]);
+}
+
 json_t *changes_json(Peerstream__V1__Change *const *changes, size_t count)
 {
     json_t *list = json_array();
@@ -190,9 +196,11 @@ static bool run_plan(struct invocation *cli, struct error *err)
     const Peerstream__V1__PlanResponse *plan =
         control_call(control, &method, &desired, PLAN_TIMEOUT, &cli->arena, err);
     control_close(control);
-    if (plan != NULL)
-        print_plan(cli, plan);
-    return plan != NULL;
+    if (plan == NULL)
+        return false;
+    print_plan(cli, plan);
+    print_warnings(plan->warnings, plan->n_warnings);
+    return true;
 }
 
 const struct command plan_commands[] = {

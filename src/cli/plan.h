@@ -11,6 +11,7 @@ MUST_USE bool desired_from_operands(struct invocation *cli, Peerstream__V1__Desi
                                     struct error *err);
 
 void print_changes(Peerstream__V1__Change *const *changes, size_t count);
+void print_warnings(char *const *warnings, size_t count);
 json_t *changes_json(Peerstream__V1__Change *const *changes, size_t count); /* A new reference. */
 
 /* "a, b, c and 7 more", where `names` has the first of `total`. The caller frees it. */

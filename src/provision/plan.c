@@ -106,6 +106,7 @@ bool plan_make(struct plan *plan, const struct provisioner *provisioner,
     peering_each(provisioner->peerstream, add_peer, plan);
     if (plan->n_peers > 0)
         qsort(plan->peers, plan->n_peers, sizeof(char *), compare_strings);
+    plan_warn_about_peers(plan);
     return plan_exports(plan, err) && plan_services(plan, err) && plan_peerings(plan, err);
 }
 

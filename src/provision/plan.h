@@ -14,6 +14,8 @@ struct plan {
     size_t n_changes;
     Peerstream__V1__Resource **resources; /* All that is desired. */
     size_t n_resources;
+    char **warnings;
+    size_t n_warnings;
 
     char **peers; /* Every live one, sorted. */
     size_t n_peers;
@@ -49,6 +51,10 @@ NEVER_NULL Peerstream__V1__Change *plan_change(struct plan *plan,
                                                Peerstream__V1__Resource *resource);
 /* Puts the item's "FILE:LINE: " before the error, and returns false. */
 bool plan_blame(const struct config_item *item, struct error *err);
+
+/* Both add to `warnings`. `host` is where the desired service will be. */
+void plan_warn_about_peers(struct plan *plan);
+void plan_warn_about_address(struct plan *plan, const Wire__Service *service, const char *host);
 
 /* An audience has a bool for each of the plan's peers. The caller frees it. */
 NEVER_NULL bool *audience_new(const struct plan *plan);

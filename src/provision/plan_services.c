@@ -31,12 +31,17 @@ static const struct instance *find_instance(const struct provisioner *provisione
     return found;
 }
 
+static const char *host_of(const Wire__Node *node, const Wire__Service *service)
+{
+    return is_empty(service->address) ? node->address : service->address;
+}
+
 static Peerstream__V1__Resource *describe(struct plan *plan, const Wire__Node *node,
                                           const Wire__Service *service)
 {
-    const char *host = is_empty(service->address) ? node->address : service->address;
-    char *summary = xasprintf("%s at %s on %s", service->name,
-                              address_text(host, (unsigned)service->port).text, node->name);
+    char *summary =
+        xasprintf("%s at %s on %s", service->name,
+                  address_text(host_of(node, service), (unsigned)service->port).text, node->name);
     Peerstream__V1__Resource *resource =
         plan_resource(plan, RESOURCE_SERVICE, service->id, summary);
 
@@ -218,6 +223,7 @@ static bool plan_service(struct plan *plan, const struct service_definition *def
 
     Peerstream__V1__Resource *resource = describe(plan, node_message(node), service);
     LIST_ADD(&plan->arena, plan, resources, resource);
+    plan_warn_about_address(plan, service, host_of(node_message(node), service));
     if (instance != NULL)
         return report_update(plan, instance, definition, resource,
                              batch_count(plan->batch) != actions_before, err);

@@ -50,6 +50,8 @@ static void on_planned(void *arg, const struct error *err)
 
     response.changes = apply->plan.changes;
     response.n_changes = apply->plan.n_changes;
+    response.warnings = apply->plan.warnings;
+    response.n_warnings = apply->plan.n_warnings;
     if (apply->is_planned)
         rpc_reply(apply->rpc, &response);
     else
@@ -81,6 +83,8 @@ static void reply_provisioned(struct apply *apply)
     struct rpc *rpc = apply->rpc;
     Peerstream__V1__ProvisionResponse response = PEERSTREAM__V1__PROVISION_RESPONSE__INIT;
 
+    response.warnings = apply->plan.warnings;
+    response.n_warnings = apply->plan.n_warnings;
     if (apply->plan.n_changes > 0) {
         log_info("applied a desired state with %zu changes as %s", apply->plan.n_changes,
                  apply->token);

@@ -88,6 +88,19 @@ def test_a_plan_names_changes_and_peers_and_changes_nothing(east, site):
     assert east.cli("apply", folder).stdout == "No changes.\n"
 
 
+def test_likely_mistakes_draw_a_warning_each_time(east, site):
+    east.token("west")
+    folder = site('service "web" { port = 80 }\nservice "private" {}', service("db"),
+                  exports(web=["wets"], db=["wets", "edge-*"]))
+    runs = [east.cli(*command, folder) for command in (["plan"], ["apply", "--wait"], ["apply"])]
+    assert runs[1].stdout.endswith("No peer is affected.\n")
+    for each in runs:
+        [peer, address] = each.stderr.splitlines()
+        assert "no peer named wets" in peer and "web is at the loopback address 127.0.0.1:80" in address
+    assert east.cli("plan", site(service(), exports(web=["west"]))).stderr == ""
+    assert "--wait=connected" in east.cli("apply", "--wait", "connected", folder, status=1).stderr
+
+
 def test_apply_removes_only_what_it_created(east, site):
     east.register("by-catalog")
     east.put("/v1/agent/service/register", {"Name": "by-agent", "Port": 1})

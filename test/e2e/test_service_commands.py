@@ -128,7 +128,9 @@ def test_export_warns_of_likely_mistakes(east):
     export = ["services", "export", "--name", "web", "--consumer-peers", "west"]
     warnings = east.cli(*export).stderr
     assert "no peer named west" in warnings and "no service named web" in warnings
+    assert "no peer named west" in east.cli("config", "write", "-", stdin=east.cli("config", "read").stdout).stderr
     east.token("west")
+    assert east.cli("config", "write", "-", stdin=east.cli("config", "read").stdout).stderr == ""
     east.cli("services", "register", "--name", "web", "--port", "80")
     assert "loopback address 127.0.0.1:80" in east.cli(*export).stderr
     assert "loopback address" in east.cli("config", "write", "-", stdin=east.cli("config", "read").stdout).stderr
