@@ -63,9 +63,9 @@ static bool run_remove(struct invocation *cli, struct error *err)
     if (member == NULL)
         return false;
     print_line("Removed %s (%s).", field_text(member, "Node"), field_text(member, "Address"));
-    print_note(
-        "Services that were registered with its agent read as critical until you deregister");
-    print_note("them, or a gateway of the same name joins.");
+    print_note("Services that were registered with its agent read as critical until a gateway of");
+    print_note("the same name joins, or you run: peerstream services deregister --node %s",
+               field_text(member, "Node"));
     print_note("It still knows the cluster's keys. Unless you trust whoever has its data folder:");
     print_note("  1. end its access to etcd, since it can unseal whatever it reads there;");
     print_note("  2. rotate the authority: peerstream ca rotate");

@@ -18,6 +18,7 @@ static const struct flag register_flags[] = {
 
 static const struct flag deregister_flags[] = {
     { "id", "ID", .help = "The instance's ID" },
+    { "node", "NODE", .help = "Its node, if not the gateway's; without --id, all of that node" },
     { 0 },
 };
 
@@ -170,14 +171,53 @@ static bool deregister_config(struct invocation *cli, const struct config *confi
     return ok;
 }
 
+static bool deregister_by_id(struct invocation *cli, const char *id, struct error *err)
+{
+    if (deregister(cli, "service", id, err))
+        return true;
+    if (err->kind == ERR_NOT_FOUND)
+        error_set(err, ERR_NOT_FOUND,
+                  "this gateway's node has no service with the ID \"%s\"; see \"peerstream "
+                  "services list\", and add --node for one on another node",
+                  id);
+    return false;
+}
+
+/* The catalog takes the removal of what is not there, so a misspelling is looked for first. */
+static bool deregister_from_node(struct invocation *cli, const char *node, const char *id,
+                                 struct error *err)
+{
+    const json_t *found = api_get(cli, API_PATH(cli, "/v1/catalog/node/{}?consistent", node), err);
+
+    if (found == NULL)
+        return false;
+    if (!streq(field_text(json_field(found, "Node"), "Node"), node))
+        return failure(err, ERR_NOT_FOUND,
+                       "there is no node named %s; see \"peerstream services list\"", node);
+    if (id != NULL && json_object_get(json_field(found, "Services"), id) == NULL)
+        return failure(
+            err, ERR_NOT_FOUND,
+            "node %s has no service with the ID \"%s\"; see \"peerstream services list\"", node,
+            id);
+    if (api_send(cli, "PUT", "/v1/catalog/deregister",
+                 json_pack("{ss ss*}", "Node", node, "ServiceID", id), err) == NULL)
+        return false;
+    print_line("Deregistered %s from %s", id != NULL ? id : "everything", node);
+    return true;
+}
+
 static bool run_deregister(struct invocation *cli, struct error *err)
 {
     struct config config = { 0 };
 
+    if (flag_is_given(cli, "node") && (cli->operand_count > 0 || is_empty(flag_text(cli, "node"))))
+        return misuse(cli, err, "--node takes a node's name, and goes with --id, not with files");
+    if (flag_is_given(cli, "node"))
+        return deregister_from_node(cli, flag_text(cli, "node"), flag_text(cli, "id"), err);
     if (is_empty(flag_text(cli, "id")) == (cli->operand_count == 0))
         return misuse(cli, err, "give either --id ID, or the files that defined the services");
     if (cli->operand_count == 0)
-        return deregister(cli, "service", flag_text(cli, "id"), err);
+        return deregister_by_id(cli, flag_text(cli, "id"), err);
 
     bool ok = load_files(cli, "--id", &config, err) && deregister_config(cli, &config, err);
     config_fini(&config);
@@ -206,7 +246,8 @@ const struct command register_commands[] = {
         .details = "Given files, it removes every service and check that they define, and warns of "
                    "any that is not registered.",
         .example = "peerstream services deregister --id web\n"
-                   "peerstream services deregister web.hcl",
+                   "peerstream services deregister web.hcl\n"
+                   "peerstream services deregister --node east-2",
         .flags = { deregister_flags, api_flags },
         .run = run_deregister,
     },

@@ -36,6 +36,21 @@ def test_register_by_flags_list_and_deregister(east):
     assert "nothing" in east.cli("services", "deregister", "--id", "nothing", status=1).stderr
 
 
+def test_deregister_reaches_other_nodes(east):
+    for name in "web", "db", "cache":
+        east.register(name, node="host-2")
+    east.register("other", node="host-3")
+    deregister = ["services", "deregister"]
+    for flags, complaint in [(["--id", "web"], "add --node"), (["--node", "host-9"], "no node named host-9"),
+                             (["--node", "host-2", "--id", "other"], "no service"), (["--node", ""], "node's name"),
+                             (["--node", "host-2", "--id", ""], "no service"), (["--node", "host-2", "-"], "files")]:
+        assert complaint in east.cli(*deregister, *flags, status=1).stderr
+    east.cli(*deregister, "--node", "host-2", "--id", "web")
+    assert east.services() == {"db", "cache", "other"}
+    east.cli(*deregister, "--node", "host-2")
+    assert east.services() == {"other"}
+
+
 def test_register_reads_files_folders_and_stdin(east, tmp_path):
     folder = tmp_path / "definitions"
     folder.mkdir()
