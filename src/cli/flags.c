@@ -159,6 +159,9 @@ static bool refuse_flag(const struct command *command, const char *name, struct 
     if (meant != NULL)
         return failure(err, ERR_INVALID, "unknown flag --%s; did you mean --%s?", name,
                        meant->name);
+    if (command->operands != NULL && text_has_prefix(command->operands, "-- "))
+        return failure(err, ERR_INVALID,
+                       "unknown flag --%.40s; put -- before the command and its flags", name);
     return failure(err, ERR_INVALID, "unknown flag --%.40s", name);
 }
 

@@ -6,12 +6,13 @@
 #include "cli/output.h"
 #include "peerstream/report.h"
 
+#define STATE_NAMES "PENDING, ESTABLISHING, ACTIVE, FAILING or TERMINATED"
+
 static const char *const states[] = { "PENDING", "ESTABLISHING", "ACTIVE", "FAILING",
                                       "TERMINATED" };
 
 static const struct flag list_flags[] = {
-    { "state", "STATE",
-      .help = "Only those that are PENDING, ESTABLISHING, ACTIVE, FAILING or TERMINATED" },
+    { "state", "STATE", .help = "Only those that are " STATE_NAMES },
     { 0 },
 };
 
@@ -56,7 +57,7 @@ static bool run_list(struct invocation *cli, struct error *err)
     size_t index;
 
     if (state != NULL && !is_state(state))
-        return misuse(cli, err, "\"%.40s\" is not a state of a peering", state);
+        return misuse(cli, err, "\"%.40s\" is not one of " STATE_NAMES, state);
     const json_t *all = api_get(cli, wants_json(cli) ? "/v1/peerings" : "/v1/peerings?brief", err);
     if (all == NULL)
         return false;

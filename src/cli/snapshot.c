@@ -38,6 +38,8 @@ static bool run_save(struct invocation *cli, struct error *err)
     bool ok = api_call(cli, &request, &reply, err) &&
               snapshot_read(&snapshot, buffer_bytes(&reply.body), err) &&
               file_replace(path, buffer_bytes(&reply.body), 0600, err);
+    if (!ok && reply.status == 503 && !flag_is_on(cli, "stale"))
+        print_note("With --stale, this member saves what it has even without a leader.");
     if (ok) {
         print_line("Saved %zu records to %s.", map_count(&snapshot.records), path);
         print_note("It holds private keys and secrets, so only you may read it (mode 0600).");

@@ -50,7 +50,7 @@ static void on_attempt_done(void *arg, const char *failure)
                   failure, id);
         worker->has_failed = true;
     } else {
-        print_note("Job %s failed: %s.", id, failure);
+        print_note("Job %s failed: %s; see `peerstream jobs logs %s`.", id, failure, id);
     }
     forget_job(worker);
     if (is_last || worker->is_stopping)

@@ -322,6 +322,8 @@ struct document *document_parse(const char *name, struct bytes text, struct erro
     parser.document->name = xstrdup(name);
     parser.document->root = parse_root(&parser);
     if (parser.document->root == NULL) {
+        if (text_has_suffix(name, ".yaml") || text_has_suffix(name, ".yml"))
+            error_set(err, ERR_INVALID, "YAML is not read; write the file in JSON or HCL");
         error_prefix(err, "%s:%d", name, parser.lexer.kind_line);
         document_free(parser.document);
         parser.document = NULL;

@@ -83,7 +83,8 @@ bool url_parse(struct arena *arena, const char *text, const struct url *base, st
     struct evhttp_uri *uri = evhttp_uri_parse_with_flags(text, EVHTTP_URI_NONCONFORMANT);
 
     if (uri == NULL)
-        return failure(err, ERR_INVALID, "the URL is malformed");
+        return failure(err, ERR_INVALID,
+                       "the URL is malformed; write it as in http://HOST:PORT/PATH");
     bool valid = read_uri(arena, uri, base, url, err);
     evhttp_uri_free(uri);
     return valid;

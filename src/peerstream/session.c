@@ -162,7 +162,8 @@ static int64_t watch_silence(struct session *session, int64_t now, int64_t last_
         session->verdict_at = now + LAST_LOOK + MIN(now - deadline, SECOND);
     if (now >= session->verdict_at)
         fail_with(session, GRPC_UNAVAILABLE,
-                  xasprintf("heartbeat timeout: nothing was received for %s",
+                  xasprintf("heartbeat timeout: nothing was received for %s; the link is down, or "
+                            "heartbeats are sent less often than that",
                             duration_text(timeout).text));
     return session->verdict_at;
 }

@@ -82,6 +82,8 @@ def test_one_bad_file_registers_nothing(east, tmp_path):
     assert "sevrice" in east.cli("services", "register", "-", stdin='sevrice { name = "a" }', status=1).stderr
     stray = east.cli("services", "register", "-", stdin='service { name = "a" }\nport = 80', status=1)
     assert 'stdin:2: "port" stands outside the service' in stray.stderr
+    (tmp_path / "web.yaml").write_text("service:\n  name: web\n")
+    assert "JSON or HCL" in east.cli("services", "register", tmp_path / "web.yaml", status=1).stderr
     assert "limit" in east.cli("services", "register", good, "-", stdin=" " * (5 << 20), status=1).stderr
     assert east.services() == set()
 
