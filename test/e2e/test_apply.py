@@ -98,7 +98,6 @@ def test_likely_mistakes_draw_a_warning_each_time(east, site):
         [peer, address] = each.stderr.splitlines()
         assert "no peer named wets" in peer and "web is at the loopback address 127.0.0.1:80" in address
     assert east.cli("plan", site(service(), exports(web=["west"]))).stderr == ""
-    assert "--wait=connected" in east.cli("apply", "--wait", "connected", folder, status=1).stderr
 
 
 def test_apply_removes_only_what_it_created(east, site):

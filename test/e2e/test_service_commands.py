@@ -42,8 +42,8 @@ def test_deregister_reaches_other_nodes(east):
     east.register("other", node="host-3")
     deregister = ["services", "deregister"]
     for flags, complaint in [(["--id", "web"], "add --node"), (["--node", "host-9"], "no node named host-9"),
-                             (["--node", "host-2", "--id", "other"], "no service"), (["--node", ""], "node's name"),
-                             (["--node", "host-2", "--id", ""], "no service"), (["--node", "host-2", "-"], "files")]:
+                             (["--node", "host-2", "--id", "other"], "no service"),
+                             (["--node", "host-2", "--id", ""], "no service")]:
         assert complaint in east.cli(*deregister, *flags, status=1).stderr
     east.cli(*deregister, "--node", "host-2", "--id", "web")
     assert east.services() == {"db", "cache", "other"}

@@ -228,3 +228,11 @@ def test_a_snapshot_moves_from_sqlite_to_etcd_and_back(gateway, west, start_clus
     west.cli("peering", "update", "--name", "east", "--addresses", alone.address)
     assert alone.services() == {"web", "at-east-2", "at-east-3"} and index_of(alone) > index
     assert_converges(alone, west)
+
+
+def test_without_a_leader_only_a_stale_snapshot_is_saved(start_cluster, etcd, tmp_path):
+    [member] = start_cluster("east", etcd, size=1)
+    etcd.kill()
+    wait_for(lambda: member.get("/v1/status/leader"), "")
+    assert "--stale" in member.cli("snapshot", "save", tmp_path / "east.snap", status=1).stderr
+    assert "Saved" in member.cli("snapshot", "save", "--stale", tmp_path / "east.snap").stdout

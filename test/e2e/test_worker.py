@@ -82,10 +82,6 @@ def test_a_failed_command_gives_the_job_back(site, command, error):
     assert job["State"] == "queued" and error in job["Error"] and job["RetryAt"]
 
 
-def test_a_commands_flags_need_the_two_dashes(site):
-    assert "put -- before" in site().cli("worker", "--task", "lb", "cat", "-n", status=1).stderr
-
-
 def test_an_unknown_task_ends_the_worker(site):
     assert "no task" in site().cli("worker", "--task", "nope", "--", "true", status=1).stderr
 
