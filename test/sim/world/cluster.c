@@ -110,6 +110,11 @@ void cluster_answer(struct question *question, json_t *answer, const struct erro
     free(question);
 }
 
+bool authority_is_ready(const struct authority *authority UNUSED)
+{
+    return true;
+}
+
 const char *authority_trust_domain(const struct authority *authority)
 {
     return SITE(authority)->name;
