@@ -150,14 +150,23 @@ static void on_authority_changed(void *arg)
     cluster_review(arg);
 }
 
+/* A member has it in its credentials. */
+static bool choose_datacenter(struct cluster *cluster, struct error *err)
+{
+    const Stored__Credentials *credentials =
+        cluster->membership != NULL ? membership_credentials(cluster->membership) : NULL;
+    const char *known = credentials != NULL ? credentials->datacenter : cluster->options.datacenter;
+
+    cluster->datacenter = data_folder_datacenter(cluster->folder, known, err);
+    cluster->options.datacenter = cluster->options.authority.datacenter = cluster->datacenter;
+    return cluster->datacenter != NULL;
+}
+
 static bool open_parts(struct cluster *cluster, struct error *err)
 {
     cluster->folder = data_folder_open(cluster->options.data_dir, err);
-    if (cluster->folder == NULL)
-        return false;
-    cluster->datacenter = data_folder_datacenter(cluster->folder, cluster->options.datacenter, err);
-    cluster->options.datacenter = cluster->options.authority.datacenter = cluster->datacenter;
-    if (cluster->datacenter == NULL || !membership_new(cluster, &cluster->membership, err))
+    if (cluster->folder == NULL || !membership_new(cluster, &cluster->membership, err) ||
+        !choose_datacenter(cluster, err))
         return false;
     cluster->node = data_folder_node(cluster->folder, cluster->options.node, err);
     if (cluster->node == NULL)
@@ -204,7 +213,8 @@ bool cluster_start(struct cluster *cluster, struct grpc_server *server,
     }
     cluster_review(cluster);
     return cluster->running &&
-           data_folder_keep_datacenter(cluster->folder, cluster->datacenter, err);
+           (cluster->membership != NULL ||
+            data_folder_keep_datacenter(cluster->folder, cluster->datacenter, err));
 }
 
 void cluster_hand_over(struct cluster *cluster, void (*done)(void *arg), void *arg)

@@ -41,7 +41,7 @@ static bool check_loaded(const Stored__Credentials *loaded, const char *path,
                        "the data folder is that of the cluster member %s, whose name cannot "
                        "change; pass --node %s, or use an empty folder",
                        loaded->node, loaded->node);
-    if (!streq(options->datacenter, loaded->datacenter))
+    if (options->datacenter != NULL && !streq(options->datacenter, loaded->datacenter))
         return failure(err, ERR_CONFLICT,
                        "the data folder is that of a member of the datacenter %s; pass "
                        "--datacenter %s, or use an empty folder",

@@ -25,7 +25,7 @@ void membership_end_review(struct membership *membership);
 const char *membership_leader_id(const struct membership *membership);
 bool membership_is_present(const struct membership *membership, const char *id);
 int64_t membership_last_contact(const struct membership *membership);
-/* Valid once the cluster is ready. */
+/* NULL until it has founded or joined a cluster, in this run or an earlier one. */
 const Stored__Credentials *membership_credentials(const struct membership *membership);
 
 /* For the leader. `done` is called when another member is known to lead, or after a short wait.

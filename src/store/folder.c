@@ -211,11 +211,10 @@ bool data_folder_keep_datacenter(const struct data_folder *folder, const char *n
                                  struct error *err)
 {
     char *remembered = NULL;
+    /* A damaged file is written anew. */
+    bool same = read_name(folder->datacenter_path, &remembered, err) && remembered != NULL &&
+                streq(remembered, name);
 
-    if (!read_name(folder->datacenter_path, &remembered, err))
-        return false;
-
-    bool same = remembered != NULL && streq(remembered, name);
     if (remembered != NULL && !same)
         log_warn("this datacenter was %s and is now %s; DNS and `dc=` answer only to the new name",
                  remembered, name);

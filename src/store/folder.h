@@ -23,9 +23,9 @@ MUST_USE struct store *data_folder_store(const struct data_folder *folder, struc
 MUST_USE char *data_folder_node(const struct data_folder *folder, const char *wanted,
                                 struct error *err);
 
-/* The name of its datacenter, for the caller to free: `wanted`; or if that is NULL, the one that
- * was last kept; or "dc1". Keep it only once the start has worked, so that a refused name is
- * forgotten. */
+/* The name of a lone gateway's datacenter, for the caller to free: `wanted`; or if that is NULL,
+ * the one that was last kept; or "dc1". Keep it only once the start has worked, so that a refused
+ * name is forgotten. */
 MUST_USE char *data_folder_datacenter(const struct data_folder *folder, const char *wanted,
                                       struct error *err);
 MUST_USE bool data_folder_keep_datacenter(const struct data_folder *folder, const char *name,

@@ -90,6 +90,19 @@ def test_a_data_folder_remembers_its_datacenter(east):
     east.stop()
     (east.data_dir / "datacenter").write_text("no such.name")
     assert east.start(ready=False).wait() == 1 and "give the name with --datacenter" in east.log()
+    (east.data_dir / "datacenter").write_text("")
+    east.datacenter = "east"
+    east.start()
+    assert restart_as(None) == ["east"]
+
+
+def test_a_member_remembers_its_datacenter_and_a_refused_start_renames_nothing(gateway, etcd):
+    member, lone = gateway("east", "--etcd", etcd.urls), gateway("edge")
+    lone.stop()
+    lone.datacenter, lone.flags = "east", ["--etcd", etcd.urls]
+    assert lone.start(ready=False).wait() == 1
+    lone.datacenter, lone.flags, member.datacenter = None, [], None
+    assert [each.get("/v1/catalog/datacenters") for each in (member.restart(), lone.start())] == [["east"], ["edge"]]
 
 
 def test_a_bad_file_stops_the_start_with_its_line(refusal, folder):
