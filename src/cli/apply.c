@@ -207,8 +207,10 @@ static bool run_apply(struct invocation *cli, struct error *err)
 
     if (wait == NULL && flag_is_given(cli, "timeout"))
         return misuse(cli, err, "--timeout limits --wait; add that");
-    if (wait != NULL && streq(cli->operands[0], "connected") && access("connected", F_OK) != 0)
-        return misuse(cli, err, "write --wait=connected, with '='");
+    for (size_t i = 0; wait != NULL && i < cli->operand_count; i++) {
+        if (streq(cli->operands[i], "connected") && access("connected", F_OK) != 0)
+            return misuse(cli, err, "write --wait=connected, with '='");
+    }
 
     struct control *control =
         desired_from_operands(cli, &desired, err) ? control_open(cli, err) : NULL;

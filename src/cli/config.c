@@ -40,8 +40,14 @@ static void warn_about_entry(struct invocation *cli, const Stored__Exports *expo
     }
 }
 
+static void warn_unless_seen(struct map *seen, char *peer)
+{
+    if (!is_empty(peer) && !pattern_is_wild(peer) && map_put(seen, peer, peer) == NULL)
+        warn_of_no_peer(peer);
+}
+
 /* From one listing, since a hub's entry may name thousands. */
-static void warn_about_consumers(struct invocation *cli, const Stored__Exports *exports)
+static void warn_about_peers(struct invocation *cli, const Stored__Exports *exports)
 {
     struct error unused;
     const json_t *peerings = api_get(cli, "/v1/peerings?brief", &unused);
@@ -52,12 +58,9 @@ static void warn_about_consumers(struct invocation *cli, const Stored__Exports *
     json_array_foreach(peerings, index, peering)
         map_put(&seen, field_text(peering, "Name"), peering);
     for (size_t i = 0; peerings != NULL && i < exports->n_exports; i++) {
-        for (size_t j = 0; j < exports->exports[i]->n_consumers; j++) {
-            char *peer = exports->exports[i]->consumers[j];
-
-            if (!pattern_is_wild(peer) && map_put(&seen, peer, peer) == NULL)
-                warn_of_no_peer(peer);
-        }
+        warn_unless_seen(&seen, exports->exports[i]->from_peer);
+        for (size_t j = 0; j < exports->exports[i]->n_consumers; j++)
+            warn_unless_seen(&seen, exports->exports[i]->consumers[j]);
     }
     map_fini(&seen, NULL);
 }
@@ -71,7 +74,7 @@ static bool write_entry(struct invocation *cli, const struct config *config, str
         return false;
     print_line("Wrote the exports: %zu %s", config->exports->n_exports,
                config->exports->n_exports == 1 ? "service" : "services");
-    warn_about_consumers(cli, config->exports);
+    warn_about_peers(cli, config->exports);
     warn_about_entry(cli, config->exports);
     if (config->services.count > 0)
         print_warning("%s also holds services, which only \"peerstream services register\" sends",

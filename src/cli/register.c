@@ -183,13 +183,30 @@ static bool deregister_by_id(struct invocation *cli, const char *id, struct erro
     return false;
 }
 
+/* A member's node holds all that its agent and its --config registered. */
+static bool check_not_a_member(struct invocation *cli, const char *node, struct error *err)
+{
+    const json_t *members = api_get(cli, "/v1/cluster/members", err);
+    size_t index;
+    json_t *member;
+
+    json_array_foreach(members, index, member) {
+        if (streq(field_text(member, "Node"), node))
+            return failure(err, ERR_CONFLICT,
+                           "%s is one of this datacenter's gateways; name an instance with --id, "
+                           "or first run \"peerstream cluster remove\"",
+                           node);
+    }
+    return members != NULL;
+}
+
 /* The catalog takes the removal of what is not there, so a misspelling is looked for first. */
 static bool deregister_from_node(struct invocation *cli, const char *node, const char *id,
                                  struct error *err)
 {
     const json_t *found = api_get(cli, API_PATH(cli, "/v1/catalog/node/{}?consistent", node), err);
 
-    if (found == NULL)
+    if (found == NULL || (id == NULL && !check_not_a_member(cli, node, err)))
         return false;
     if (!streq(field_text(json_field(found, "Node"), "Node"), node))
         return failure(err, ERR_NOT_FOUND,

@@ -41,7 +41,8 @@ def test_deregister_reaches_other_nodes(east):
         east.register(name, node="host-2")
     east.register("other", node="host-3")
     deregister = ["services", "deregister"]
-    for flags, complaint in [(["--id", "web"], "add --node"), (["--node", "host-9"], "no node named host-9"),
+    for flags, complaint in [(["--id", "web"], "add --node"), (["--node", east.node], "cluster remove"),
+                             (["--node", "host-9"], "no node named host-9"),
                              (["--node", "host-2", "--id", "other"], "no service"),
                              (["--node", "host-2", "--id", ""], "no service")]:
         assert complaint in east.cli(*deregister, *flags, status=1).stderr
