@@ -123,8 +123,11 @@ static bool check_flag(const struct invocation *cli, const struct flag *flag, st
     struct address address;
     enum log_level level;
 
+    /* An empty value would pass for none, and so silently pick the default. */
+    bool has_default = flag->fallback != NULL || streq(flag->name, "datacenter");
     if (text == NULL)
-        return flag->fallback == NULL || failure(err, ERR_INVALID, "must not be empty");
+        return !has_default || flag_text(cli, flag->name) == NULL ||
+               failure(err, ERR_INVALID, "must not be empty");
     if (streq(flag->name, "datacenter") && !text_is_datacenter(text))
         return failure(err, ERR_INVALID,
                        "must be up to 63 lower-case letters, digits, '-' and '_'");

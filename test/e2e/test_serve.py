@@ -38,6 +38,7 @@ def reload(gateway, outcome="reloaded the configuration"):
     ("--listen 0.0.0.0:8503", "--advertise"),
     ("--http 8500", "--http: \"8500\" is not HOST:PORT"),
     ("--datacenter East", "lower-case"),
+    ("--datacenter=", "must not be empty"),
     ("--leaf-lifetime 10ms", "at least 1s"),
     ("--datacentre east", "did you mean --datacenter"),
     ("--max-peerings 0", "above zero"),
