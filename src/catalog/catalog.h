@@ -94,6 +94,7 @@ struct endpoint {
 
 struct endpoint instance_endpoint(const struct instance *instance);
 const char *node_address(const struct source *source, const Wire__Node *node);
+const Wire__Endpoint *service_wan_endpoint(const Wire__Service *service); /* Or NULL. */
 
 /* A peer's node is as its latest instance describes it. */
 const Wire__Node *node_message(const struct node *node);

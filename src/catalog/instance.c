@@ -137,7 +137,7 @@ const char *node_address(const struct source *source, const Wire__Node *node)
     return wan ? wan : node->address;
 }
 
-static const Wire__Endpoint *service_wan_endpoint(const Wire__Service *service)
+const Wire__Endpoint *service_wan_endpoint(const Wire__Service *service)
 {
     for (size_t i = 0; i < service->n_tagged_addresses; i++) {
         if (streq(service->tagged_addresses[i]->key, "wan"))

@@ -31,15 +31,11 @@ struct configured {
 
 static void add_check(struct wanted *wanted, struct registration *to, const Stored__Check *check)
 {
-    Stored__Check **checks = (Stored__Check **)to->checks;
     size_t count = to->check_count++;
+    Stored__Check **checks =
+        arena_grow(&wanted->arena, (void *)to->checks, count, sizeof(Stored__Check *));
 
-    if ((count & (count - 1)) == 0) {
-        checks = ARENA_ARRAY(&wanted->arena, Stored__Check *, MAX(2 * count, 1));
-        for (size_t i = 0; i < count; i++)
-            checks[i] = to->checks[i];
-        to->checks = checks;
-    }
+    to->checks = checks;
     checks[count] = pb_copy(&wanted->arena, check);
     map_put(&wanted->checks, check->check->id, checks[count]);
 }

@@ -18,9 +18,8 @@ void audience_add(const struct plan *plan, bool *audience, const char *consumer)
     if (pattern_is_wild(consumer)) {
         for (size_t i = 0; i < plan->n_peers; i++)
             audience[i] = audience[i] || pattern_matches(consumer, plan->peers[i]);
-    } else if (plan->n_peers > 0) {
-        char **found =
-            bsearch(&consumer, plan->peers, plan->n_peers, sizeof(char *), compare_strings);
+    } else {
+        char **found = plan_find_peer(plan, consumer);
 
         if (found != NULL)
             audience[found - plan->peers] = true;

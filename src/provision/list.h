@@ -6,12 +6,10 @@
 /* Adds to a repeated field of pointers that only this macro has filled. */
 #define LIST_ADD(arena, message, field, item)                                                      \
     do {                                                                                           \
-        (message)->field = list_grow(arena, (message)->field, (message)->n_##field);               \
+        (message)->field =                                                                         \
+            arena_grow(arena, (message)->field, (message)->n_##field, sizeof(void *));             \
         (message)->field[(message)->n_##field++] = (item);                                         \
     } while (0)
-
-/* The same array if it has room for one more pointer, or else a larger copy. */
-NEVER_NULL void *list_grow(struct arena *arena, void *items, size_t count);
 
 /* A copy of valid text, cut between characters to at most `limit` bytes. */
 NEVER_NULL char *text_cut(struct arena *arena, const char *text, size_t limit);

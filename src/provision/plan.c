@@ -95,6 +95,13 @@ static void add_peer(void *arg, const struct peering_figures *peering)
         LIST_ADD(&plan->arena, plan, peers, arena_strdup(&plan->arena, peering->name));
 }
 
+char **plan_find_peer(const struct plan *plan, const char *name)
+{
+    if (plan->n_peers == 0)
+        return NULL;
+    return bsearch(&name, plan->peers, plan->n_peers, sizeof(char *), compare_strings);
+}
+
 bool plan_make(struct plan *plan, const struct provisioner *provisioner,
                const struct config *desired, struct batch *batch, struct error *err)
 {

@@ -49,6 +49,8 @@ NEVER_NULL Peerstream__V1__Resource *plan_resource(struct plan *plan,
 NEVER_NULL Peerstream__V1__Change *plan_change(struct plan *plan,
                                                Peerstream__V1__Change__Action action,
                                                Peerstream__V1__Resource *resource);
+/* Its place in `peers`, or NULL. */
+char **plan_find_peer(const struct plan *plan, const char *name);
 /* Puts the item's "FILE:LINE: " before the error, and returns false. */
 bool plan_blame(const struct config_item *item, struct error *err);
 

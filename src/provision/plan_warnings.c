@@ -8,16 +8,10 @@ enum {
     MAX_WARNINGS = 20
 };
 
-static bool is_peer(const struct plan *plan, const char *name)
-{
-    return plan->n_peers > 0 &&
-           bsearch(&name, plan->peers, plan->n_peers, sizeof(char *), compare_strings) != NULL;
-}
-
 static void warn_about_peer(struct plan *plan, struct map *told, char *peer)
 {
     if (plan->n_warnings == MAX_WARNINGS || is_empty(peer) || pattern_is_wild(peer) ||
-        is_peer(plan, peer) || map_put(told, peer, peer) != NULL)
+        plan_find_peer(plan, peer) != NULL || map_put(told, peer, peer) != NULL)
         return;
     LIST_ADD(&plan->arena, plan, warnings,
              arena_printf(&plan->arena,
@@ -38,15 +32,6 @@ void plan_warn_about_peers(struct plan *plan)
     map_fini(&told, NULL);
 }
 
-static bool has_wan_address(const Wire__Service *service)
-{
-    for (size_t i = 0; i < service->n_tagged_addresses; i++) {
-        if (streq(service->tagged_addresses[i]->key, "wan"))
-            return true;
-    }
-    return false;
-}
-
 static bool is_exported(const Stored__Exports *exports, const char *service)
 {
     for (size_t i = 0; i < exports->n_exports; i++) {
@@ -58,8 +43,8 @@ static bool is_exported(const Stored__Exports *exports, const char *service)
 
 void plan_warn_about_address(struct plan *plan, const Wire__Service *service, const char *host)
 {
-    if (plan->n_warnings == MAX_WARNINGS || !host_is_loopback(host) || has_wan_address(service) ||
-        !is_exported(plan->exports_after, service->name))
+    if (plan->n_warnings == MAX_WARNINGS || !host_is_loopback(host) ||
+        service_wan_endpoint(service) != NULL || !is_exported(plan->exports_after, service->name))
         return;
     LIST_ADD(&plan->arena, plan, warnings,
              arena_printf(&plan->arena,

@@ -1,6 +1,5 @@
 """Blocking queries and their indexes."""
 
-import signal
 import socket
 import struct
 
@@ -123,7 +122,7 @@ def test_a_link_wakes_queries_on_every_member(start_cluster, etcd, west, block):
     pair(leader, west)
 
     def vanish_with_the_leader():
-        west.signal(signal.SIGSTOP)
+        west.pause()
         leader.kill()
 
     for change, state in [(west.kill, "FAILING"), (west.start, "ACTIVE"), (vanish_with_the_leader, "FAILING")]:
