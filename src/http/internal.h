@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
+#include "api/routes.h"
 #include "base/map.h"
-#include "http/routes.h"
 #include "http/target.h"
 
 struct bufferevent;

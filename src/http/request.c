@@ -3,10 +3,10 @@
 #include <event2/http.h>
 #include <strings.h>
 
+#include "api/blocking.h"
+#include "api/filter/filter.h"
 #include "base/text.h"
-#include "http/blocking.h"
 #include "http/connection.h"
-#include "http/filter.h"
 
 #define MOST_JSON_PARTS 500000
 #define JSON_PART_SIZE 100 /* About what one takes in memory, as JSON and then as a message. */

@@ -6,10 +6,10 @@
 #include <event2/http.h>
 #include <event2/listener.h>
 
+#include "api/blocking.h"
 #include "base/address.h"
 #include "base/log.h"
 #include "base/loop.h"
-#include "http/blocking.h"
 #include "http/connection.h"
 #include "tls/session.h"
 

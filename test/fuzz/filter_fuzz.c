@@ -1,7 +1,7 @@
 /* Whatever parses as a filter can be evaluated, and "not" turns its result around. */
+#include "api/filter/filter.h"
+#include "api/views.h"
 #include "fuzz.h"
-#include "http/filter.h"
-#include "http/views.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "http/filter.h"
-#include "http/views.h"
+#include "api/filter/filter.h"
+#include "api/views.h"
 
 static const char entry[] =
     "{\"Node\": {\"Node\": \"host-1\", \"Meta\": {\"rack\": \"r1\", \"a.b\": \"\"}},"

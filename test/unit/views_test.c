@@ -5,9 +5,9 @@
 
 #include <cmocka.h>
 
+#include "api/views.h"
 #include "base/json.h"
 #include "catalog/pairs.h"
-#include "http/views.h"
 #include "support/catalog_rig.h"
 
 #define AWKWARD "a \"b\" \\ \n\x01 z\xc3\xbcrich {["

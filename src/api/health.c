@@ -1,6 +1,6 @@
 /* /v1/health */
-#include "http/listing.h"
-#include "http/routes.h"
+#include "api/listing.h"
+#include "api/routes.h"
 
 #define ANY_HEALTH (-1)
 

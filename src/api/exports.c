@@ -1,8 +1,8 @@
 /* /v1/config, whose one entry is the exports, and /v1/exported-services */
+#include "api/blocking.h"
+#include "api/routes.h"
 #include "catalog/write.h"
 #include "config/definitions.h"
-#include "http/blocking.h"
-#include "http/routes.h"
 #include "peerstream/report.h"
 
 #define KIND "exported-services"

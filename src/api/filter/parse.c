@@ -10,8 +10,8 @@
 #include <errno.h>
 #include <utlist.h>
 
+#include "api/filter/tree.h"
 #include "base/text.h"
-#include "http/filter_tree.h"
 
 enum {
     DEEPEST = 64,

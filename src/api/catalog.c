@@ -2,12 +2,12 @@
 #include <strings.h>
 #include <utlist.h>
 
+#include "api/blocking.h"
+#include "api/listing.h"
+#include "api/routes.h"
 #include "catalog/write.h"
 #include "cluster/cluster.h"
 #include "config/definitions.h"
-#include "http/blocking.h"
-#include "http/listing.h"
-#include "http/routes.h"
 
 /* Writes the tags that its wanted instances have between them, unless it has no such instance. */
 static void add_service_tags(struct listing *listing, const struct service *service)

@@ -1,7 +1,7 @@
 #include <utlist.h>
 
+#include "api/views.h"
 #include "base/duration.h"
-#include "http/views.h"
 
 #define STALE_OUTPUT "The link to this peer has been down for longer than its --stale-after."
 

@@ -1,5 +1,5 @@
 /* Nodes and instances. views_checks.c has their checks. */
-#include "http/views.h"
+#include "api/views.h"
 
 void write_indexes(struct writer *w, const struct record *record)
 {

@@ -1,8 +1,8 @@
 /* The certificate authority's routes. */
+#include "api/routes.h"
 #include "base/clock.h"
 #include "cluster/authority.h"
 #include "cluster/cluster.h"
-#include "http/routes.h"
 #include "tls/issue.h"
 
 #define DEFAULT_OVERLAP DAY

@@ -1,5 +1,5 @@
 /* Jobs, for reading. They are driven through the Provisioner service. */
-#include "http/routes.h"
+#include "api/routes.h"
 #include "provision/provision.h"
 
 static void list_jobs(struct request *request)

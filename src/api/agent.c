@@ -1,9 +1,9 @@
 /* The Agent routes that change this gateway's node. */
 #include "checks/agent.h"
 
-#include "http/agent_reads.h"
-#include "http/routes.h"
-#include "http/views.h"
+#include "api/agent_reads.h"
+#include "api/routes.h"
+#include "api/views.h"
 
 static struct agent *agent_of(const struct request *request)
 {

@@ -2,9 +2,9 @@
 #include <event2/buffer.h>
 #include <event2/http.h>
 
+#include "api/filter/filter.h"
 #include "cluster/cluster.h"
 #include "http/connection.h"
-#include "http/filter.h"
 
 /* Some clients send "{}" with a GET. A parked query must not hold much more. */
 #define IGNORED_BODY KIB

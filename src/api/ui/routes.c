@@ -1,14 +1,14 @@
 /* The page at /ui. Its files hold nothing of the gateway's, so they need no token. */
-#include "http/routes.h"
-#include "http/ui_lists.h"
+#include "api/routes.h"
+#include "api/ui/lists.h"
 
 #define EMBED(name, path)                                                                          \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");        \
     extern const char(name)[] __attribute__((visibility("hidden")))
 
-EMBED(ui_html, "src/http/ui/page.html");
-EMBED(ui_css, "src/http/ui/page.css");
-EMBED(ui_js, "src/http/ui/page.js");
+EMBED(ui_html, "src/api/ui/page/page.html");
+EMBED(ui_css, "src/api/ui/page/page.css");
+EMBED(ui_js, "src/api/ui/page/page.js");
 
 /* Trusted types make the browser refuse any string as markup, whatever the script may try. */
 static const char policy[] = "default-src 'none'; script-src 'self'; style-src 'self'; "

@@ -1,4 +1,4 @@
-#include "http/filter_tree.h"
+#include "api/filter/tree.h"
 
 static bool equals(const struct filter *test, const json_t *value)
 {

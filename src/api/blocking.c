@@ -1,13 +1,13 @@
-#include "http/blocking.h"
+#include "api/blocking.h"
 
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "api/peering_changes.h"
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/loop.h"
 #include "http/connection.h"
-#include "http/peering_changes.h"
 #include "peerstream/report.h"
 
 #define DEFAULT_WAIT (5 * MINUTE)

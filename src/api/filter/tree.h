@@ -1,7 +1,7 @@
 /* What filter_parse.c makes and filter_match.c walks. */
 #pragma once
 
-#include "http/filter.h"
+#include "api/filter/filter.h"
 
 enum filter_kind {
     FILTER_AND,

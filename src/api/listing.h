@@ -2,9 +2,9 @@
  * `passing` and `filter` choose within it; and the read may block. */
 #pragma once
 
+#include "api/views.h"
 #include "catalog/watch.h"
 #include "http/request.h"
-#include "http/views.h"
 
 struct listing {
     struct request *request;

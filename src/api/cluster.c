@@ -1,6 +1,6 @@
 /* /v1/cluster: the members, and what an operator does to them. */
+#include "api/routes.h"
 #include "cluster/admin.h"
-#include "http/routes.h"
 
 static void list_members(struct request *request)
 {

@@ -1,4 +1,4 @@
-#include "http/peering_changes.h"
+#include "api/peering_changes.h"
 
 #include "base/map.h"
 #include "peerstream/report.h"

@@ -1,13 +1,13 @@
-#include "http/listing.h"
+#include "api/listing.h"
 
 #include <inttypes.h>
 #include <strings.h>
 #include <utlist.h>
 
+#include "api/blocking.h"
 #include "base/clock.h"
 #include "base/duration.h"
 #include "cluster/cluster.h"
-#include "http/blocking.h"
 
 /* `wanted` is KEY:VALUE, or a KEY whose value is empty. */
 static bool has_meta(const Wire__Node *node, const char *wanted)

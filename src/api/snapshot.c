@@ -1,9 +1,9 @@
 /* Saving and restoring. A snapshot holds keys, so even reading one takes the admin token. */
+#include "api/routes.h"
 #include "backup/restore.h"
 #include "base/duration.h"
 #include "base/log.h"
 #include "cluster/cluster.h"
-#include "http/routes.h"
 
 static void reply_snapshot(struct request *request)
 {

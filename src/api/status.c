@@ -1,6 +1,6 @@
 /* /v1/status */
+#include "api/routes.h"
 #include "cluster/cluster.h"
-#include "http/routes.h"
 
 static void get_leader(struct request *request)
 {

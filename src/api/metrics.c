@@ -1,7 +1,7 @@
 /* /metrics, in Prometheus's text format. */
+#include "api/blocking.h"
 #include "base/clock.h"
 #include "cluster/cluster.h"
-#include "http/blocking.h"
 #include "http/connection.h"
 #include "peerstream/report.h"
 #include "tls/identity.h"

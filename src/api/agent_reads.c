@@ -1,12 +1,12 @@
-#include "http/agent_reads.h"
+#include "api/agent_reads.h"
 
 #include <utlist.h>
 
+#include "api/views.h"
 #include "base/address.h"
 #include "checks/agent.h"
 #include "checks/stage.h"
 #include "cluster/cluster.h"
-#include "http/views.h"
 
 /* Clients choose their features by it, so it is the Consul release whose API we follow. */
 #define CONSUL_VERSION "1.14.0"

@@ -1,4 +1,4 @@
-#include "http/ui_lists.h"
+#include "api/ui/lists.h"
 
 #include "base/text.h"
 #include "catalog/catalog.h"

@@ -1,6 +1,6 @@
 /* /v1/peering and /v1/peerings */
-#include "http/blocking.h"
-#include "http/routes.h"
+#include "api/blocking.h"
+#include "api/routes.h"
 #include "peerstream/admin.h"
 #include "peerstream/report.h"
 

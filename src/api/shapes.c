@@ -1,5 +1,5 @@
 /* The fields of each view, for filters. A unit test holds the two in step. */
-#include "http/views.h"
+#include "api/views.h"
 
 #define TEXT(key) "\"" key "\":\"\","
 #define NUMBER(key) "\"" key "\":0,"
