@@ -5,9 +5,9 @@
 #include "base/duration.h"
 #include "base/loop.h"
 #include "cli/commands.h"
-#include "cli/control.h"
 #include "cli/output.h"
-#include "provision/views.h"
+#include "client/control.h"
+#include "jobs/views.h"
 
 #define LIST_TIMEOUT (30 * SECOND)
 

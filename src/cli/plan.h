@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "cli/control.h"
+#include "client/control.h"
 
 #define PLAN_TIMEOUT (2 * MINUTE)
 

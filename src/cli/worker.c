@@ -7,7 +7,7 @@
 #include "base/pb.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/worker_attempt.h"
+#include "worker/attempt.h"
 
 /* A wait is begun again this often, so that a connection that died in silence is noticed. */
 #define LONGEST_WAIT MINUTE

@@ -1,8 +1,8 @@
-#include "provision/follow.h"
-#include "provision/job.h"
+#include "jobs/follow.h"
+#include "jobs/job.h"
+#include "jobs/tasks.h"
 #include "provision/plan.h"
 #include "provision/submissions.h"
-#include "provision/tasks.h"
 
 const void *stored_message(const struct db *db, char *key)
 {

@@ -2,7 +2,7 @@
 #include "base/pb.h"
 #include "base/text.h"
 #include "fuzz.h"
-#include "provision/terraform.h"
+#include "jobs/terraform.h"
 
 static void check_round_trip(struct arena *arena, const ProtobufCMessage *message)
 {

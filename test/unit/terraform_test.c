@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "provision/terraform.h"
+#include "jobs/terraform.h"
 
 static struct arena arena;
 

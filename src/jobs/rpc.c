@@ -1,4 +1,4 @@
-#include "provision/rpc.h"
+#include "jobs/rpc.h"
 
 #include "base/access.h"
 #include "grpc/server.h"

@@ -7,8 +7,8 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "provision/input.h"
-#include "provision/tasks.h"
+#include "jobs/input.h"
+#include "jobs/tasks.h"
 
 #define HEARTBEAT_TOPIC "job-heartbeat"
 

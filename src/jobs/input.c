@@ -1,4 +1,4 @@
-#include "provision/input.h"
+#include "jobs/input.h"
 
 #include "backup/restore.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 /* task { name = "lb"  services = ["web"]  peer = "east"  lock_timeout = "30s" } */
 #include "base/text.h"
 #include "config/config.h"
-#include "provision/tasks.h"
+#include "jobs/tasks.h"
 
 #define DEFAULT_LOCK_TIMEOUT (30 * SECOND)
 #define LABEL_RULE "lower-case letters, digits and inner hyphens, 63 at most"

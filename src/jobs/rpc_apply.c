@@ -1,6 +1,6 @@
 /* Plan, Provision and Status. */
 #include "base/log.h"
-#include "provision/rpc.h"
+#include "jobs/rpc.h"
 #include "provision/submissions.h"
 
 struct apply {

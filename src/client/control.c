@@ -1,4 +1,4 @@
-#include "cli/control.h"
+#include "client/control.h"
 
 #include "base/address.h"
 #include "base/clock.h"

@@ -1,10 +1,10 @@
-#include "provision/follow.h"
+#include "jobs/follow.h"
 
 #include <utlist.h>
 
 #include "base/loop.h"
-#include "provision/job.h"
-#include "provision/rpc.h"
+#include "jobs/job.h"
+#include "jobs/rpc.h"
 
 #define MAX_BACKLOG (32 * KIB)
 

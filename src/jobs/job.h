@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "provision/journal.h"
+#include "jobs/journal.h"
 
 #define JOB_TABLE "job"
 #define TASK_TABLE "task"

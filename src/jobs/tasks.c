@@ -1,8 +1,8 @@
-#include "provision/tasks.h"
+#include "jobs/tasks.h"
 
 #include "base/log.h"
+#include "jobs/input.h"
 #include "provision/difference.h"
-#include "provision/input.h"
 
 #define DECLARED_TABLE "declared"
 

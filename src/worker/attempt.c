@@ -2,7 +2,7 @@
  * answer proves that those lines are stored and that the lock held when they were sent. Without an
  * answer they are sent again, to any member, and their numbers keep them from being stored twice.
  */
-#include "cli/worker_attempt.h"
+#include "worker/attempt.h"
 
 #include <utlist.h>
 
@@ -10,9 +10,9 @@
 #include "base/loop.h"
 #include "base/pb.h"
 #include "cli/output.h"
-#include "cli/worker_files.h"
-#include "cli/worker_process.h"
-#include "provision/terraform.h"
+#include "jobs/terraform.h"
+#include "worker/files.h"
+#include "worker/process.h"
 
 #define MAX_UNSENT MIB /* Past this, the command is held back. */
 #define MAX_STREAM (128 * KIB)

@@ -2,9 +2,9 @@
  * is due, it claims the job for its longest waiter with a write, which only one member can win. */
 #include <utlist.h>
 
-#include "provision/input.h"
-#include "provision/rpc.h"
-#include "provision/tasks.h"
+#include "jobs/input.h"
+#include "jobs/rpc.h"
+#include "jobs/tasks.h"
 
 struct waiter {
     struct task *task;

@@ -1,4 +1,4 @@
-#include "provision/terraform.h"
+#include "jobs/terraform.h"
 
 #include <ctype.h>
 #include <time.h>

@@ -1,7 +1,7 @@
-#include "provision/views.h"
+#include "jobs/views.h"
 
 #include "base/json.h"
-#include "provision/tasks.h"
+#include "jobs/tasks.h"
 
 enum {
     LINES_SHOWN = 200

@@ -1,4 +1,4 @@
-#include "provision/journal.h"
+#include "jobs/journal.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/loop.h"
-#include "provision/job.h"
+#include "jobs/job.h"
 
 /* One for each name that is defined or has jobs. It lasts as long as the provisioner. */
 struct task {

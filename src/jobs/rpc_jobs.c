@@ -1,7 +1,7 @@
 /* CompleteJob, CancelJob and ListJobs. */
-#include "provision/rpc.h"
-#include "provision/tasks.h"
-#include "provision/views.h"
+#include "jobs/rpc.h"
+#include "jobs/tasks.h"
+#include "jobs/views.h"
 
 #define MAX_ERROR_TEXT KIB
 

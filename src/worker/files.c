@@ -1,4 +1,4 @@
-#include "cli/worker_files.h"
+#include "worker/files.h"
 
 #include <errno.h>
 #include <ftw.h>

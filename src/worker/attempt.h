@@ -2,7 +2,7 @@
  * ended. */
 #pragma once
 
-#include "cli/control.h"
+#include "client/control.h"
 
 struct attempt;
 

@@ -1,8 +1,8 @@
 /* UpdateJob and StoreLog. What has arrived goes in rounds: renew the lock at the leader, then store
  * the lines. Whatever arrives meanwhile makes up the next round. */
-#include "provision/rpc.h"
-#include "provision/tasks.h"
-#include "provision/terraform.h"
+#include "jobs/rpc.h"
+#include "jobs/tasks.h"
+#include "jobs/terraform.h"
 
 #define MAX_ROUND (MAX_JOURNAL / 4)        /* With this much waiting, the client is held back. */
 #define YEAR_10000 (253402300800 * SECOND) /* Dates are shown with four digits. */

@@ -1,4 +1,4 @@
-#include "provision/job.h"
+#include "jobs/job.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "cli/worker_process.h"
+#include "worker/process.h"
 
 #include <errno.h>
 #include <event2/event.h>
