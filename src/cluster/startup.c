@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "cluster/credentials.h"
 #include "cluster/joiner.h"
-#include "store/database.h"
 #include "store/encoding.h"
 #include "store/folder.h"
+#include "store/sqlite/file.h"
 
 static const char *member_path(const struct startup *startup)
 {

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "store/sqlite.h"
+#include "store/sqlite/store.h"
 
 #define LONGEST_NAME ((size_t)255)
 

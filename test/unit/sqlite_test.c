@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "store/database.h"
 #include "store/folder.h"
+#include "store/sqlite/file.h"
 #include "support/etcd_server.h"
 
 struct fixture {

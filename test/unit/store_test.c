@@ -17,7 +17,7 @@
 #include "store/etcd/store.h"
 #include "store/etcd/txn.h"
 #include "store/replica.h"
-#include "store/sqlite.h"
+#include "store/sqlite/store.h"
 #include "support/etcd_server.h"
 
 #define PATIENCE (60 * SECOND)

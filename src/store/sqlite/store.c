@@ -1,4 +1,4 @@
-#include "store/sqlite.h"
+#include "store/sqlite/store.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -10,7 +10,7 @@
 
 #include "base/log.h"
 #include "base/loop.h"
-#include "store/database.h"
+#include "store/sqlite/file.h"
 
 struct sqlite_store {
     struct store store;

@@ -1,4 +1,4 @@
-#include "store/database.h"
+#include "store/sqlite/file.h"
 
 #include <sqlite3.h>
 #include <sys/stat.h>
