@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/turns.h"
 
 struct timer {
     struct event event;
@@ -42,7 +43,11 @@ struct evdns_base *loop_resolver(void)
 
 void loop_run(void)
 {
-    event_base_loop(loop_base(), EVLOOP_NO_EXIT_ON_EMPTY);
+    turns_begin();
+    do {
+        event_base_loop(loop_base(), EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
+        turn_end();
+    } while (!event_base_got_break(base));
 }
 
 void loop_stop(void)
