@@ -10,8 +10,10 @@
 #define IGNORED_BODY KIB
 
 static const struct route *const tables[] = {
-    agent_routes, ca_routes,      catalog_routes, cluster_routes,  exports_routes, health_routes,
-    jobs_routes,  metrics_routes, peering_routes, snapshot_routes, status_routes,  ui_routes,
+    agent_routes,   ca_routes,       catalog_routes,    cluster_routes,
+    exports_routes, health_routes,   jobs_routes,       metrics_routes,
+    peering_routes, snapshot_routes, status_routes,     ui_routes,
+    tunnels_routes, tokens_routes,   enrolments_routes, kubernetes_routes,
 };
 
 struct match {

@@ -32,3 +32,7 @@ extern const struct route peering_routes[];
 extern const struct route snapshot_routes[];
 extern const struct route status_routes[];
 extern const struct route ui_routes[];
+extern const struct route tunnels_routes[];
+extern const struct route tokens_routes[];
+extern const struct route enrolments_routes[];
+extern const struct route kubernetes_routes[];

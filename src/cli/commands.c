@@ -3,10 +3,10 @@
 #include "base/text.h"
 
 static const struct command *const groups[] = {
-    serve_commands,    status_commands,  pairing_commands, peering_commands, register_commands,
-    services_commands, exports_commands, config_commands,  cluster_commands, ca_commands,
-    snapshot_commands, plan_commands,    apply_commands,   worker_commands,  jobs_commands,
-    bench_commands,    manual_commands,
+    serve_commands,      status_commands,  pairing_commands, peering_commands,  register_commands,
+    services_commands,   exports_commands, config_commands,  tunnels_commands,  tokens_commands,
+    enrolments_commands, cluster_commands, ca_commands,      snapshot_commands, plan_commands,
+    apply_commands,      worker_commands,  jobs_commands,    bench_commands,    manual_commands,
 };
 
 const struct command *command_after(const struct command *previous)

@@ -6,7 +6,8 @@
 extern const struct command serve_commands[], status_commands[];
 extern const struct command pairing_commands[], peering_commands[];
 extern const struct command register_commands[], services_commands[], exports_commands[];
-extern const struct command config_commands[];
+extern const struct command config_commands[], tunnels_commands[];
+extern const struct command tokens_commands[], enrolments_commands[];
 extern const struct command cluster_commands[], ca_commands[], snapshot_commands[];
 extern const struct command plan_commands[], apply_commands[], worker_commands[], jobs_commands[];
 extern const struct command bench_commands[], manual_commands[];

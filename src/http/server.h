@@ -11,7 +11,10 @@ struct api {
     struct peerstream *peerstream;
     struct agent *agent;
     struct provisioner *provisioner;
-    const bool *configured; /* Whether --config has been applied. NULL counts as true. */
+    struct auth *auth;
+    struct tunnels *tunnels;
+    struct kubernetes *kubernetes; /* NULL without --kubernetes. */
+    const bool *configured;        /* Whether --config has been applied. NULL counts as true. */
 };
 
 #define HTTP_DEFAULT_MAX_BLOCKING 10000

@@ -1,0 +1,5 @@
+#include "api/routes.h"
+
+const struct route enrolments_routes[] = {
+    { 0 },
+};

@@ -1,0 +1,5 @@
+#include "api/routes.h"
+
+const struct route tokens_routes[] = {
+    { 0 },
+};

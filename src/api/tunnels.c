@@ -1,0 +1,5 @@
+#include "api/routes.h"
+
+const struct route tunnels_routes[] = {
+    { 0 },
+};
