@@ -4,9 +4,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
-#include <event2/listener.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -14,27 +12,27 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/turns.h"
+#include "net/listen.h"
 
 #define MAX_QUERY (4 * KIB)
 #define MAX_CONNECTIONS 256
 #define IDLE_TIMEOUT (10 * SECOND) /* From one whole query to the next. */
 #define TURN_BUDGET_US 2000
-#define ACCEPT_PAUSE 100
 
-struct connection {
+struct dns_connection {
     struct dns_transport *transport;
     struct bufferevent *socket;
     struct timer *idle;
-    struct connection *prev, *next;
+    struct dns_connection *prev, *next;
 };
 
 struct dns_transport {
     dns_respond_fn *respond;
     void *arg;
     struct event *udp;
-    struct evconnlistener *tcp;
-    struct timer *resume_accepting;
-    struct connection *connections; /* The longest idle first. */
+    struct listen_port *tcp;
+    struct dns_connection *connections; /* The longest idle first. */
     size_t connection_count;
 };
 
@@ -80,13 +78,14 @@ static void on_datagrams(evutil_socket_t fd, short what UNUSED, void *arg)
 {
     int64_t end = clock_now_us() + TURN_BUDGET_US;
 
+    turn_note_work("DNS");
     while (serve_datagram(arg, fd) && clock_now_us() < end)
         continue;
 }
 
 static void close_connection(void *arg)
 {
-    struct connection *connection = arg;
+    struct dns_connection *connection = arg;
     struct dns_transport *transport = connection->transport;
 
     DL_DELETE(transport->connections, connection);
@@ -96,7 +95,7 @@ static void close_connection(void *arg)
     free(connection);
 }
 
-static void answer_stream(struct connection *connection, struct bytes query)
+static void answer_stream(struct dns_connection *connection, struct bytes query)
 {
     struct dns_transport *transport = connection->transport;
     struct buffer reply = { 0 };
@@ -121,7 +120,7 @@ static void answer_stream(struct connection *connection, struct bytes query)
  * read holds one reply and one that floods gets one answer a turn. */
 static void serve_stream(struct bufferevent *socket, void *arg)
 {
-    struct connection *connection = arg;
+    struct dns_connection *connection = arg;
     struct evbuffer *input = bufferevent_get_input(socket);
     uint16_t prefix = 0;
 
@@ -142,16 +141,11 @@ static void on_stream_end(struct bufferevent *socket UNUSED, short what UNUSED, 
     close_connection(arg);
 }
 
-static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd,
-                      struct sockaddr *client UNUSED, int client_len UNUSED, void *arg)
+static void on_accepted(void *arg, int fd, const struct sockaddr *client UNUSED)
 {
     struct dns_transport *transport = arg;
-    struct connection *connection = NEW(struct connection);
-    const int on = 1;
+    struct dns_connection *connection = NEW(struct dns_connection);
 
-    if (transport->connection_count == MAX_CONNECTIONS)
-        close_connection(transport->connections);
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
     connection->transport = transport;
     connection->socket = allocated(bufferevent_socket_new(loop_base(), fd, BEV_OPT_CLOSE_ON_FREE));
     connection->idle = timer_new(close_connection, connection);
@@ -162,33 +156,32 @@ static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd
     transport->connection_count++;
 }
 
-/* Out of descriptors, the listener stays readable and would spin. */
-static void on_accept_error(struct evconnlistener *listener, void *arg)
+static bool is_full(void *arg)
 {
     const struct dns_transport *transport = arg;
 
-    log_throttled(LOG_LEVEL_WARN, "cannot accept a DNS connection: %s", strerror(errno));
-    evconnlistener_disable(listener);
-    timer_start(transport->resume_accepting, ACCEPT_PAUSE);
+    return transport->connection_count >= MAX_CONNECTIONS;
 }
 
-static void resume_accepting(void *arg)
+static bool evict(void *arg)
 {
-    evconnlistener_enable(arg);
+    struct dns_transport *transport = arg;
+
+    if (transport->connections == NULL)
+        return false;
+    close_connection(transport->connections);
+    return true;
 }
 
 struct dns_transport *dns_transport_new(const char *address, dns_respond_fn *respond, void *arg,
                                         struct error *err)
 {
+    static const struct listen_handler handler = { on_accepted, is_full, evict };
     const int on = 1;
     int udp = address_listen(address, SOCK_DGRAM, err);
-    int tcp = udp < 0 ? -1 : address_listen(address, SOCK_STREAM, err);
 
-    if (tcp < 0) {
-        if (udp >= 0)
-            close(udp);
+    if (udp < 0)
         return NULL;
-    }
     if (setsockopt(udp, IPPROTO_IPV6, IPV6_RECVPKTINFO, &on, sizeof(on)) != 0)
         setsockopt(udp, IPPROTO_IP, IP_PKTINFO, &on, sizeof(on));
 
@@ -198,16 +191,17 @@ struct dns_transport *dns_transport_new(const char *address, dns_respond_fn *res
     transport->udp =
         allocated(event_new(loop_base(), udp, EV_READ | EV_PERSIST, on_datagrams, transport));
     event_add(transport->udp, NULL);
-    transport->tcp = allocated(evconnlistener_new(
-        loop_base(), on_accept, transport, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, tcp));
-    evconnlistener_set_error_cb(transport->tcp, on_accept_error);
-    transport->resume_accepting = timer_new(resume_accepting, transport->tcp);
+    transport->tcp = listen_open(address, &handler, transport, err);
+    if (transport->tcp == NULL) {
+        dns_transport_free(transport);
+        return NULL;
+    }
     return transport;
 }
 
 void dns_transport_free(struct dns_transport *transport)
 {
-    struct connection *connection, *next;
+    struct dns_connection *connection, *next;
 
     if (transport == NULL)
         return;
@@ -216,7 +210,6 @@ void dns_transport_free(struct dns_transport *transport)
     int udp = event_get_fd(transport->udp);
     event_free(transport->udp);
     close(udp);
-    evconnlistener_free(transport->tcp);
-    timer_free(transport->resume_accepting);
+    listen_close(transport->tcp);
     free(transport);
 }

@@ -1,15 +1,16 @@
-#include "grpc/dial.h"
+#include "net/dial.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/lookup.h"
 #include "base/loop.h"
+#include "net/lookup.h"
 
 struct dial {
     void (*done)(void *arg, const struct dial_result *result);
+    bool (*allows)(void *arg, const struct sockaddr *target, struct error *err);
     void *arg;
     int64_t deadline;
     struct timer *timer;
@@ -73,9 +74,15 @@ static void on_connected(evutil_socket_t fd, short what UNUSED, void *arg)
 static void attempt_next(struct dial *dial)
 {
     const struct addrinfo *target = dial->next;
-    int fd = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     dial->next = target->ai_next;
+    if (dial->allows != NULL && !dial->allows(dial->arg, target->ai_addr, &dial->result.err)) {
+        dial->result.refused = false;
+        timer_defer(dial->timer);
+        return;
+    }
+
+    int fd = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     dial->result.fd = fd;
     if (fd < 0 || (connect(fd, target->ai_addr, target->ai_addrlen) != 0 && errno != EINPROGRESS)) {
         attempt_failed(dial, errno);
@@ -108,16 +115,19 @@ static void on_resolved(void *arg, const struct addrinfo *found, const struct er
     dial->result.resolved = found != NULL;
     if (err != NULL)
         dial->result.err = *err;
-    timer_start(dial->timer, 0);
+    move_on(dial);
 }
 
-struct dial *dial_start(const char *address, int64_t timeout_ms,
-                        void (*done)(void *arg, const struct dial_result *result), void *arg)
+struct dial *
+dial_start_guarded(const char *address, int64_t timeout_ms,
+                   bool (*allows)(void *arg, const struct sockaddr *target, struct error *err),
+                   void (*done)(void *arg, const struct dial_result *result), void *arg)
 {
     struct dial *dial = NEW(struct dial);
     struct address parsed;
 
     dial->done = done;
+    dial->allows = allows;
     dial->arg = arg;
     dial->deadline = clock_now() + timeout_ms;
     dial->timer = timer_new(move_on, dial);
@@ -130,4 +140,10 @@ struct dial *dial_start(const char *address, int64_t timeout_ms,
     timer_start(dial->timer, timeout_ms);
     dial->lookup = lookup_start(parsed.host, parsed.port, on_resolved, dial);
     return dial;
+}
+
+struct dial *dial_start(const char *address, int64_t timeout_ms,
+                        void (*done)(void *arg, const struct dial_result *result), void *arg)
+{
+    return dial_start_guarded(address, timeout_ms, NULL, done, arg);
 }

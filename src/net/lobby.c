@@ -1,27 +1,22 @@
-#include "grpc/lobby.h"
+#include "net/lobby.h"
 
-#include <errno.h>
 #include <event2/event.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #include <utlist.h>
 
 #include "base/address.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/loop.h"
 #include "base/map.h"
-#include "grpc/transport.h"
+#include "net/listen.h"
+#include "net/transport.h"
 
 #define MAX_GUESTS 16384
-#define ACCEPTS_PER_TURN 128
 #define MAX_WAITING_HANDSHAKES 16
-#define SPARE_DESCRIPTORS 128 /* Left for the store, the API and our own dials. */
 #define SILENCE_LIMIT (10 * SECOND)
 #define PATIENCE_WHEN_FULL SECOND
-#define RETRY_DELAY 100
+#define ASK_FOR_ROOM_MS 100
 
 struct guest {
     struct lobby *lobby;
@@ -46,10 +41,8 @@ struct host {
 struct lobby {
     const struct lobby_handler *handler;
     void *arg;
-    int fd;
-    char *address;
-    struct event acceptable;
-    struct timer *reopening, *admission;
+    struct listen_port *port;
+    struct timer *admission;
     struct guest *guests; /* Oldest first. */
     size_t guest_count;
     struct host *turns;
@@ -122,7 +115,7 @@ static void admit_some(void *arg)
             return;
         }
         if (!lobby->handler->has_room(lobby->arg)) {
-            timer_start(lobby->admission, RETRY_DELAY);
+            timer_start(lobby->admission, ASK_FOR_ROOM_MS);
             return;
         }
         admit_next(lobby);
@@ -153,107 +146,55 @@ static void on_guest_event(evutil_socket_t fd, short what, void *arg)
     }
 }
 
-static bool accept_guest(struct lobby *lobby)
+static void on_accepted(void *arg, int fd, const struct sockaddr *client)
 {
-    struct sockaddr_storage address;
-    socklen_t len = sizeof(address);
-    int fd = accept4(lobby->fd, (struct sockaddr *)&address, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-    if (fd < 0)
-        return false;
-
+    struct lobby *lobby = arg;
     struct guest *guest = NEW(struct guest);
+
     guest->lobby = lobby;
     guest->arrival = clock_now();
-    guest->address = xstrdup(address_of_socket((struct sockaddr *)&address).text);
+    guest->address = xstrdup(address_of_socket(client).text);
     DL_APPEND(lobby->guests, guest);
     lobby->guest_count++;
     /* Edge-triggered, since what it sends stays unread. */
     event_assign(&guest->event, loop_base(), fd, EV_READ | EV_ET | EV_PERSIST, on_guest_event,
                  guest);
     event_add(&guest->event, &(struct timeval){ .tv_sec = SILENCE_LIMIT / SECOND });
-    return true;
 }
 
-/* The lowest free descriptor is handed out first, so its number tells how many are in use. */
-static bool has_spare_descriptors(const struct lobby *lobby)
+static bool is_full(void *arg)
 {
-    struct rlimit limit;
-    int lowest = fcntl(lobby->fd, F_DUPFD_CLOEXEC, 0);
+    const struct lobby *lobby = arg;
 
-    if (lowest < 0)
-        return false;
-    close(lowest);
-    return getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
-           (rlim_t)lowest < limit.rlim_cur - MIN(limit.rlim_cur / 4, SPARE_DESCRIPTORS);
+    return lobby->guest_count >= MAX_GUESTS;
 }
 
-static bool make_room(struct lobby *lobby)
+static bool evict(void *arg)
 {
+    struct lobby *lobby = arg;
+
     if (lobby->guests != NULL && clock_now() - lobby->guests->arrival >= PATIENCE_WHEN_FULL) {
         close(guest_leave(lobby->guests));
         return true;
     }
-    return lobby->guest_count < MAX_GUESTS && lobby->handler->evict(lobby->arg);
-}
-
-/* Clients wait in the kernel's queue meanwhile. */
-static void stop_accepting(struct lobby *lobby, const char *cause)
-{
-    log_throttled(LOG_LEVEL_WARN, "new connections to %s have to wait: %s", lobby->address, cause);
-    event_del(&lobby->acceptable);
-    timer_start(lobby->reopening, RETRY_DELAY);
-}
-
-static void resume_accepting(void *arg)
-{
-    struct lobby *lobby = arg;
-
-    event_add(&lobby->acceptable, NULL);
-}
-
-static void on_acceptable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
-{
-    struct lobby *lobby = arg;
-
-    for (int n = 0; n < ACCEPTS_PER_TURN; n++) {
-        bool is_crowded = lobby->guest_count >= MAX_GUESTS;
-        if (is_crowded || !has_spare_descriptors(lobby)) {
-            /* Only in the first round is someone known to be waiting. */
-            if (n == 0 && !make_room(lobby))
-                stop_accepting(lobby, is_crowded ? "too many are waiting already"
-                                                 : "few file descriptors are left; raise the "
-                                                   "open-file limit if the load is real");
-            return;
-        }
-        if (!accept_guest(lobby)) {
-            if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)
-                stop_accepting(lobby, strerror(errno));
-            return;
-        }
-    }
+    return !is_full(lobby) && lobby->handler->evict(lobby->arg);
 }
 
 struct lobby *lobby_new(const char *address, const struct lobby_handler *handler, void *arg,
                         struct error *err)
 {
-    int fd = address_listen(address, SOCK_STREAM, err);
-
-    if (fd < 0)
-        return NULL;
-    transport_tune(fd);
-
+    static const struct listen_handler port_handler = { on_accepted, is_full, evict };
     struct lobby *lobby = NEW(struct lobby);
-    *lobby = (struct lobby){
-        .handler = handler,
-        .arg = arg,
-        .fd = fd,
-        .address = xstrdup(address),
-        .reopening = timer_new(resume_accepting, lobby),
-        .admission = timer_new(admit_some, lobby),
-    };
-    event_assign(&lobby->acceptable, loop_base(), fd, EV_READ | EV_PERSIST, on_acceptable, lobby);
-    resume_accepting(lobby);
+
+    lobby->handler = handler;
+    lobby->arg = arg;
+    lobby->admission = timer_new(admit_some, lobby);
+    lobby->port = listen_open(address, &port_handler, lobby, err);
+    if (lobby->port == NULL) {
+        lobby_free(lobby);
+        return NULL;
+    }
+    transport_tune(listen_socket(lobby->port));
     return lobby;
 }
 
@@ -266,10 +207,7 @@ void lobby_free(struct lobby *lobby)
     DL_FOREACH_SAFE(lobby->guests, guest, next)
         close(guest_leave(guest));
     map_fini(&lobby->hosts, NULL);
-    event_del(&lobby->acceptable);
-    close(lobby->fd);
-    timer_free(lobby->reopening);
+    listen_close(lobby->port);
     timer_free(lobby->admission);
-    free(lobby->address);
     free(lobby);
 }

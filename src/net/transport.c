@@ -1,4 +1,4 @@
-#include "grpc/transport.h"
+#include "net/transport.h"
 
 #include <errno.h>
 #include <event2/event.h>
