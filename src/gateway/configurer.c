@@ -1,14 +1,12 @@
 #include "gateway/configurer.h"
 
 #include "backup/restore.h"
-#include "base/clock.h"
 #include "base/loop.h"
 #include "catalog/write.h"
 #include "checks/agent.h"
 #include "cluster/cluster.h"
+#include "net/backoff.h"
 #include "provision/provision.h"
-
-#define RETRY_DELAY SECOND
 
 /* The services go first, since only they can still be refused; then the exports. */
 struct configurer {
@@ -19,6 +17,7 @@ struct configurer {
     bool has_applied, is_applying, is_waiting;
     bool was_restored; /* A snapshot has replaced what `applied` wrote. */
     struct timer *retry, *restored;
+    struct backoff backoff;
 };
 
 static void apply_next(struct configurer *configurer);
@@ -40,6 +39,7 @@ static void finish(struct configurer *configurer, const struct error *err)
     }
     config_fini(&configurer->applying);
     configurer->is_applying = false;
+    configurer->backoff = (struct backoff){ 0 };
     configurer->done(configurer->arg, err);
     apply_next(configurer);
 }
@@ -75,7 +75,7 @@ static void on_exports(void *arg, const struct error *err)
     struct configurer *configurer = arg;
 
     if (err != NULL && err->kind == ERR_UNAVAILABLE)
-        timer_start(configurer->retry, RETRY_DELAY);
+        timer_start(configurer->retry, backoff_next(&configurer->backoff, 250, 4 * SECOND));
     else
         finish(configurer, err);
 }

@@ -27,7 +27,7 @@ struct gateway {
     struct dns_server *dns;
     struct configurer *configurer;
     struct event *signals[ARRAY_LEN(handled_signals)];
-    size_t enrolments_checked;
+    size_t peer_tokens_checked;
     bool configured, ready, stopping, failed;
     struct error *err;
 };
@@ -43,35 +43,35 @@ static void on_fatal(void *arg, const struct error *err)
     }
 }
 
-static void check_enrolments(struct gateway *gateway);
+static void check_peer_tokens(struct gateway *gateway);
 
-static void on_enrolment_read(void *arg, json_t *peering UNUSED, const struct error *err)
+static void on_peer_token_read(void *arg, json_t *peering UNUSED, const struct error *err)
 {
     struct gateway *gateway = arg;
-    const struct enrolment *enrolment =
-        &gateway->options->enrolments[gateway->enrolments_checked++];
+    const struct peer_token *peer_token =
+        &gateway->options->peer_tokens[gateway->peer_tokens_checked++];
     struct error missing;
 
     if (err != NULL && err->kind == ERR_NOT_FOUND) {
         error_set(&missing, ERR_NOT_FOUND, "--peer %s: not paired yet, and there is no token at %s",
-                  enrolment->name, enrolment->file);
+                  peer_token->name, peer_token->file);
         on_fatal(gateway, &missing);
     } else if (!gateway->stopping) {
-        check_enrolments(gateway);
+        check_peer_tokens(gateway);
     }
 }
 
 /* The last step of starting. A spent token's file may be deleted, but a mistyped path must not pass
  * in silence. */
-static void check_enrolments(struct gateway *gateway)
+static void check_peer_tokens(struct gateway *gateway)
 {
-    for (; gateway->enrolments_checked < gateway->options->enrolment_count;
-         gateway->enrolments_checked++) {
-        const struct enrolment *enrolment =
-            &gateway->options->enrolments[gateway->enrolments_checked];
+    for (; gateway->peer_tokens_checked < gateway->options->peer_token_count;
+         gateway->peer_tokens_checked++) {
+        const struct peer_token *peer_token =
+            &gateway->options->peer_tokens[gateway->peer_tokens_checked];
 
-        if (enrolment->token == NULL) {
-            peering_read(gateway->parts.peerstream, enrolment->name, on_enrolment_read, gateway);
+        if (peer_token->token == NULL) {
+            peering_read(gateway->parts.peerstream, peer_token->name, on_peer_token_read, gateway);
             return;
         }
     }
@@ -92,7 +92,7 @@ static void on_configured(void *arg, const struct error *err)
         on_fatal(gateway, err);
     } else if (!gateway->stopping) {
         gateway->configured = true;
-        check_enrolments(gateway);
+        check_peer_tokens(gateway);
     }
 }
 
@@ -233,12 +233,12 @@ static bool open_control(struct gateway *gateway, struct error *err)
 
 static bool enrol(struct gateway *gateway, struct error *err)
 {
-    for (size_t i = 0; i < gateway->options->enrolment_count; i++) {
-        const struct enrolment *enrolment = &gateway->options->enrolments[i];
+    for (size_t i = 0; i < gateway->options->peer_token_count; i++) {
+        const struct peer_token *peer_token = &gateway->options->peer_tokens[i];
 
-        if (enrolment->token != NULL &&
-            !peerstream_enrol(gateway->parts.peerstream, enrolment->name, enrolment->token, err))
-            return failure_in(err, "--peer %s", enrolment->name);
+        if (peer_token->token != NULL &&
+            !peerstream_enrol(gateway->parts.peerstream, peer_token->name, peer_token->token, err))
+            return failure_in(err, "--peer %s", peer_token->name);
     }
     return true;
 }

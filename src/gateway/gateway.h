@@ -6,7 +6,8 @@
 #include "dns/server.h"
 #include "peerstream/peerstream.h"
 
-struct enrolment {
+/* One --peer. */
+struct peer_token {
     const char *name;
     const char *token; /* NULL if its file is gone, which is fine once the peering exists. */
     const char *file;
@@ -23,8 +24,8 @@ struct gateway_options {
     const char *http_cert, *http_key;
     size_t max_blocking;
     bool peer_metrics;
-    const struct enrolment *enrolments;
-    size_t enrolment_count;
+    const struct peer_token *peer_tokens;
+    size_t peer_token_count;
 
     /* Fills an empty config from the files as they now are, for SIGHUP. */
     bool (*reread)(void *arg, struct config *config, struct error *err);
