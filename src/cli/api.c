@@ -10,20 +10,35 @@ const struct flag api_flags[] = {
       .fallback = "127.0.0.1:8500", .variable = "PEERSTREAM_HTTP_ADDR" },
     { "token-file", "FILE", "Holds the API token", .variable = "PEERSTREAM_TOKEN_FILE" },
     { "ca-file", "FILE", "Use TLS, and trust these roots", .variable = "PEERSTREAM_CA_FILE" },
+    { "client-cert", "FILE", "Use TLS, and present this certificate",
+      .variable = "PEERSTREAM_CLIENT_CERT" },
+    { "client-key", "FILE", "That certificate's key", .variable = "PEERSTREAM_CLIENT_KEY" },
     { 0 },
 };
 
-struct client *api_client(struct invocation *cli, struct error *err)
+bool api_options(struct invocation *cli, struct client_options *options, struct error *err)
 {
-    struct client_options options = {
+    *options = (struct client_options){
         .address = flag_text(cli, "http-addr"),
         .ca_file = flag_text(cli, "ca-file"),
+        .cert_file = flag_text(cli, "client-cert"),
+        .key_file = flag_text(cli, "client-key"),
     };
+    if ((options->cert_file == NULL) != (options->key_file == NULL))
+        return failure(err, ERR_INVALID, "--client-cert and --client-key go together; give both");
+    return cli_token(cli, &options->token, err);
+}
 
-    if (cli->client == NULL && cli_token(cli, &options.token, err)) {
+/* Owned by the invocation. */
+static struct client *api_client(struct invocation *cli, struct error *err)
+{
+    struct client_options options;
+
+    if (cli->client == NULL && api_options(cli, &options, err)) {
         cli->client = client_new(&options, err);
         if (cli->client == NULL)
-            error_prefix(err, "check --http-addr%s", options.ca_file ? " and --ca-file" : "");
+            error_prefix(err, "check --http-addr%s%s", options.ca_file ? " and --ca-file" : "",
+                         options.cert_file ? ", --client-cert and --client-key" : "");
     }
     return cli->client;
 }

@@ -4,8 +4,9 @@
 #include "cli/command.h"
 #include "client/client.h"
 
-/* Owned by the invocation. NULL on failure. */
-MUST_USE struct client *api_client(struct invocation *cli, struct error *err);
+/* What the flags say, for a command that makes clients of its own. */
+MUST_USE bool api_options(struct invocation *cli, struct client_options *options,
+                          struct error *err);
 
 /* Each returns the reply, which lasts as long as the invocation, or NULL. A reply that is not JSON
  * reads as null. A 404 is ERR_NOT_FOUND. api_send() takes `body`, which may be NULL. */

@@ -1,53 +1,41 @@
 #include "client/client.h"
 
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/bufferevent_ssl.h>
-#include <event2/http.h>
-#include <event2/keyvalq_struct.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <utlist.h>
 
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "tls/roots.h"
-#include "tls/session.h"
+#include "http/client.h"
 
 #define DEFAULT_TIMEOUT (30 * SECOND)
+#define MAX_REPLY (2048 * MIB) /* Above the largest snapshot. */
 
-struct exchange {
-    enum evhttp_cmd_type method;
-    char *path;
-    struct evbuffer *body;
+struct client_exchange {
+    char *method, *url;
+    struct buffer body;
     int64_t timeout_ms;
+    client_data_fn *on_data;
+    void *data_arg;
     client_done_fn *done;
     void *arg;
-
-    bool started, ended;
-    const char *trouble; /* What libevent says went wrong after it had connected. */
-    struct client_reply reply;
-    struct error err;
-    struct exchange *prev, *next;
+    struct client_exchange *prev, *next;
 };
 
 struct client {
-    struct address address;
+    struct address_text address;
+    bool tls;
     char *token;
-    struct tls_roots *roots; /* NULL for plain HTTP. */
-    struct evhttp_connection *connection;
-    bool spent; /* libevent would reconnect by itself, but with the old TLS session. */
-    struct exchange *queue;
-    struct timer *pump;
+    struct http_client *http;
+    struct client_exchange *queue;
+    struct http_fetch *fetch; /* Of the first in the queue. */
 };
 
-static void exchange_free(struct exchange *exchange)
+static void exchange_free(struct client_exchange *exchange)
 {
-    client_reply_fini(&exchange->reply);
-    evbuffer_free(exchange->body);
-    free(exchange->path);
+    buffer_fini(&exchange->body);
+    free(exchange->method);
+    free(exchange->url);
     free(exchange);
 }
 
@@ -78,142 +66,79 @@ static enum error_kind kind_of_status(int status)
     }
 }
 
-static void take_reply(struct exchange *exchange, struct evhttp_request *request)
+static bool take_reply(struct http_fetch *fetch, struct client_reply *reply, struct error *err)
 {
-    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
-    const char *index = evhttp_find_header(headers, "X-Consul-Index");
-    const char *type = evhttp_find_header(headers, "Content-Type");
-    struct evbuffer *input = evhttp_request_get_input_buffer(request);
-    struct client_reply *reply = &exchange->reply;
-    size_t len = evbuffer_get_length(input);
+    const char *index = http_fetch_header(fetch, "X-Consul-Index");
 
-    reply->status = evhttp_request_get_response_code(request);
+    reply->status = http_fetch_status(fetch);
     if (index == NULL || !text_to_uint(index, UINT64_MAX, &reply->index))
         reply->index = 0;
-    evbuffer_remove(input, buffer_extend(&reply->body, len), len);
+    reply->body = *http_fetch_body(fetch);
+    *http_fetch_body(fetch) = (struct buffer){ 0 };
 
     const char *text = (const char *)reply->body.data;
-    if (reply->status != HTTP_OK && (len == 0 || text[0] == '<'))
-        error_set(&exchange->err, kind_of_status(reply->status), "the server answered HTTP %d",
-                  reply->status);
-    else if (reply->status != HTTP_OK)
-        error_set(&exchange->err, kind_of_status(reply->status), "%.*s", (int)strcspn(text, "\r\n"),
-                  text);
-    else if (type != NULL && text_has_prefix(type, "application/json") && len > 0)
-        reply->json = json_parse(buffer_bytes(&reply->body), &exchange->err);
+    const char *type = http_fetch_header(fetch, "Content-Type");
+    if (reply->status != 200 && (is_empty(text) || text[0] == '<'))
+        return failure(err, kind_of_status(reply->status), "the server answered HTTP %d",
+                       reply->status);
+    if (reply->status != 200)
+        return failure(err, kind_of_status(reply->status), "%.*s", (int)strcspn(text, "\r\n"),
+                       text);
+    if (type == NULL || !text_has_prefix(type, "application/json") || reply->body.len == 0)
+        return true;
+    reply->json = json_parse(buffer_bytes(&reply->body), err);
+    return reply->json != NULL;
 }
 
-static void explain_silence(const struct client *client, struct exchange *exchange)
+static void start_next(struct client *client);
+
+static void on_end(void *arg, const struct error *trouble)
 {
-    struct bufferevent *socket = evhttp_connection_get_bufferevent(client->connection);
-    unsigned long tls_error = client->roots ? bufferevent_get_openssl_error(socket) : 0;
-    int dns_error = bufferevent_socket_get_dns_error(socket);
-    struct error *err = &exchange->err;
+    struct client *client = arg;
+    struct client_exchange *exchange = client->queue;
+    struct client_reply reply = { 0 };
+    struct error err;
+    bool ok = trouble == NULL && take_reply(client->fetch, &reply, &err);
 
-    /* libevent also lists SSL_get_error()'s small codes, which belong to no library. */
-    while (tls_error != 0 && tls_error <= UINT8_MAX)
-        tls_error = bufferevent_get_openssl_error(socket);
-    if (tls_error != 0)
-        tls_session_explain(bufferevent_openssl_get_ssl(socket), tls_error, err);
-    else if (dns_error != 0)
-        error_set(err, ERR_UNAVAILABLE, "%s", evutil_gai_strerror(dns_error));
-    else
-        error_set(err, ERR_UNAVAILABLE, "%s",
-                  exchange->trouble ? exchange->trouble : "cannot connect");
-    error_prefix(err, "no answer from %s",
-                 address_text(client->address.host, client->address.port).text);
-    err->kind = ERR_UNAVAILABLE;
+    if (trouble != NULL)
+        error_set(&err, ERR_UNAVAILABLE, "no answer from %s: %s", client->address.text,
+                  trouble->text);
+    http_fetch_free(client->fetch);
+    client->fetch = NULL;
+    DL_DELETE(client->queue, exchange);
+    exchange->done(exchange->arg, &reply, ok ? NULL : &err);
+    client_reply_fini(&reply);
+    exchange_free(exchange);
+    start_next(client);
 }
 
-static void on_trouble(enum evhttp_request_error error, void *arg)
+static void on_data(void *arg, struct bytes data)
 {
     const struct client *client = arg;
 
-    client->queue->trouble = error == EVREQ_HTTP_TIMEOUT          ? "timed out"
-                             : error == EVREQ_HTTP_INVALID_HEADER ? "it does not speak HTTP"
-                                                                  : "the connection failed";
+    client->queue->on_data(client->queue->data_arg, data);
 }
 
-static void on_reply(struct evhttp_request *request, void *arg)
+static void start_next(struct client *client)
 {
-    struct client *client = arg;
+    struct client_exchange *exchange = client->queue;
+    const char *const token[] = { "X-Consul-Token", client->token, NULL };
 
-    if (request != NULL && evhttp_request_get_response_code(request) != 0) {
-        take_reply(client->queue, request);
-    } else {
-        explain_silence(client, client->queue);
-        client->spent = true;
-    }
-    client->queue->ended = true;
-    timer_defer(client->pump);
-}
-
-static void on_close(struct evhttp_connection *connection UNUSED, void *arg)
-{
-    ((struct client *)arg)->spent = true;
-}
-
-static void reconnect(struct client *client)
-{
-    const char *host = client->address.host;
-    struct bufferevent *socket = NULL;
-
-    if (client->connection != NULL)
-        evhttp_connection_free(client->connection);
-    if (client->roots != NULL) {
-        socket = allocated(bufferevent_openssl_socket_new(
-            loop_base(), -1, tls_session_client(NULL, TLS_HTTP1, client->roots, host),
-            BUFFEREVENT_SSL_CONNECTING, BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
-        bufferevent_openssl_set_allow_dirty_shutdown(socket, 1);
-    }
-    client->connection = allocated(evhttp_connection_base_bufferevent_new(
-        loop_base(), NULL, socket, host, client->address.port));
-    client->spent = false;
-    evhttp_connection_set_closecb(client->connection, on_close, client);
-    if (streq(host, "localhost")) /* Only the first address is tried, and that may be ::1. */
-        evhttp_connection_set_family(client->connection, AF_INET);
-}
-
-static void start(struct client *client, struct exchange *exchange)
-{
-    struct evhttp_request *request = allocated(evhttp_request_new(on_reply, client));
-    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    const struct timeval timeout = { exchange->timeout_ms / SECOND,
-                                     exchange->timeout_ms % SECOND * 1000 };
-    const int on = 1;
-
-    if (client->connection == NULL || client->spent)
-        reconnect(client);
-    exchange->started = true;
-    evhttp_connection_set_timeout_tv(client->connection, &timeout);
-    evhttp_request_set_error_cb(request, on_trouble);
-    evhttp_add_header(headers, "Host",
-                      address_text(client->address.host, client->address.port).text);
-    if (client->token != NULL)
-        evhttp_add_header(headers, "X-Consul-Token", client->token);
-    evbuffer_add_buffer(evhttp_request_get_output_buffer(request), exchange->body);
-    if (evhttp_make_request(client->connection, request, exchange->method, exchange->path) != 0 &&
-        !exchange->ended) {
-        evhttp_request_free(request);
-        on_reply(NULL, client);
-    }
-    setsockopt(bufferevent_getfd(evhttp_connection_get_bufferevent(client->connection)),
-               IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-}
-
-/* Outside libevent's callbacks, so that the connection may be replaced. */
-static void pump(void *arg)
-{
-    struct client *client = arg;
-    struct exchange *first = client->queue;
-
-    if (first != NULL && first->ended) {
-        DL_DELETE(client->queue, first);
-        first->done(first->arg, &first->reply, first->err.kind != 0 ? &first->err : NULL);
-        exchange_free(first);
-    }
-    if (client->queue != NULL && !client->queue->started)
-        start(client, client->queue);
+    if (exchange == NULL || client->fetch != NULL)
+        return;
+    client->fetch =
+        http_fetch_start(client->http, &(struct http_fetch_options){
+                                           .method = exchange->method,
+                                           .url = exchange->url,
+                                           .headers = client->token != NULL ? token : NULL,
+                                           .body = buffer_bytes(&exchange->body),
+                                           .silence_ms = exchange->timeout_ms,
+                                           .max_body = MAX_REPLY,
+                                           .on_data = exchange->on_data != NULL ? on_data : NULL,
+                                           .on_end = on_end,
+                                           .arg = client,
+                                       });
+    buffer_fini(&exchange->body);
 }
 
 static bool parse_address(const char *text, struct address *address, bool *tls, struct error *err)
@@ -236,71 +161,78 @@ static bool parse_address(const char *text, struct address *address, bool *tls, 
     return ok;
 }
 
+static struct http_client *http_client_of(const struct client_options *options, struct error *err)
+{
+    struct tls_identity *identity = tls_identity_new();
+    struct tls_roots *roots = NULL;
+    bool ok = options->cert_file == NULL ||
+              tls_identity_load(identity, options->cert_file, options->key_file, NULL, err);
+
+    if (ok && options->ca_file != NULL)
+        ok = (roots = tls_roots_load(options->ca_file, err)) != NULL;
+    if (ok)
+        return http_client_new(roots, identity);
+    tls_identity_free(identity);
+    return NULL;
+}
+
 struct client *client_new(const struct client_options *options, struct error *err)
 {
+    bool tls = options->ca_file != NULL || options->cert_file != NULL;
+    struct address address;
+
+    if (!parse_address(options->address, &address, &tls, err))
+        return NULL;
+
+    struct http_client *http = http_client_of(options, err);
+    if (http == NULL)
+        return NULL;
+
     struct client *client = NEW(struct client);
-    bool tls = options->ca_file != NULL;
-
-    client->pump = timer_new(pump, client);
+    client->address = address_text(address.host, address.port);
+    client->tls = tls;
+    client->http = http;
     replace_string(&client->token, options->token);
-
-    bool ok = parse_address(options->address, &client->address, &tls, err);
-    if (ok && tls) {
-        client->roots =
-            options->ca_file ? tls_roots_load(options->ca_file, err) : tls_roots_system();
-        ok = client->roots != NULL;
-    }
-    if (ok)
-        return client;
-    client_free(client);
-    return NULL;
+    return client;
 }
 
 void client_free(struct client *client)
 {
-    struct exchange *exchange, *next;
+    struct client_exchange *exchange, *next;
 
     if (client == NULL)
         return;
-    if (client->connection != NULL)
-        evhttp_connection_free(client->connection);
+    http_fetch_free(client->fetch);
+    http_client_free(client->http);
     DL_FOREACH_SAFE(client->queue, exchange, next)
         exchange_free(exchange);
-    timer_free(client->pump);
-    tls_roots_unref(client->roots);
     free(client->token);
     free(client);
-}
-
-static enum evhttp_cmd_type method_of(const char *name)
-{
-    return streq(name, "PUT")      ? EVHTTP_REQ_PUT
-           : streq(name, "POST")   ? EVHTTP_REQ_POST
-           : streq(name, "DELETE") ? EVHTTP_REQ_DELETE
-                                   : EVHTTP_REQ_GET;
 }
 
 void client_send(struct client *client, const struct client_request *request, client_done_fn *done,
                  void *arg)
 {
-    struct exchange *exchange = NEW(struct exchange);
+    struct client_exchange *exchange = NEW(struct client_exchange);
     char *json =
         request->body ? allocated(json_dumps(request->body, JSON_COMPACT | JSON_ENCODE_ANY)) : NULL;
     struct bytes body = json != NULL ? bytes_of_string(json) : request->raw;
 
-    *exchange = (struct exchange){
-        .method = method_of(request->method),
-        .path = xstrdup(request->path),
-        .body = allocated(evbuffer_new()),
+    *exchange = (struct client_exchange){
+        .method = xstrdup(request->method),
+        .url = xasprintf("%s://%s%s", client->tls ? "https" : "http", client->address.text,
+                         request->path),
         .timeout_ms = request->timeout_ms > 0 ? request->timeout_ms : DEFAULT_TIMEOUT,
+        .on_data = request->on_data,
+        .data_arg = request->data_arg,
         .done = done,
         .arg = arg,
     };
     if (body.len > 0)
-        evbuffer_add(exchange->body, body.data, body.len);
+        buffer_append(&exchange->body, body.data, body.len);
     free(json);
     DL_APPEND(client->queue, exchange);
-    timer_defer(client->pump);
+    start_next(client);
 }
 
 struct waiter {
@@ -337,9 +269,9 @@ bool client_call(struct client *client, const struct client_request *request,
 
 char *client_escape(struct arena *arena, const char *text)
 {
-    char *encoded = allocated(evhttp_encode_uri(text));
-    char *copy = arena_strdup(arena, encoded);
+    char *escaped = http_url_escape(text);
+    char *copy = arena_strdup(arena, escaped);
 
-    free(encoded);
+    free(escaped);
     return copy;
 }

@@ -7,16 +7,22 @@ struct client;
 
 /* All are copied. */
 struct client_options {
-    const char *address; /* HOST:PORT, http://HOST:PORT or https://HOST:PORT. */
-    const char *token;   /* May be NULL. */
-    const char *ca_file; /* Implies https. If NULL, https trusts the system's roots. */
+    const char *address;              /* HOST:PORT, http://HOST:PORT or https://HOST:PORT. */
+    const char *token;                /* May be NULL. */
+    const char *ca_file;              /* Implies https. If NULL, https trusts the system's roots. */
+    const char *cert_file, *key_file; /* Both or neither: what to present. They imply https. */
 };
+
+typedef void client_data_fn(void *arg, struct bytes data);
 
 struct client_request {
     const char *method, *path; /* The path includes its query; see client_escape(). */
     const json_t *body;        /* If NULL, `raw` is sent, which may be empty. */
     struct bytes raw;
     int64_t timeout_ms; /* Of silence. Zero means 30 s. */
+    /* If set, gets the body of a 200 as it comes, and the reply's is left empty. */
+    client_data_fn *on_data;
+    void *data_arg;
 };
 
 struct client_reply {

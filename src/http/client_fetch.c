@@ -1,0 +1,493 @@
+/* A fetch is a lookup and a transfer for each URL that it visits. It follows redirects itself,
+ * since libcurl would look their names up on threads of its own, without bound, and wait for those
+ * when a transfer is abandoned. libcurl's callbacks only take note; the user hears from report().
+ */
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "base/clock.h"
+#include "base/duration.h"
+#include "base/loop.h"
+#include "http/client_internal.h"
+#include "net/lookup.h"
+#include "tls/foreign.h"
+
+#define MAX_HEADERS (64 * KIB) /* With those of 1xx replies. */
+#define TOKEN_CHARACTERS                                                                           \
+    "!#$%&'*+-.^_`|~0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+/* What belongs to one URL. */
+struct http_visit {
+    struct lookup *lookup;
+    CURL *transfer;
+    CURLU *named_url; /* With the server's name for a host. */
+    struct curl_slist *headers, *addresses, *route;
+    char detail[CURL_ERROR_SIZE];
+    size_t header_bytes;
+    int status;
+    const char *location; /* Of a redirect to follow. */
+};
+
+struct http_fetch {
+    struct http_client *client;
+    struct http_fetch_options options; /* What it points to is in the arena. */
+    struct arena arena;
+    CURLU *first_url, *url;
+    unsigned redirects;
+    struct http_visit visit;
+
+    struct timer *report, *deadline, *silence;
+    curl_off_t moved;
+    struct buffer body, unreported;
+    bool ended;
+    struct error err; /* Of kind zero if all went well. */
+};
+
+static void leave(struct http_fetch *fetch)
+{
+    struct http_visit *visit = &fetch->visit;
+
+    lookup_free(visit->lookup);
+    if (visit->transfer != NULL)
+        http_client_detach(fetch->client, visit->transfer);
+    curl_easy_cleanup(visit->transfer);
+    curl_url_cleanup(visit->named_url);
+    curl_slist_free_all(visit->headers);
+    curl_slist_free_all(visit->addresses);
+    curl_slist_free_all(visit->route);
+    *visit = (struct http_visit){ 0 };
+}
+
+void http_fetch_free(struct http_fetch *fetch)
+{
+    if (fetch == NULL)
+        return;
+    leave(fetch);
+    curl_url_cleanup(fetch->first_url);
+    curl_url_cleanup(fetch->url);
+    timer_free(fetch->report);
+    timer_free(fetch->deadline);
+    timer_free(fetch->silence);
+    buffer_fini(&fetch->body);
+    buffer_fini(&fetch->unreported);
+    arena_fini(&fetch->arena);
+    free(fetch);
+}
+
+static void report(void *arg)
+{
+    struct http_fetch *fetch = arg;
+    struct buffer data = fetch->unreported;
+    struct error err = fetch->err;
+
+    if (data.len == 0) {
+        fetch->options.on_end(fetch->options.arg, err.kind != 0 ? &err : NULL);
+        return;
+    }
+    fetch->unreported = (struct buffer){ 0 };
+    if (fetch->ended)
+        timer_defer(fetch->report);
+    fetch->options.on_data(fetch->options.arg, buffer_bytes(&data));
+    buffer_fini(&data);
+}
+
+/* With fetch->err as it stands. The transfer is kept, for its headers. */
+static void end(struct http_fetch *fetch)
+{
+    lookup_free(fetch->visit.lookup);
+    fetch->visit.lookup = NULL;
+    if (fetch->visit.transfer != NULL)
+        http_client_detach(fetch->client, fetch->visit.transfer);
+    fetch->ended = true;
+    timer_stop(fetch->deadline);
+    timer_stop(fetch->silence);
+    timer_defer(fetch->report);
+}
+
+static void time_out(struct http_fetch *fetch, int64_t limit_ms)
+{
+    error_set(&fetch->err, ERR_UNAVAILABLE, "timed out after %s%s", duration_text(limit_ms).text,
+              fetch->visit.transfer == NULL ? " while resolving the name" : "");
+    end(fetch);
+}
+
+static void on_deadline(void *arg)
+{
+    struct http_fetch *fetch = arg;
+
+    time_out(fetch, fetch->options.timeout_ms);
+}
+
+static void on_silence(void *arg)
+{
+    struct http_fetch *fetch = arg;
+
+    time_out(fetch, fetch->options.silence_ms);
+}
+
+static int on_progress(void *arg, curl_off_t to_receive UNUSED, curl_off_t received,
+                       curl_off_t to_send UNUSED, curl_off_t sent)
+{
+    struct http_fetch *fetch = arg;
+
+    if (received + sent != fetch->moved)
+        timer_start(fetch->silence, fetch->options.silence_ms);
+    fetch->moved = received + sent;
+    return 0;
+}
+
+/* Here and in on_body(), any result but `len` ends the transfer. */
+static size_t on_header(char *line, size_t one UNUSED, size_t len, void *arg)
+{
+    struct http_fetch *fetch = arg;
+    struct http_visit *visit = &fetch->visit;
+    long status = 0;
+
+    visit->header_bytes += len;
+    if (visit->header_bytes > MAX_HEADERS) {
+        error_set(&fetch->err, ERR_LIMIT, "the reply's headers are too long");
+        return 0;
+    }
+    curl_easy_getinfo(visit->transfer, CURLINFO_RESPONSE_CODE, &status);
+    if ((line[0] != '\r' && line[0] != '\n') || status < 200)
+        return len;
+
+    const char *location = http_fetch_header(fetch, "Location");
+    visit->status = (int)status;
+    if (status / 100 != 3 || location == NULL || fetch->options.max_redirects == 0)
+        return len;
+    visit->location = arena_strdup(&fetch->arena, location);
+    return 0;
+}
+
+static bool is_cut(const struct http_fetch *fetch)
+{
+    return fetch->options.cut_body && fetch->body.len == fetch->options.max_body;
+}
+
+static size_t on_body(char *data, size_t one UNUSED, size_t len, void *arg)
+{
+    struct http_fetch *fetch = arg;
+    size_t room = fetch->options.max_body - fetch->body.len;
+
+    if (len == 0)
+        return 0;
+    if (fetch->options.on_data != NULL && fetch->visit.status / 100 == 2) {
+        buffer_append(&fetch->unreported, data, len);
+        timer_defer(fetch->report);
+        return len;
+    }
+    buffer_append(&fetch->body, data, MIN(len, room));
+    if (len > room && !fetch->options.cut_body)
+        error_set(&fetch->err, ERR_LIMIT, "the reply is longer than %zu bytes",
+                  fetch->options.max_body);
+    return len > room || is_cut(fetch) ? 0 : len;
+}
+
+static void append(struct curl_slist **list, const char *line)
+{
+    *list = allocated(curl_slist_append(*list, line));
+}
+
+static bool sends_own_headers(const struct http_fetch *fetch)
+{
+    /* They may hold credentials, which a redirect must not carry to another server. */
+    return http_url_same_origin(fetch->url, fetch->first_url);
+}
+
+static void add_default(struct http_fetch *fetch, const char *name, const char *value)
+{
+    for (const char *const *own = fetch->options.headers; *own != NULL; own += 2)
+        if (strcasecmp(*own, name) == 0 && sends_own_headers(fetch))
+            return;
+    append(&fetch->visit.headers, arena_printf(&fetch->arena, "%s:%s", name, value));
+}
+
+/* To libcurl, "Name:" means not to send its own, and "Name;" to send an empty one. */
+static void add_headers(struct http_fetch *fetch)
+{
+    const char *const *own = fetch->options.headers;
+
+    for (; *own != NULL && sends_own_headers(fetch); own += 2)
+        append(&fetch->visit.headers, arena_printf(&fetch->arena, "%s%s%s", own[0],
+                                                   is_empty(own[1]) ? ";" : ": ", own[1]));
+    add_default(fetch, "Content-Type", "");
+    add_default(fetch, "Expect", "");
+    if (fetch->options.own_connection)
+        add_default(fetch, "Connection", " close");
+}
+
+/* libcurl verifies the URL's host. So the name goes there, with a route to the real host. */
+static CURLU *named_url(struct http_fetch *fetch, const struct http_origin *origin)
+{
+    const char *name = fetch->options.server_name;
+    struct http_visit *visit = &fetch->visit;
+    const char *authority = arena_printf(&fetch->arena, "%s:%s", origin->host, origin->port);
+
+    if (strchr(name, ':') != NULL)
+        name = arena_printf(&fetch->arena, "[%s]", name);
+    visit->named_url = allocated(curl_url_dup(fetch->url));
+    if (curl_url_set(visit->named_url, CURLUPART_HOST, name, 0) != CURLUE_OK)
+        return NULL;
+    append(&visit->route, arena_printf(&fetch->arena, "::%s", authority));
+    add_default(
+        fetch, "Host",
+        arena_printf(&fetch->arena, " %s", streq(origin->port, "443") ? origin->host : authority));
+    return visit->named_url;
+}
+
+static void set_method(CURL *transfer, const char *method, struct bytes body)
+{
+    if (streq(method, "HEAD")) {
+        curl_easy_setopt(transfer, CURLOPT_NOBODY, 1L);
+        return;
+    }
+    if (body.len > 0 || streq(method, "POST") || streq(method, "PUT") || streq(method, "PATCH")) {
+        curl_easy_setopt(transfer, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len);
+        curl_easy_setopt(transfer, CURLOPT_POSTFIELDS, body.len > 0 ? (const char *)body.data : "");
+    }
+    curl_easy_setopt(transfer, CURLOPT_CUSTOMREQUEST, method);
+}
+
+static void start_transfer(struct http_fetch *fetch)
+{
+    const struct http_fetch_options *options = &fetch->options;
+    struct http_visit *visit = &fetch->visit;
+    struct http_origin origin = http_url_origin(fetch->url);
+    CURL *transfer = visit->transfer = allocated(curl_easy_init());
+    CURLU *url =
+        origin.tls && !is_empty(options->server_name) ? named_url(fetch, &origin) : fetch->url;
+
+    if (url == NULL) {
+        error_set(&fetch->err, ERR_INVALID, "\"%.80s\" cannot be the name of a TLS server",
+                  options->server_name);
+        end(fetch);
+        return;
+    }
+    add_headers(fetch);
+    set_method(transfer, options->method, options->body);
+    curl_easy_setopt(transfer, CURLOPT_CURLU, url);
+    curl_easy_setopt(transfer, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(transfer, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(transfer, CURLOPT_USERAGENT, "peerstream/" PEERSTREAM_VERSION);
+    curl_easy_setopt(transfer, CURLOPT_HTTPHEADER, visit->headers);
+
+    curl_easy_setopt(transfer, CURLOPT_PROXY, "");
+    curl_easy_setopt(transfer, CURLOPT_RESOLVE, visit->addresses);
+    curl_easy_setopt(transfer, CURLOPT_CONNECT_TO, visit->route);
+    curl_easy_setopt(transfer, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(transfer, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(transfer, CURLOPT_FRESH_CONNECT, (long)options->own_connection);
+    curl_easy_setopt(transfer, CURLOPT_FORBID_REUSE, (long)options->own_connection);
+    /* A resumed session would hide a certificate that has expired or changed. */
+    curl_easy_setopt(transfer, CURLOPT_SSL_SESSIONID_CACHE, 0L);
+    curl_easy_setopt(transfer, CURLOPT_SSL_VERIFYPEER, (long)!options->skip_verify);
+    curl_easy_setopt(transfer, CURLOPT_SSL_VERIFYHOST, options->skip_verify ? 0L : 2L);
+    /* It shares this time out among the host's addresses, so that a silent one is passed over. */
+    curl_easy_setopt(transfer, CURLOPT_CONNECTTIMEOUT_MS,
+                     (long)(options->timeout_ms > 0 ? options->timeout_ms : options->silence_ms));
+
+    curl_easy_setopt(transfer, CURLOPT_PRIVATE, fetch);
+    curl_easy_setopt(transfer, CURLOPT_ERRORBUFFER, visit->detail);
+    curl_easy_setopt(transfer, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(transfer, CURLOPT_HEADERDATA, fetch);
+    curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(transfer, CURLOPT_WRITEDATA, fetch);
+    curl_easy_setopt(transfer, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(transfer, CURLOPT_XFERINFODATA, fetch);
+    curl_easy_setopt(transfer, CURLOPT_NOPROGRESS, (long)(options->silence_ms == 0));
+    http_client_attach(fetch->client, transfer);
+}
+
+static void on_found(void *arg, const struct addrinfo *found, const struct error *err)
+{
+    struct http_fetch *fetch = arg;
+    struct http_origin origin = http_url_origin(fetch->url);
+    struct buffer entry = { 0 };
+
+    if (err != NULL) {
+        fetch->err = *err;
+        end(fetch);
+        return;
+    }
+    /* The plus lets libcurl forget the entry in time. */
+    buffer_printf(&entry, "+%s:%s", origin.host, origin.port);
+    for (const struct addrinfo *each = found; each != NULL; each = each->ai_next) {
+        struct address_text address = address_of_socket(each->ai_addr);
+        int without_port = (int)(strrchr(address.text, ':') - address.text);
+
+        buffer_printf(&entry, "%c%.*s", each == found ? ':' : ',', without_port, address.text);
+    }
+    append(&fetch->visit.addresses, (const char *)entry.data);
+    buffer_fini(&entry);
+    start_transfer(fetch);
+}
+
+static void visit_url(struct http_fetch *fetch)
+{
+    struct http_origin origin = http_url_origin(fetch->url);
+
+    if (origin.host[0] == '[' || host_is_ip(origin.host))
+        start_transfer(fetch);
+    else
+        fetch->visit.lookup = lookup_start(origin.host, 0, on_found, fetch);
+}
+
+static bool follow_redirect(struct http_fetch *fetch, struct error *err)
+{
+    struct http_fetch_options *options = &fetch->options;
+    int status = fetch->visit.status;
+
+    if (++fetch->redirects > options->max_redirects)
+        return failure(err, ERR_LIMIT, "more than %u redirects", options->max_redirects);
+
+    CURLU *next = http_url_parse(fetch->visit.location, fetch->url, err);
+    if (next == NULL)
+        return failure_in(err, "cannot follow a redirect");
+    if (status != 307 && status != 308 && !streq(options->method, "HEAD")) {
+        options->method = "GET";
+        options->body.len = 0;
+    }
+    leave(fetch);
+    curl_url_cleanup(fetch->url);
+    fetch->url = next;
+    visit_url(fetch);
+    return true;
+}
+
+static void explain_refusal(const struct http_fetch *fetch, struct error *err)
+{
+    const char *name = fetch->options.server_name;
+    long verdict = 0;
+
+    /* libcurl leaves the verdict at 1, "unspecified", when its own check of the name fails. */
+    curl_easy_getinfo(fetch->visit.transfer, CURLINFO_SSL_VERIFYRESULT, &verdict);
+    if (verdict > 1)
+        tls_foreign_explain(verdict, err);
+    else
+        error_set(err, ERR_DENIED,
+                  "the certificate has the wrong name: it is not for %s; check the address",
+                  is_empty(name) ? http_url_origin(fetch->url).host : name);
+}
+
+static void explain(const struct http_fetch *fetch, CURLcode result, struct error *err)
+{
+    const struct http_visit *visit = &fetch->visit;
+    const char *detail = is_empty(visit->detail) ? curl_easy_strerror(result) : visit->detail;
+    long cause = 0;
+
+    curl_easy_getinfo(visit->transfer, CURLINFO_OS_ERRNO, &cause);
+    if (result == CURLE_PEER_FAILED_VERIFICATION)
+        explain_refusal(fetch, err);
+    else if (result == CURLE_COULDNT_CONNECT)
+        error_set(err, ERR_UNAVAILABLE, "cannot connect: %s",
+                  cause != 0 ? strerror((int)cause) : detail);
+    else if (result == CURLE_OPERATION_TIMEDOUT)
+        error_set(err, ERR_UNAVAILABLE, "timed out while connecting");
+    else if (result == CURLE_SSL_CONNECT_ERROR)
+        error_set(err, ERR_UNAVAILABLE, "TLS failed (%s); check that the port is for TLS", detail);
+    else if (result == CURLE_OK || result == CURLE_GOT_NOTHING || result == CURLE_PARTIAL_FILE)
+        error_set(err, ERR_UNAVAILABLE, "the connection closed before a whole reply came");
+    else if (result == CURLE_SEND_ERROR || (result == CURLE_RECV_ERROR && visit->status == 0) ||
+             cause != 0)
+        error_set(err, ERR_UNAVAILABLE, "the connection failed: %s", detail);
+    else
+        error_set(err, ERR_UNAVAILABLE, "the reply is not valid HTTP: %s", detail);
+}
+
+void http_fetch_transferred(struct http_fetch *fetch, CURLcode result)
+{
+    const struct http_visit *visit = &fetch->visit;
+    bool is_whole = visit->status != 0 && (result == CURLE_OK || is_cut(fetch));
+
+    if (visit->location != NULL && follow_redirect(fetch, &fetch->err))
+        return;
+    if (!is_whole && fetch->err.kind == 0)
+        explain(fetch, result, &fetch->err);
+    end(fetch);
+}
+
+static bool is_token(const char *text)
+{
+    return !is_empty(text) && text[strspn(text, TOKEN_CHARACTERS)] == '\0';
+}
+
+/* Makes the options our own. */
+static bool adopt_options(struct http_fetch *fetch, struct error *err)
+{
+    struct http_fetch_options *options = &fetch->options;
+    struct arena *arena = &fetch->arena;
+    char *method = arena_strdup(arena, is_empty(options->method) ? "GET" : options->method);
+    size_t count = 0;
+
+    if (!is_token(method))
+        return failure(err, ERR_INVALID, "\"%.40s\" is not an HTTP method", method);
+    for (char *c = method; *c != '\0'; c++)
+        *c = (char)toupper(*c);
+    options->method = method;
+
+    while (options->headers != NULL && options->headers[count] != NULL)
+        count += 2;
+    const char **headers = ARENA_ARRAY(arena, const char *, count + 1);
+    for (size_t i = 0; i < count; i += 2) {
+        headers[i] = arena_strdup(arena, options->headers[i]);
+        headers[i + 1] = arena_strdup(arena, options->headers[i + 1]);
+        if (!is_token(headers[i]) || strpbrk(headers[i + 1], "\r\n") != NULL)
+            return failure(err, ERR_INVALID, "the header \"%.40s\" cannot be sent", headers[i]);
+    }
+    options->headers = headers;
+
+    if (options->body.len > 0)
+        options->body.data = arena_copy(arena, options->body.data, options->body.len);
+    if (options->server_name != NULL)
+        options->server_name = arena_strdup(arena, options->server_name);
+    fetch->first_url = http_url_parse(options->url, NULL, err);
+    options->url = NULL;
+    return fetch->first_url != NULL;
+}
+
+struct http_fetch *http_fetch_start(struct http_client *client,
+                                    const struct http_fetch_options *options)
+{
+    struct http_fetch *fetch = NEW(struct http_fetch);
+
+    fetch->client = client;
+    fetch->options = *options;
+    fetch->report = timer_new(report, fetch);
+    fetch->deadline = timer_new(on_deadline, fetch);
+    fetch->silence = timer_new(on_silence, fetch);
+    if (options->timeout_ms > 0)
+        timer_start(fetch->deadline, options->timeout_ms);
+    if (options->silence_ms > 0)
+        timer_start(fetch->silence, options->silence_ms);
+    if (adopt_options(fetch, &fetch->err)) {
+        fetch->url = allocated(curl_url_dup(fetch->first_url));
+        visit_url(fetch);
+    } else {
+        end(fetch);
+    }
+    return fetch;
+}
+
+int http_fetch_status(const struct http_fetch *fetch)
+{
+    return fetch->visit.status;
+}
+
+const char *http_fetch_header(const struct http_fetch *fetch, const char *name)
+{
+    CURL *transfer = fetch->visit.transfer;
+    struct curl_header *header;
+
+    if (transfer == NULL ||
+        curl_easy_header(transfer, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
+        return NULL;
+    return header->value;
+}
+
+struct buffer *http_fetch_body(struct http_fetch *fetch)
+{
+    return &fetch->body;
+}
