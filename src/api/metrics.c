@@ -1,4 +1,6 @@
 /* /metrics, in Prometheus's text format. */
+#include "api/metrics.h"
+
 #include "api/blocking.h"
 #include "base/clock.h"
 #include "cluster/cluster.h"
@@ -65,9 +67,6 @@ static void put_escaped(struct buffer *out, const char *value)
     }
 }
 
-/* Names and values by turns. */
-#define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 static void put_sample(struct buffer *out, const char *prefix, const char *name,
                        const char *const *labels, double value)
 {
@@ -80,7 +79,17 @@ static void put_sample(struct buffer *out, const char *prefix, const char *name,
     buffer_printf(out, "%s %.15g\n", labels ? "}" : "", value);
 }
 
-static void put_gauge(struct buffer *out, const char *name, const char *help, double value)
+void metric_family(struct buffer *out, const char *name, const char *type, const char *help)
+{
+    put_family(out, "", (struct family){ name, type, help });
+}
+
+void metric_sample(struct buffer *out, const char *name, const char *const *labels, double value)
+{
+    put_sample(out, "", name, labels, value);
+}
+
+void metric_gauge(struct buffer *out, const char *name, const char *help, double value)
 {
     put_family(out, "", (struct family){ name, "gauge", help });
     put_sample(out, "", name, NULL, value);
@@ -146,8 +155,8 @@ static void put_peerings(struct buffer *out, const struct http_server *server)
     put_family(out, "", (struct family){ "peerings", "gauge", "Peerings in each state." });
     for (size_t i = 0; i < ARRAY_LEN(states); i++)
         put_sample(out, "", "peerings", LABELS("state", states[i]), (double)metrics.in_state[i]);
-    put_gauge(out, "oldest_heartbeat_age_seconds", "The highest heartbeat age of any stream.",
-              seconds(metrics.oldest_heartbeat_ms));
+    metric_gauge(out, "oldest_heartbeat_age_seconds", "The highest heartbeat age of any stream.",
+                 seconds(metrics.oldest_heartbeat_ms));
     put_peer_family(out, state, &metrics.state_lines);
     put_peer_family(out, heartbeat, &metrics.heartbeat_lines);
     for (size_t i = 0; i < FIGURE_COUNT; i++) {
@@ -162,10 +171,10 @@ static void put_cluster(struct buffer *out, const struct cluster *cluster)
     size_t count;
     const struct member *members = cluster_members(cluster, &count);
 
-    put_gauge(out, "leader", "1 if this member leads.", cluster_is_leader(cluster));
-    put_gauge(out, "leader_known", "1 if this member knows of a leader.",
-              !is_empty(cluster_leader_address(cluster)));
-    put_gauge(out, "members", "Members of the cluster.", (double)count);
+    metric_gauge(out, "leader", "1 if this member leads.", cluster_is_leader(cluster));
+    metric_gauge(out, "leader_known", "1 if this member knows of a leader.",
+                 !is_empty(cluster_leader_address(cluster)));
+    metric_gauge(out, "members", "Members of the cluster.", (double)count);
     put_family(out, "", (struct family){ "member_alive", "gauge", "1 if the member is running." });
     for (size_t i = 0; i < count; i++)
         put_sample(out, "", "member_alive", LABELS("node", members[i].node), members[i].alive);
@@ -189,11 +198,12 @@ static void put_catalog(struct buffer *out, const struct api *api)
 {
     const struct source *local = catalog_source(api->catalog, NULL);
 
-    put_gauge(out, "local_nodes", "Nodes registered here.", (double)map_count(&local->nodes));
-    put_gauge(out, "local_services", "Services registered here.",
-              (double)map_count(&local->services));
-    put_gauge(out, "local_instances", "Instances registered here.", (double)local->instance_count);
-    put_gauge(out, "store_index", "The index of the last commit.", (double)db_index(api->db));
+    metric_gauge(out, "local_nodes", "Nodes registered here.", (double)map_count(&local->nodes));
+    metric_gauge(out, "local_services", "Services registered here.",
+                 (double)map_count(&local->services));
+    metric_gauge(out, "local_instances", "Instances registered here.",
+                 (double)local->instance_count);
+    metric_gauge(out, "store_index", "The index of the last commit.", (double)db_index(api->db));
 }
 
 static void put_http(struct buffer *out, const struct http_server *server)
@@ -201,10 +211,10 @@ static void put_http(struct buffer *out, const struct http_server *server)
     static const struct family replies = { "http_replies_total", "counter", "Replies by status." };
     static const char *const classes[] = { [2] = "2xx", [3] = "3xx", [4] = "4xx", [5] = "5xx" };
 
-    put_gauge(out, "http_connections", "Open connections to the HTTP API.",
-              (double)connections_count(server->connections));
-    put_gauge(out, "http_blocking_queries", "Blocking queries that are waiting.",
-              (double)parking_count(server->parking));
+    metric_gauge(out, "http_connections", "Open connections to the HTTP API.",
+                 (double)connections_count(server->connections));
+    metric_gauge(out, "http_blocking_queries", "Blocking queries that are waiting.",
+                 (double)parking_count(server->parking));
     put_family(out, "", replies);
     for (size_t i = 2; i < ARRAY_LEN(classes); i++)
         put_sample(out, "", replies.name, LABELS("status", classes[i]), (double)server->replies[i]);
@@ -219,7 +229,7 @@ static void get_metrics(struct request *request)
     put_family(&out, "", (struct family){ "info", "gauge", "Always 1; see its labels." });
     put_sample(&out, "", "info",
                LABELS("version", PEERSTREAM_VERSION, "datacenter", cluster_datacenter(cluster)), 1);
-    put_gauge(&out, "ready", "1 once the records are loaded.", cluster_is_ready(cluster));
+    metric_gauge(&out, "ready", "1 once the records are loaded.", cluster_is_ready(cluster));
     put_http(&out, server);
     if (cluster_is_ready(cluster)) {
         put_cluster(&out, cluster);

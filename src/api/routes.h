@@ -1,7 +1,7 @@
 /* The tables of routes, one for each file. Each ends with a zeroed route; router.c lists them. */
 #pragma once
 
-#include "http/request.h"
+#include "api/api.h"
 
 struct route {
     const char *method; /* "GET" serves HEAD too. */
@@ -12,9 +12,10 @@ struct route {
 
     /* Unless one of these is set, GET needs the read token and the other methods the admin's. */
     bool is_public, needs_admin;
-    bool before_ready; /* Answers while the cluster is not ready, where others get 503. */
-    bool own_only;     /* A GET that refuses another `dc` and any `peer`, as writes do. */
-    size_t max_body;   /* If not the usual 4 MiB. */
+    bool for_limited_tokens; /* A write that they may try, since it is judged on its records. */
+    bool before_ready;       /* Answers while the cluster is not ready, where others get 503. */
+    bool own_only;           /* A GET that refuses another `dc` and any `peer`, as writes do. */
+    size_t max_body;         /* If not the usual 4 MiB. */
     /* One of the shapes in views.h, if the handler applies `filter` with request_admits(). Other
      * routes refuse that parameter. */
     const char *filter_shape;

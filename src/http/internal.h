@@ -66,6 +66,7 @@ struct request {
     json_t *json;
     struct filter *filter;
     struct parked *parked;
+    struct sliced_work *work;
 };
 
 /* Returned by value, so that `pointer_key(p).text` can be a map's key. */

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "base/log.h"
+#include "base/slices.h"
 #include "cluster/cluster.h"
 #include "http/budget.h"
 #include "http/connection.h"
@@ -201,4 +202,50 @@ void request_on_done(void *arg, const struct error *err)
         request_reply_empty(arg);
     else
         request_fail(arg, err);
+}
+
+struct sliced_reply {
+    struct request *request;
+    const char *content_type;
+    const struct reply_steps *steps;
+    void *arg;
+    struct writer out;
+};
+
+static bool take_step(void *arg)
+{
+    struct sliced_reply *reply = arg;
+    struct error err;
+    enum reply_progress progress = reply->steps->step(reply->arg, &reply->out, &err);
+
+    if (progress == REPLY_MORE || progress == REPLY_WAIT)
+        return progress == REPLY_MORE;
+    struct blob *body = progress == REPLY_END ? blob_of(buffer_bytes(&reply->out.text)) : NULL;
+
+    buffer_fini(&reply->out.text);
+    sliced_work_free(reply->request->work);
+    if (reply->steps->free != NULL)
+        reply->steps->free(reply->arg);
+    if (body != NULL)
+        request_reply_blob(reply->request, reply->content_type, body);
+    else
+        request_fail(reply->request, &err);
+    return false;
+}
+
+void request_reply_sliced(struct request *request, const char *content_type,
+                          const struct reply_steps *steps, void *arg)
+{
+    struct sliced_reply *reply = ARENA_NEW(&request->arena, struct sliced_reply);
+
+    *reply = (struct sliced_reply){
+        .request = request, .content_type = content_type, .steps = steps, .arg = arg
+    };
+    request->work = sliced_work_new("writing replies", take_step, reply);
+    request_resume(request);
+}
+
+void request_resume(struct request *request)
+{
+    sliced_work_wake(request->work);
 }

@@ -152,6 +152,14 @@ static bool make_room_for_json(const struct request *request, struct bytes body,
     return true;
 }
 
+bool request_charge(struct request *request, size_t len, struct error *err)
+{
+    struct refusal refusal;
+
+    return request->connection == NULL || connection_charge(request->connection, len, &refusal) ||
+           failure(err, ERR_UNAVAILABLE, "%s", refusal.err.text);
+}
+
 json_t *request_json(struct request *request, struct error *err)
 {
     struct bytes body = request_body(request);

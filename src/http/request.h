@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "http/server.h"
+#include "http/writer.h"
 #include "store/db.h"
 
 struct request;
@@ -47,6 +48,32 @@ void request_reply(struct request *request, int status, const char *content_type
                    struct bytes body);
 /* Replies 200 with a body that may be large, and takes that reference. */
 void request_reply_blob(struct request *request, const char *content_type, struct blob *body);
+
+enum reply_progress {
+    REPLY_MORE,
+    REPLY_WAIT, /* No step follows until request_resume(). */
+    REPLY_END,
+    REPLY_FAILED, /* `err` is the reply, or if some of that has left, the connection is cut. */
+};
+
+struct reply_steps {
+    /* Does one small unit, such as one row, and may add to the body: JSON through the writer, or
+     * any bytes to its `text`, which is emptied as it is sent. Anything may have changed since the
+     * last step. Headers may be added until the first 64 KiB are written. */
+    enum reply_progress (*step)(void *arg, struct writer *out, struct error *err);
+    /* Once, when the reply is whole, has failed or has lost its reader. May be NULL. */
+    void (*free)(void *arg);
+};
+
+/* Replies 200 with a body that grows with the data. Its steps are taken in slices of the loop, and
+ * only as fast as the client reads. They may use the request, which lasts until `free` returns. */
+void request_reply_sliced(struct request *request, const char *content_type,
+                          const struct reply_steps *steps, void *arg);
+void request_resume(struct request *request);
+/* Counts memory that is kept for this request, such as the rows of a sliced reply, against the
+ * budget of all clients. Fails with ERR_UNAVAILABLE if that is spent. */
+MUST_USE bool request_charge(struct request *request, size_t len, struct error *err);
+
 /* The error's text, with the status for its kind: 400 (ERR_INVALID and ERR_LIMIT), 404, 409, 403,
  * 503 or 500. */
 void request_fail(struct request *request, const struct error *err);

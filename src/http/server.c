@@ -80,10 +80,8 @@ struct http_server *http_server_new(const struct http_options *options, const st
     if (!access_may_listen(options->access, "--http", options->address, err))
         return NULL;
     int fd = address_listen(options->address, SOCK_STREAM, err);
-    if (fd < 0) {
-        error_prefix(err, "--http");
+    if (fd < 0)
         return NULL;
-    }
 
     struct http_server *server = NEW(struct http_server);
     server->options = *options;

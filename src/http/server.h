@@ -11,13 +11,12 @@ struct api {
     struct peerstream *peerstream;
     struct agent *agent;
     struct provisioner *provisioner;
+    struct jobs *jobs;
     struct auth *auth;
     struct tunnels *tunnels;
     struct kubernetes *kubernetes; /* NULL without --kubernetes. */
     const bool *configured;        /* Whether --config has been applied. NULL counts as true. */
 };
-
-#define HTTP_DEFAULT_MAX_BLOCKING 10000
 
 struct http_options {
     const char *address;

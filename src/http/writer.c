@@ -166,6 +166,14 @@ void write_null(struct writer *writer, const char *key)
     write_literal(writer, key, json_null(), "null");
 }
 
+void write_json(struct writer *writer, const char *key, const json_t *value)
+{
+    char *text = allocated(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
+
+    write_literal(writer, key, writer->makes_tree ? json_deep_copy(value) : NULL, text);
+    free(text);
+}
+
 json_t *written_tree(write_fn *write, const void *item)
 {
     struct writer writer = { .makes_tree = true };

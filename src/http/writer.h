@@ -28,6 +28,7 @@ void write_strings(struct writer *writer, const char *key, char *const *values, 
 void write_number(struct writer *writer, const char *key, int64_t value);
 void write_bool(struct writer *writer, const char *key, bool value);
 void write_null(struct writer *writer, const char *key);
+void write_json(struct writer *writer, const char *key, const json_t *value);
 
 /* Writes one item. */
 typedef void write_fn(struct writer *writer, const char *key, const void *item);
