@@ -3,7 +3,7 @@
 # make test       every test, under ASan and UBSan
 # The other targets are in mk/, a file for each.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 # `make SANITIZE=1` builds the same targets with ASan and UBSan, in a folder of their own.
 ifdef SANITIZE
@@ -44,7 +44,7 @@ $(ARCHIVE): $(filter-out $(MAIN),$(OBJECTS))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(BUILD)/obj/%.o: %.c | $(PROTO_SOURCES)
+$(BUILD)/obj/%.o: %.c Makefile | $(PROTO_SOURCES)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
