@@ -1,8 +1,8 @@
 /* Makes the services, exports and tasks that came from --config those that the files now hold. */
 #pragma once
 
+#include "api/api.h"
 #include "config/config.h"
-#include "http/server.h"
 
 struct configurer;
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "api/server.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "checks/agent.h"
@@ -23,7 +24,7 @@ struct gateway {
     struct access access;
     struct tls_identity *api_identity; /* NULL unless the API and the control port use TLS. */
     struct grpc_server *peering_port, *control_port;
-    struct http_server *http;
+    struct api_server *http;
     struct dns_server *dns;
     struct configurer *configurer;
     struct event *signals[ARRAY_LEN(handled_signals)];
@@ -198,7 +199,7 @@ static bool create_parts(struct gateway *gateway, struct error *err)
 
 static bool open_http(struct gateway *gateway, struct error *err)
 {
-    const struct http_options options = {
+    const struct api_options options = {
         .address = gateway->options->http,
         .access = &gateway->access,
         .tls = gateway->api_identity,
@@ -206,7 +207,7 @@ static bool open_http(struct gateway *gateway, struct error *err)
         .peer_metrics = gateway->options->peer_metrics,
     };
 
-    gateway->http = http_server_new(&options, &gateway->parts, err);
+    gateway->http = api_server_new(&options, &gateway->parts, err);
     return gateway->http != NULL || failure_in(err, "--http");
 }
 
@@ -291,7 +292,7 @@ static void free_parts(struct gateway *gateway)
 {
     struct api *parts = &gateway->parts;
 
-    http_server_free(gateway->http);
+    api_server_free(gateway->http);
     dns_server_free(gateway->dns);
     grpc_server_free(gateway->peering_port);
     if (parts->peerstream != NULL) {

@@ -5,7 +5,7 @@
  * "ConsumerCount"}. */
 #pragma once
 
-#include "http/request.h"
+#include "api/api.h"
 
 /* Also takes `state`; see peering_page(). */
 void ui_list_peerings(struct request *request);
