@@ -1,11 +1,11 @@
 /* The commands that make, change and end a peering. */
 #include "base/address.h"
 #include "base/clock.h"
-#include "base/duration.h"
 #include "base/text.h"
 #include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/settings.h"
 #include "peerstream/report.h"
 
 const struct flag peer_name_flags[] = {
@@ -32,93 +32,12 @@ static const struct flag establish_flags[] = {
     { 0 },
 };
 
-static const struct flag setting_flags[] = {
-    { "import", "NAME,PREFIX*",
-      "Take only these services from the peer; also none, or all (the default)",
-      .kind = FLAG_LIST },
-    { "stale-after", "DURATION",
-      .help = "Turn imports critical after this long without a link; also never (the default)" },
-    { "use-wan-addresses", .help = "Give out the peer's instances by their wan addresses",
-      .kind = FLAG_SWITCH },
-    { "addresses", "A,B", "Dial these, in place of the peer's own addresses; \"\" clears them",
-      .kind = FLAG_LIST },
-    { "require-mtls", .help = "Refuse the peer if it has no client certificate",
-      .kind = FLAG_SWITCH },
-    { "client-ca", "FILE",
-      .help = "The roots that the peer's certificate must lead to; \"\" clears them" },
-    { "dialect", "released|draft",
-      .help = "The form of the protocol that the peer speaks (default: released)" },
-    { 0 },
-};
-
-static json_t *list_of_flag(const struct invocation *cli, const char *name)
-{
-    size_t count;
-    char **items = flag_list(cli, name, &count);
-
-    return json_of_strings(items, count);
-}
-
-static json_t *import_patterns(const struct invocation *cli)
-{
-    size_t count;
-    char **items = flag_list(cli, "import", &count);
-
-    if (count == 1 && streq(items[0], "all"))
-        return json_pack("[s]", "*");
-    return json_of_strings(items, count == 1 && streq(items[0], "none") ? 0 : count);
-}
-
-static bool add_stale_after(struct invocation *cli, json_t *body, struct error *err)
-{
-    const char *text = flag_text(cli, "stale-after");
-    int64_t ms = 0;
-
-    if (text == NULL)
-        return true;
-    if (!streq(text, "never") && !flag_parse_duration(text, &ms, err))
-        return misuse(cli, err, "--stale-after: %s", err->text);
-    json_object_set_new(body, "StaleAfter", json_string(duration_text(ms).text));
-    return true;
-}
-
-static bool add_client_ca(struct invocation *cli, json_t *body, struct error *err)
-{
-    const char *path = flag_text(cli, "client-ca");
-    const char *pem = is_empty(path) ? path : cli_read_file(cli, path, err);
-
-    if (!is_empty(path) && pem != NULL && is_empty(pem))
-        return failure(err, ERR_INVALID, "%s is empty; it should hold PEM certificates", path);
-    if (pem != NULL)
-        json_object_set_new(body, "ClientCA", json_sprintf("%s%s", pem, is_empty(pem) ? "" : "\n"));
-    return path == NULL || pem != NULL;
-}
-
-/* Only those that were given, so that the others keep their values. */
-static bool add_settings(struct invocation *cli, json_t *body, struct error *err)
-{
-    if (flag_is_given(cli, "import") && flag_text(cli, "import") == NULL)
-        return misuse(cli, err, "--import needs names or prefixes, or none, or all");
-    if (flag_is_given(cli, "import"))
-        json_object_set_new(body, "Import", import_patterns(cli));
-    if (flag_is_given(cli, "use-wan-addresses"))
-        json_object_set_new(body, "UseWANAddresses",
-                            json_boolean(flag_is_on(cli, "use-wan-addresses")));
-    if (flag_is_given(cli, "addresses"))
-        json_object_set_new(body, "Addresses", list_of_flag(cli, "addresses"));
-    if (flag_is_given(cli, "require-mtls"))
-        json_object_set_new(body, "RequireMTLS", json_boolean(flag_is_on(cli, "require-mtls")));
-    if (flag_is_given(cli, "dialect"))
-        json_object_set_new(body, "Dialect", json_string(flag_text(cli, "dialect")));
-    return add_stale_after(cli, body, err) && add_client_ca(cli, body, err);
-}
-
 /* What a request for a token and one to establish share. NULL on failure. */
 static json_t *pairing_request(struct invocation *cli, struct error *err)
 {
     json_t *body = cli_keep(cli, json_pack("{ss}", "PeerName", flag_text(cli, "name")));
 
-    return add_meta_flags(cli, body, err) && add_settings(cli, body, err) ? body : NULL;
+    return add_meta_flags(cli, body, err) && add_setting_flags(cli, body, err) ? body : NULL;
 }
 
 static void describe_addresses(struct invocation *cli, const char *token)
@@ -150,7 +69,7 @@ static bool run_generate_token(struct invocation *cli, struct error *err)
         return false;
     if (flag_is_given(cli, "server-external-addresses"))
         json_object_set_new(body, "ServerExternalAddresses",
-                            list_of_flag(cli, "server-external-addresses"));
+                            flag_json_list(cli, "server-external-addresses"));
     if (flag_is_given(cli, "ttl"))
         json_object_set_new(body, "TTL", json_string(flag_text(cli, "ttl")));
     if (flag_is_on(cli, "revoke"))
@@ -211,7 +130,7 @@ static bool run_update(struct invocation *cli, struct error *err)
     const char *name = flag_text(cli, "name");
     json_t *body = cli_keep(cli, json_object());
 
-    if (!add_settings(cli, body, err))
+    if (!add_setting_flags(cli, body, err))
         return false;
     if (json_object_size(body) == 0)
         return misuse(cli, err, "give at least one setting to change");

@@ -4,6 +4,7 @@
 #include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/settings.h"
 #include "peerstream/report.h"
 
 #define STATE_NAMES "PENDING, ESTABLISHING, ACTIVE, FAILING or TERMINATED"
@@ -112,6 +113,7 @@ static void describe_link(struct invocation *cli, struct grid *grid, const json_
     if (json_field(stream, "ConnectedSince") != NULL) {
         describe(grid, "Mutual TLS", yes_or_no(stream, "MutualTLS"));
         describe(grid, "Deltas and resume", yes_or_no(stream, "Extension"));
+        describe(grid, "Tunnels", yes_or_no(stream, "Tunnels"));
     }
     describe(grid, "Peer's version", field_text(stream, "PeerVersion"));
     describe(grid, "Last heartbeat", age_text(cli, stream, "LastHeartbeat"));
@@ -126,21 +128,6 @@ static void describe_link(struct invocation *cli, struct grid *grid, const json_
                               field_text(refused, "Source"), field_text(refused, "Reason")));
     if (json_integer_value(json_field(stream, "Replaced")) > 0)
         describe(grid, "Streams replaced", count_text(cli, stream, "Replaced"));
-}
-
-static void describe_settings(struct invocation *cli, struct grid *grid, const json_t *settings)
-{
-    const char *stale_after = field_text(settings, "StaleAfter");
-    const char *imports = names_or_none(cli, json_field(settings, "Import"));
-
-    describe(grid, "Takes", streq(imports, "*") ? "all" : imports);
-    describe(grid, "Stale after",
-             is_empty(stale_after) || streq(stale_after, "0s") ? "never" : stale_after);
-    describe(grid, "WAN addresses", yes_or_no(settings, "UseWANAddresses"));
-    describe(grid, "Manual addresses", joined_text(cli, json_field(settings, "Addresses")));
-    describe(grid, "Requires mTLS", yes_or_no(settings, "RequireMTLS"));
-    describe(grid, "Has client CA", yes_or_no(settings, "HasClientCA"));
-    describe(grid, "Dialect", field_text(settings, "Dialect"));
 }
 
 static void print_peering(struct invocation *cli, const json_t *peering)

@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "peerstream/credentials.h"
-#include "peerstream/settings.h"
 #include "peerstream/termination.h"
 #include "peerstream/token.h"
 
@@ -109,12 +108,10 @@ static void describe_cluster(const struct peerstream *ps, struct arena *arena, s
 static bool read_token_request(const json_t *request, struct arena *arena, struct token *token,
                                int64_t *ttl, bool *revoking, struct error *err)
 {
-    static const char *const keys[] = { "PeerName",    "Partition",
-                                        "Meta",        "ServerExternalAddresses",
-                                        "TTL",         "Revoke",
-                                        SETTINGS_KEYS, NULL };
+    static const char *const keys[] = { "PeerName", "Partition", "ServerExternalAddresses",
+                                        "TTL",      "Revoke",    NULL };
 
-    if (!json_only_keys(request, keys, err) || !json_get_duration(request, "TTL", ttl, err) ||
+    if (!settings_check_keys(request, keys, err) || !json_get_duration(request, "TTL", ttl, err) ||
         !json_get_bool(request, "Revoke", revoking, err) ||
         !json_get_strings(request, "ServerExternalAddresses", arena, &token->manual_addresses,
                           &token->manual_address_count, err))
@@ -166,20 +163,19 @@ void peering_generate_token(struct peerstream *ps, const json_t *request, cluste
 }
 
 bool peering_stage_settings(struct peerstream *ps, struct batch *batch, const char *name,
-                            const json_t *settings, struct error *err)
+                            const json_t *settings, bool changed[SETTING_COUNT], struct error *err)
 {
-    static const char *const keys[] = { "Meta", SETTINGS_KEYS, NULL };
-    const struct peering *peering = peering_named(ps, name, err);
+    const struct peering *peering = peering_live(ps, name, err);
 
-    if (peering == NULL || !json_only_keys(settings, keys, err))
+    if (peering == NULL || !settings_check_keys(settings, NULL, err))
         return false;
-    if (!peering_is_live(peering))
-        return failure(err, ERR_CONFLICT, "peering %s is terminated; pair again with a new token",
-                       name);
 
     Stored__Peering *stored = peering_edit(batch, peering);
     if (!settings_apply(batch_arena(batch), settings, false, stored, err))
         return false;
+    for (size_t i = 0; changed != NULL && i < SETTING_COUNT; i++)
+        changed[i] =
+            setting_differs(&peering_settings[i], peering->stored->settings, stored->settings);
     peering_put_with_settings(batch, ps, stored);
     return true;
 }
@@ -188,7 +184,7 @@ static bool prepare_update(void *arg, struct batch *batch, struct error *err)
 {
     const struct order *order = arg;
 
-    return peering_stage_settings(order->ps, batch, order->name, order->request, err);
+    return peering_stage_settings(order->ps, batch, order->name, order->request, NULL, err);
 }
 
 void peering_update(struct peerstream *ps, const char *name, const json_t *settings,

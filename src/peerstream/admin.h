@@ -2,8 +2,7 @@
  *
  *   token      PeerName, Meta, ServerExternalAddresses, TTL, Revoke, and settings
  *   establish  PeerName, PeeringToken, Meta, and settings
- *   settings   ClientCA (PEM), RequireMTLS, Dialect ("released" or "draft"), Addresses,
- *              Import (patterns; [] for none, ["*"] for all), StaleAfter, UseWANAddresses
+ *   settings   Meta, and the keys of peering_settings
  *
  * A setting that is left out keeps its value. Requests are borrowed for the call. Each `done` is
  * called once, maybe before the function returns. They work on any member of a cluster. */
@@ -11,6 +10,7 @@
 
 #include "cluster/cluster.h"
 #include "peerstream/peerstream.h"
+#include "peerstream/settings.h"
 
 /* Answers {"PeeringToken": ...}. */
 void peering_generate_token(struct peerstream *ps, const json_t *request, cluster_answer_fn *done,
@@ -22,6 +22,8 @@ void peering_update(struct peerstream *ps, const char *name, const json_t *setti
                     cluster_answer_fn *done, void *arg);
 void peering_delete(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg);
 
-/* peering_update() as part of a larger write, whose scope must cover the area "peer/NAME". */
+/* peering_update() as part of a larger write, whose scope must cover the area "peer/NAME".
+ * `changed`, unless NULL, says for each of peering_settings whether it would change. */
 MUST_USE bool peering_stage_settings(struct peerstream *ps, struct batch *batch, const char *name,
-                                     const json_t *settings, struct error *err);
+                                     const json_t *settings, bool changed[SETTING_COUNT],
+                                     struct error *err);

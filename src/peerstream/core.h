@@ -12,6 +12,12 @@ struct errand {
     void (*abandon)(struct errand *errand); /* Ends it now, or leaves that to db_close(). */
 };
 
+struct peering_watcher {
+    struct peering_watcher *next;
+    void (*changed)(void *arg, const char *name);
+    void *arg;
+};
+
 struct peerstream {
     struct peerstream_options options;
     struct db *db;
@@ -28,8 +34,10 @@ struct peerstream {
     bool new_epoch;            /* That commit is a restore. */
     uint64_t index;            /* Of the last commit that wrote a peering. */
     size_t creating;           /* Peerings in batches that are not applied yet. */
-    void (*watcher)(void *arg, const char *name);
-    void *watcher_arg;
+    uint64_t admissions;       /* The last of peering->admission. */
+    struct peering_watcher *watchers;
+    const struct tunnel_hooks *tunnel_hooks; /* NULL if this gateway offers no tunnels. */
+    void *tunnel_arg;
 
     struct exporter exporter;
     struct stream *runnable;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "peerstream/settings.h"
 #include "tls/roots.h"
 
 #define PAIR_AGAIN "get a new one with `peering generate-token` on the accepting side"
@@ -28,6 +29,24 @@ bool secret_matches(const char *secret, ProtobufCBinaryData hash)
 bool credential_holds(const Stored__Credential *credential, const char *secret)
 {
     return credential != NULL && secret_matches(secret, credential->secret_hash);
+}
+
+bool credential_equals(const Stored__Credential *a, const Stored__Credential *b)
+{
+    return b != NULL && bytes_equal(pb_bytes(a->secret_hash), pb_bytes(b->secret_hash));
+}
+
+bool credentials_still_admit(const Stored__Peering *before, const Stored__Peering *now)
+{
+    const Stored__Settings *old = before->settings, *new = now->settings;
+
+    if (before->life != now->life || (before->dialing == NULL) != (now->dialing == NULL) ||
+        !strings_equal(old->client_cas, old->n_client_cas, new->client_cas, new->n_client_cas))
+        return false;
+    if (before->dialing != NULL)
+        return streq(before->dialing->stream_secret, now->dialing->stream_secret);
+    return before->accepting->active == NULL ||
+           credential_equals(before->accepting->active, now->accepting->active);
 }
 
 static bool no_certificate(struct error *err)

@@ -10,6 +10,10 @@ ProtobufCBinaryData secret_hash(struct arena *arena, const char *secret);
 bool secret_matches(const char *secret, ProtobufCBinaryData hash);
 /* The same for a stream secret. Accepts a NULL credential. */
 bool credential_holds(const Stored__Credential *credential, const char *secret);
+/* Whether both are of one secret. `b` may be NULL. */
+bool credential_equals(const Stored__Credential *a, const Stored__Credential *b);
+/* Whether a connection that either role made under one record is still good under the next. */
+bool credentials_still_admit(const Stored__Peering *before, const Stored__Peering *now);
 
 /* Whether `secret` is the peering's unspent establishment secret. Accepts a NULL peering. */
 MUST_USE bool credentials_check_token(const struct peering *peering, const char *secret,

@@ -14,6 +14,7 @@ struct link {
     enum dialect dialect;
     bool dialer;
     bool extended; /* Both ends announced the extension. */
+    bool tunnels;  /* And tunnels too. Settled before any service is sent. */
     struct traffic *traffic;
 };
 
@@ -33,7 +34,8 @@ static inline void link_send(struct link *link, const Wire__Message *message)
     struct buffer encoded = { 0 };
 
     message_encode(&encoded, link->dialect, message);
-    if (message->body_case == WIRE__MESSAGE__BODY_HEARTBEAT)
+    if (message->body_case == WIRE__MESSAGE__BODY_HEARTBEAT ||
+        message->body_case == WIRE__MESSAGE__BODY_CONNECTION_REQUEST)
         link->ops->send_first(link, buffer_bytes(&encoded));
     else
         link->ops->send(link, buffer_bytes(&encoded), NULL);

@@ -14,7 +14,6 @@
 
 /* The extension: the metadata that announces it, and the types that stand in for a service. */
 #define EXTENSION_HEADER "peerstream-extension"
-#define EXTENSION_VERSION "1"
 #define CLAIM_HEADER "peerstream-claim" /* Makes an ExchangeSecret safe to repeat. */
 #define URL_CHANGE "peerstream/ServiceChange"
 #define URL_CHANGE_PART "peerstream/ServiceChangePart"

@@ -1,6 +1,9 @@
 #include "peerstream/peering.h"
 
+#include <utlist.h>
+
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "catalog/imports.h"
 #include "peerstream/settings.h"
@@ -67,10 +70,12 @@ int64_t peering_unlinked_at(const struct peering *peering)
 
 void peering_announce(const struct peering *peering)
 {
-    const struct peerstream *ps = peering->ps;
+    const struct peering_watcher *watcher;
 
-    if (ps->watcher != NULL && !ps->stopped)
-        ps->watcher(ps->watcher_arg, peering->name);
+    if (peering->ps->stopped)
+        return;
+    LL_FOREACH(peering->ps->watchers, watcher)
+        watcher->changed(watcher->arg, peering->name);
 }
 
 bool peering_set_error(struct peering *peering, const char *text)
@@ -83,6 +88,10 @@ bool peering_set_error(struct peering *peering, const char *text)
 
 void peering_note_refusal(struct peering *peering, const char *source, const char *reason)
 {
+    log_throttled(LOG_LEVEL_WARN, "refused %s, which asked for %s%s: %s", source,
+                  peering ? "peering " : "no known peering", peering ? peering->name : "", reason);
+    if (peering == NULL)
+        return;
     peering->refused.time = clock_wall();
     replace_string(&peering->refused.source, source);
     replace_string(&peering->refused.reason, reason);
@@ -108,6 +117,23 @@ struct peering *peering_named(const struct peerstream *ps, const char *name, str
         error_set(err, ERR_NOT_FOUND, "there is no peering \"%.80s\"; `peering list` shows them",
                   name);
     return peering;
+}
+
+struct peering *peering_live(const struct peerstream *ps, const char *name, struct error *err)
+{
+    struct peering *peering = peering_named(ps, name, err);
+
+    if (peering == NULL || peering_is_live(peering))
+        return peering;
+    error_set(err, ERR_CONFLICT, "peering %s is terminated; pair again with a new token", name);
+    return NULL;
+}
+
+struct peering *peering_accepted_as(const struct peerstream *ps, const char *id)
+{
+    struct peering *peering = map_get(&ps->by_id, id);
+
+    return peering != NULL && peering->stored->accepting != NULL ? peering : NULL;
 }
 
 void peering_submit(struct peerstream *ps, const char *name, const char *item,

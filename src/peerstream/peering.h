@@ -32,6 +32,8 @@ struct peering {
     struct timer *timer; /* Made when first needed: for going stale, and for retrying upkeep. */
     bool saving;
 
+    uint64_t admission;       /* See struct peering_terms. */
+    const char *tunnels_lack; /* Why its last stream had no tunnels; NULL if it had. */
     bool has_streamed;
     int64_t link_lost_at; /* Wall clock. Zero while there is a link, and on a follower. */
     char *good_address, *last_error, *peer_version;
@@ -75,17 +77,23 @@ const char *peering_trouble(const struct peering *peering);
 /* The date since which a peering that has had a link has none, or zero. */
 int64_t peering_unlinked_at(const struct peering *peering);
 
-/* Tells the watcher that its record or its state has changed. */
+/* Tells the watchers that its record or its state has changed. */
 void peering_announce(const struct peering *peering);
 
 /* Notes why there is no link. True if that is news, and so worth logging. */
 bool peering_set_error(struct peering *peering, const char *text);
+/* Logs it, and keeps it for the operator. `peering` may be NULL. */
 void peering_note_refusal(struct peering *peering, const char *source, const char *reason);
 
 MUST_USE bool peering_name_check(const char *name, struct error *err);
 /* ERR_NOT_FOUND unless a peering has this name. */
 MUST_USE struct peering *peering_named(const struct peerstream *ps, const char *name,
                                        struct error *err);
+/* The same, and ERR_CONFLICT if the peer has deleted it. */
+MUST_USE struct peering *peering_live(const struct peerstream *ps, const char *name,
+                                      struct error *err);
+/* The accepting peering that a dialer names by this ID, in any state of life, or NULL. */
+struct peering *peering_accepted_as(const struct peerstream *ps, const char *id);
 
 /* Writing. A NULL item covers the record and all imports; RECORD_ITEM covers the record alone. */
 #define RECORD_ITEM ""

@@ -122,6 +122,14 @@ struct peerstream *peerstream_new(const struct peerstream_options *options, stru
     return ps;
 }
 
+void peering_watch(struct peerstream *ps, void (*changed)(void *arg, const char *name), void *arg)
+{
+    struct peering_watcher *watcher = NEW(struct peering_watcher);
+
+    *watcher = (struct peering_watcher){ .changed = changed, .arg = arg };
+    LL_APPEND(ps->watchers, watcher);
+}
+
 void peerstream_stop(struct peerstream *ps)
 {
     struct errand *errand, *next;
@@ -134,8 +142,12 @@ void peerstream_stop(struct peerstream *ps)
 
 void peerstream_free(struct peerstream *ps)
 {
+    struct peering_watcher *watcher, *next;
+
     if (ps == NULL)
         return;
+    LL_FOREACH_SAFE(ps->watchers, watcher, next)
+        free(watcher);
     enrolments_free(ps);
     bulletin_fini(ps);
     pulse_fini(ps);

@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "peerstream/bulletin.h"
 #include "peerstream/calls.h"
+#include "peerstream/credentials.h"
 #include "peerstream/dial/dialer.h"
 #include "peerstream/pulse.h"
 #include "peerstream/settings.h"
@@ -119,11 +120,6 @@ static void forget_history(struct peering *peering)
     replace_string(&peering->good_address, NULL);
 }
 
-static bool same_secret(const Stored__Credential *a, const Stored__Credential *b)
-{
-    return b != NULL && bytes_equal(pb_bytes(a->secret_hash), pb_bytes(b->secret_hash));
-}
-
 /* Ends a link that the record no longer allows. */
 static void enforce(struct peering *peering, const Stored__Peering *before)
 {
@@ -142,7 +138,7 @@ static void enforce(struct peering *peering, const Stored__Peering *before)
         disconnect_with(peering, GRPC_PERMISSION_DENIED,
                         "this peering's credentials were revoked; pair again with a new token");
         forget_history(peering);
-    } else if (was_active != NULL && !same_secret(was_active, active)) {
+    } else if (was_active != NULL && !credential_equals(was_active, active)) {
         peering->replaced += peering->stream != NULL;
         disconnect_with(peering, GRPC_ABORTED, STREAM_REPLACED);
     } else if (now->dialing != NULL && !bytes_equal(pb_bytes(now->dialing->token_hash),
@@ -179,6 +175,8 @@ static void settle(struct peering *peering)
         disconnect_with(peering, GRPC_ABORTED, "the peering is deleted");
     else if (peering->before != NULL)
         enforce(peering, peering->before);
+    if (peering->before == NULL || !credentials_still_admit(peering->before, peering->stored))
+        peering->admission = ++ps->admissions;
 
     if (map_get(&ps->by_name, peering->name) == NULL)
         catalog_configure_peer(ps->catalog, peering->name, NULL);

@@ -28,8 +28,6 @@ void peering_page(struct peerstream *ps, const struct page_query *query, cluster
 
 /* The db index of the last change to any peering's record. */
 uint64_t peering_index(const struct peerstream *ps);
-/* Hears that a record was written, or that a stream came or went. One watcher. */
-void peering_watch(struct peerstream *ps, void (*changed)(void *arg, const char *name), void *arg);
 
 /* GET /v1/exported-services: [{"Service": NAME, "Consumers": {"Peers": [...]}}], patterns
  * resolved. A new reference. */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/duration.h"
 #include "peerstream/export/review.h"
+#include "peerstream/tunnelling.h"
 
 /* Consul needs about 25 s to import 10,000 instances, so a busy peer gets far longer than a silent
  * one. */
@@ -84,6 +85,8 @@ static void on_request(struct session *session, const Wire__Request *request, in
 
 static void dispatch(struct session *session, const Wire__Message *message, int64_t now)
 {
+    const struct peerstream *ps = session->peering->ps;
+
     switch (message->body_case) {
     case WIRE__MESSAGE__BODY_REQUEST:
         on_request(session, message->request, now);
@@ -106,6 +109,10 @@ static void dispatch(struct session *session, const Wire__Message *message, int6
         break;
     case WIRE__MESSAGE__BODY_INVENTORY:
         review_inventory(&session->ledger, message->inventory);
+        break;
+    case WIRE__MESSAGE__BODY_CONNECTION_REQUEST:
+        if (session->link->tunnels && session->link->dialer)
+            ps->tunnel_hooks->connection_requested(ps->tunnel_arg, session->peering->name);
         break;
     default: /* A second Open, or a kind that a later version has added. */
         break;

@@ -1,65 +1,21 @@
 #include "peerstream/settings.h"
 
 #include "base/duration.h"
-#include "base/json.h"
+#include "base/network.h"
 #include "base/text.h"
 #include "catalog/pairs.h"
 #include "peerstream/token.h"
 
 #define SIDECAR_SUFFIX "-sidecar-proxy"
 #define MOST_IMPORT_PATTERNS 1024
+#define MOST_NETWORKS 256
 #define MOST_META_PAIRS 64
 #define LONGEST_META_TEXT 512
 
-static bool read_client_ca(struct arena *arena, const json_t *request, Stored__Settings *settings,
-                           struct error *err)
+static bool read_imports(struct arena *arena, const json_t *request, const char *key,
+                         Stored__Settings *settings, struct error *err)
 {
-    char *pem = NULL;
-
-    if (!json_get_string(request, "ClientCA", &pem, err))
-        return false;
-    if (pem == NULL)
-        return true;
-    if (strstr(pem, "PRIVATE KEY") != NULL)
-        return failure(err, ERR_INVALID, "ClientCA holds a private key; give certificates only");
-    settings->client_cas = arena_copy(arena, &pem, sizeof(pem));
-    settings->n_client_cas = is_empty(pem) ? 0 : 1;
-    return roots_check(settings->client_cas, settings->n_client_cas, err) ||
-           failure_in(err, "ClientCA");
-}
-
-static bool read_dialect(const json_t *request, Stored__Settings *settings, struct error *err)
-{
-    char *dialect = settings->draft ? "draft" : "released";
-
-    if (!json_get_string(request, "Dialect", &dialect, err))
-        return false;
-    settings->draft = streq(dialect, "draft");
-    if (!settings->draft && !streq(dialect, "released"))
-        return failure(err, ERR_INVALID, "there is no dialect \"%.40s\"; use released or draft",
-                       dialect);
-    return true;
-}
-
-static bool read_addresses(struct arena *arena, const json_t *request, bool dialer,
-                           Stored__Settings *settings, struct error *err)
-{
-    if (!json_get_strings(request, "Addresses", arena, &settings->addresses, &settings->n_addresses,
-                          err))
-        return false;
-    if (!dialer && settings->n_addresses > 0)
-        return failure(err, ERR_INVALID,
-                       "--addresses is for the side that dials, and this side accepts; to put "
-                       "other addresses in a token, use --server-external-addresses");
-    return addresses_check(settings->addresses, settings->n_addresses, err);
-}
-
-static bool read_imports(struct arena *arena, const json_t *request, Stored__Settings *settings,
-                         struct error *err)
-{
-    if (json_field(request, "Import") == NULL)
-        return true;
-    if (!json_get_strings(request, "Import", arena, &settings->imports, &settings->n_imports, err))
+    if (!json_get_strings(request, key, arena, &settings->imports, &settings->n_imports, err))
         return false;
     if (settings->n_imports > MOST_IMPORT_PATTERNS)
         return failure(err, ERR_LIMIT, "Import is over the limit of %d names; use PREFIX* patterns",
@@ -80,40 +36,174 @@ static bool read_imports(struct arena *arena, const json_t *request, Stored__Set
     return true;
 }
 
-static bool read_stale_after(const json_t *request, Stored__Settings *settings, struct error *err)
+static json_t *show_imports(const Stored__Settings *settings)
 {
-    const char *text = json_string_value(json_field(request, "StaleAfter"));
+    return settings->filter_imports ? json_of_strings(settings->imports, settings->n_imports)
+                                    : json_pack("[s]", "*");
+}
+
+static bool read_stale_after(struct arena *arena UNUSED, const json_t *request, const char *key,
+                             Stored__Settings *settings, struct error *err)
+{
+    const char *text = json_string_value(json_field(request, key));
 
     if (text == NULL || !streq(text, "never"))
-        return json_get_duration(request, "StaleAfter", &settings->stale_after_ms, err);
+        return json_get_duration(request, key, &settings->stale_after_ms, err);
     settings->stale_after_ms = 0;
     return true;
 }
 
-static bool read_flag(const json_t *request, const char *key, protobuf_c_boolean *flag,
-                      struct error *err)
+static json_t *show_stale_after(const Stored__Settings *settings)
 {
-    bool value = *flag;
-    bool ok = json_get_bool(request, key, &value, err);
-
-    *flag = value;
-    return ok;
+    return json_string(settings->stale_after_ms > 0 ? duration_text(settings->stale_after_ms).text
+                                                    : "never");
 }
 
-static bool read_settings(struct arena *arena, const json_t *request, bool dialer,
+static bool read_networks(struct arena *arena, const json_t *request, const char *key,
                           Stored__Settings *settings, struct error *err)
 {
-    if (!read_client_ca(arena, request, settings, err) || !read_dialect(request, settings, err) ||
-        !read_addresses(arena, request, dialer, settings, err) ||
-        !read_imports(arena, request, settings, err) || !read_stale_after(request, settings, err) ||
-        !read_flag(request, "RequireMTLS", &settings->require_mtls, err) ||
-        !read_flag(request, "UseWANAddresses", &settings->use_wan_addresses, err))
+    struct network parsed;
+
+    if (!json_get_strings(request, key, arena, &settings->reachable_networks,
+                          &settings->n_reachable_networks, err))
         return false;
-    if (settings->draft && !dialer && settings->n_client_cas == 0)
-        return failure(err, ERR_INVALID,
-                       "the draft dialect has no secrets, so it needs --client-ca with the roots "
-                       "of the peer's certificate");
+    if (settings->n_reachable_networks > MOST_NETWORKS)
+        return failure(err, ERR_LIMIT, "%s is over the limit of %d networks; use wider ones", key,
+                       MOST_NETWORKS);
+    for (size_t i = 0; i < settings->n_reachable_networks; i++) {
+        if (!network_parse(settings->reachable_networks[i], &parsed, err))
+            return failure_in(err, "%s", key);
+    }
     return true;
+}
+
+static json_t *show_networks(const Stored__Settings *settings)
+{
+    return json_of_strings(settings->reachable_networks, settings->n_reachable_networks);
+}
+
+static bool read_addresses(struct arena *arena, const json_t *request, const char *key,
+                           Stored__Settings *settings, struct error *err)
+{
+    return json_get_strings(request, key, arena, &settings->addresses, &settings->n_addresses,
+                            err) &&
+           addresses_check(settings->addresses, settings->n_addresses, err);
+}
+
+static json_t *show_addresses(const Stored__Settings *settings)
+{
+    return json_of_strings(settings->addresses, settings->n_addresses);
+}
+
+static bool read_client_ca(struct arena *arena, const json_t *request, const char *key,
+                           Stored__Settings *settings, struct error *err)
+{
+    char *pem = "";
+
+    if (!json_get_string(request, key, &pem, err))
+        return false;
+    if (strstr(pem, "PRIVATE KEY") != NULL)
+        return failure(err, ERR_INVALID, "%s holds a private key; give certificates only", key);
+    settings->client_cas = arena_copy(arena, &pem, sizeof(pem));
+    settings->n_client_cas = is_empty(pem) ? 0 : 1;
+    return roots_check(settings->client_cas, settings->n_client_cas, err) ||
+           failure_in(err, "%s", key);
+}
+
+static json_t *show_client_ca(const Stored__Settings *settings)
+{
+    return json_of_strings(settings->client_cas, settings->n_client_cas);
+}
+
+static bool read_dialect(struct arena *arena UNUSED, const json_t *request, const char *key,
+                         Stored__Settings *settings, struct error *err)
+{
+    char *dialect = "";
+
+    if (!json_get_string(request, key, &dialect, err))
+        return false;
+    settings->draft = streq(dialect, "draft");
+    if (!settings->draft && !streq(dialect, "released"))
+        return failure(err, ERR_INVALID, "there is no dialect \"%.40s\"; use released or draft",
+                       dialect);
+    return true;
+}
+
+static json_t *show_dialect(const Stored__Settings *settings)
+{
+    return json_string(settings->draft ? "draft" : "released");
+}
+
+#define SWITCH(field) SETTING_SWITCH, .offset = offsetof(Stored__Settings, field)
+
+const struct peering_setting peering_settings[] = {
+    { "Import", "import", "NAME,PREFIX*", "Takes",
+      "Take only these services from the peer; also none, or all (the default)", SETTING_PATTERNS,
+      .read = read_imports, .show = show_imports, .restarts_stream = true },
+    { "StaleAfter", "stale-after", "DURATION", "Stale after",
+      "Turn imports critical after this long without a link; also never (the default)",
+      SETTING_DURATION, .read = read_stale_after, .show = show_stale_after },
+    { "UseTunnels", "use-tunnels", NULL, "Tunnel ports",
+      "Give out each instance that the peer tunnels by a local port that leads to it",
+      SWITCH(use_tunnels) },
+    { "ReachableNetworks", "reachable-networks", "CIDR,CIDR", "Reachable networks",
+      "Where we may connect to the peer's instances for other peers; \"\" clears them",
+      SETTING_LIST, .read = read_networks, .show = show_networks },
+    { "UseWANAddresses", "use-wan-addresses", NULL, "WAN addresses",
+      "Give out the peer's instances by their wan addresses", SWITCH(use_wan_addresses) },
+    { "Addresses", "addresses", "A,B", "Manual addresses",
+      "Dial these, in place of the peer's own addresses; \"\" clears them", SETTING_LIST,
+      .read = read_addresses, .show = show_addresses, .restarts_stream = true },
+    { "RequireMTLS", "require-mtls", NULL, "Requires mTLS",
+      "Refuse the peer if it has no client certificate", SWITCH(require_mtls),
+      .restarts_stream = true },
+    { "ClientCA", "client-ca", "FILE", "Has client CA",
+      "The roots that the peer's certificate must lead to; \"\" clears them", SETTING_PEM,
+      .read = read_client_ca, .show = show_client_ca, .restarts_stream = true },
+    { "Dialect", "dialect", "released|draft", "Dialect",
+      "The form of the protocol that the peer speaks (default: released)", SETTING_TEXT,
+      .read = read_dialect, .show = show_dialect, .restarts_stream = true },
+};
+
+static bool read_setting(const struct peering_setting *setting, struct arena *arena,
+                         const json_t *request, Stored__Settings *settings, struct error *err)
+{
+    bool on;
+
+    if (json_field(request, setting->key) == NULL)
+        return true;
+    if (setting->kind != SETTING_SWITCH)
+        return setting->read(arena, request, setting->key, settings, err);
+    if (!json_get_bool(request, setting->key, &on, err))
+        return false;
+    *(protobuf_c_boolean *)((char *)settings + setting->offset) = on;
+    return true;
+}
+
+static json_t *show_setting(const struct peering_setting *setting, const Stored__Settings *settings)
+{
+    if (setting->kind != SETTING_SWITCH)
+        return setting->show(settings);
+    return json_boolean(*(const protobuf_c_boolean *)((const char *)settings + setting->offset));
+}
+
+bool settings_check_keys(const json_t *request, const char *const *others, struct error *err)
+{
+    size_t count = 0;
+
+    while (others != NULL && others[count] != NULL)
+        count++;
+
+    const char **keys = xcalloc(count + SETTING_COUNT + 2, sizeof(*keys));
+    for (size_t i = 0; i < count; i++)
+        keys[i] = others[i];
+    keys[count++] = "Meta";
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        keys[count++] = peering_settings[i].key;
+
+    bool ok = json_only_keys(request, keys, err);
+    free(keys);
+    return ok;
 }
 
 static bool read_meta(struct arena *arena, const json_t *request, Stored__Peering *peering,
@@ -149,13 +239,31 @@ static bool check_partition(const json_t *request, struct error *err)
     return true;
 }
 
+static bool check_role(const Stored__Settings *settings, bool dialer, struct error *err)
+{
+    if (!dialer && settings->n_addresses > 0)
+        return failure(err, ERR_INVALID,
+                       "--addresses is for the side that dials, and this side accepts; to put "
+                       "other addresses in a token, use --server-external-addresses");
+    if (!dialer && settings->draft && settings->n_client_cas == 0)
+        return failure(err, ERR_INVALID,
+                       "the draft dialect has no secrets, so it needs --client-ca with the roots "
+                       "of the peer's certificate");
+    return true;
+}
+
 bool settings_apply(struct arena *arena, const json_t *request, bool is_new,
                     Stored__Peering *peering, struct error *err)
 {
     bool was_draft = peering->settings->draft;
 
-    if (!check_partition(request, err) || !read_meta(arena, request, peering, err) ||
-        !read_settings(arena, request, peering->dialing != NULL, peering->settings, err))
+    if (!check_partition(request, err) || !read_meta(arena, request, peering, err))
+        return false;
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        if (!read_setting(&peering_settings[i], arena, request, peering->settings, err))
+            return false;
+    }
+    if (!check_role(peering->settings, peering->dialing != NULL, err))
         return false;
     if (!is_new && was_draft != (bool)peering->settings->draft)
         return failure(err, ERR_CONFLICT,
@@ -166,17 +274,43 @@ bool settings_apply(struct arena *arena, const json_t *request, bool is_new,
 
 json_t *settings_json(const Stored__Settings *settings)
 {
-    json_t *imports = settings->filter_imports
-                          ? json_of_strings(settings->imports, settings->n_imports)
-                          : json_pack("[s]", "*");
+    json_t *json = json_object();
 
-    return json_pack(
-        "{sb sb ss so so ss sb}", "HasClientCA", settings->n_client_cas > 0, "RequireMTLS",
-        settings->require_mtls, "Dialect", settings->draft ? "draft" : "released", "Addresses",
-        json_of_strings(settings->addresses, settings->n_addresses), "Import", imports,
-        "StaleAfter",
-        settings->stale_after_ms > 0 ? duration_text(settings->stale_after_ms).text : "never",
-        "UseWANAddresses", settings->use_wan_addresses);
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        const struct peering_setting *setting = &peering_settings[i];
+        json_t *value = show_setting(setting, settings);
+
+        if (setting->kind == SETTING_PEM) {
+            char *key = xasprintf("Has%s", setting->key);
+
+            json_object_set_new(json, key, json_boolean(json_array_size(value) > 0));
+            json_decref(value);
+            free(key);
+        } else {
+            json_object_set_new(json, setting->key, value);
+        }
+    }
+    return json;
+}
+
+bool setting_differs(const struct peering_setting *setting, const Stored__Settings *a,
+                     const Stored__Settings *b)
+{
+    json_t *left = show_setting(setting, a), *right = show_setting(setting, b);
+    bool same = json_equal(left, right);
+
+    json_decref(left);
+    json_decref(right);
+    return !same;
+}
+
+bool settings_need_new_stream(const Stored__Settings *a, const Stored__Settings *b)
+{
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        if (peering_settings[i].restarts_stream && setting_differs(&peering_settings[i], a, b))
+            return true;
+    }
+    return false;
 }
 
 char *sidecar_owner(const char *service)
@@ -205,13 +339,4 @@ bool strings_equal(char *const *a, size_t a_count, char *const *b, size_t b_coun
             return false;
     }
     return a_count == b_count;
-}
-
-bool settings_need_new_stream(const Stored__Settings *a, const Stored__Settings *b)
-{
-    return a->draft != b->draft || a->require_mtls != b->require_mtls ||
-           a->filter_imports != b->filter_imports ||
-           !strings_equal(a->imports, a->n_imports, b->imports, b->n_imports) ||
-           !strings_equal(a->client_cas, a->n_client_cas, b->client_cas, b->n_client_cas) ||
-           !strings_equal(a->addresses, a->n_addresses, b->addresses, b->n_addresses);
 }

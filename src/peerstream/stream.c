@@ -17,11 +17,6 @@
 #define STREAMS_PER_TURN 256
 #define MICROSECONDS_PER_TURN 5000
 
-static const struct grpc_metadata extension_offer[] = {
-    { EXTENSION_HEADER, EXTENSION_VERSION },
-    { NULL, NULL },
-};
-
 #define STREAM_OF(pointer) CONTAINER_OF(pointer, struct stream, link)
 
 static void count_sent(struct stream *stream, size_t len)
@@ -220,18 +215,6 @@ static void on_timer(void *arg)
     link_wake(&stream->link);
 }
 
-static bool offers_extension(const struct grpc_call *call)
-{
-    const char *versions = grpc_call_metadata(call, EXTENSION_HEADER);
-
-    for (size_t len; !is_empty(versions); versions += len + strspn(versions + len, ", ")) {
-        len = strcspn(versions, ", ");
-        if (bytes_equal(bytes_of(versions, len), bytes_of_string(EXTENSION_VERSION)))
-            return true;
-    }
-    return false;
-}
-
 static void become_linked(struct stream *stream)
 {
     struct peering *peering = stream->peering;
@@ -242,6 +225,7 @@ static void become_linked(struct stream *stream)
         stream->link.dialer ? grpc_call_is_mutual(stream->call) : credentials_are_mutual(peering);
     grpc_call_forget_headers(stream->call);
     peering->has_streamed = true;
+    peering->tunnels_lack = extension_tunnels_lack(stream->agreed, stream->mutual);
     peering->link_lost_at = 0;
     replace_string(&peering->last_error, NULL);
     if (peering->dialer != NULL)
@@ -251,12 +235,19 @@ static void become_linked(struct stream *stream)
     announce_link(peering);
 }
 
+static void extend(struct stream *stream)
+{
+    stream->link.tunnels = stream->agreed == EXTENSION_WITH_TUNNELS;
+    if (stream->agreed != EXTENSION_NONE)
+        session_extend(&stream->session);
+}
+
 static void on_headers(void *arg)
 {
     struct stream *stream = arg;
 
-    if (stream->link.dialect == DIALECT_RELEASED && offers_extension(stream->call))
-        session_extend(&stream->session);
+    stream->agreed = extension_heard(stream->peering, stream->call);
+    extend(stream);
 }
 
 static void on_message(void *arg, struct bytes message)
@@ -336,7 +327,6 @@ static struct stream *stream_new(struct peering *peering, const char *address)
 void stream_accept(struct peering *peering, struct grpc_call *call, struct bytes subscription)
 {
     const char *version = grpc_call_metadata(call, "user-agent");
-    bool extend = peering_dialect(peering) == DIALECT_RELEASED && offers_extension(call);
     char printable[128];
 
     if (peering->stream != NULL) {
@@ -353,10 +343,10 @@ void stream_accept(struct peering *peering, struct grpc_call *call, struct bytes
     grpc_call_attach(call, &handler, stream);
     grpc_call_trust(call, peering->ps->options.max_message);
     grpc_call_resume(call);
-    grpc_call_send_headers(call, extend ? extension_offer : NULL);
+    stream->agreed = extension_heard(peering, call);
+    grpc_call_send_headers(call, extension_metadata(stream->agreed));
     session_init(&stream->session, peering, &stream->link, clock_now());
-    if (extend)
-        session_extend(&stream->session);
+    extend(stream);
     become_linked(stream);
     if (subscription.len > 0)
         on_message(stream, subscription);
@@ -365,10 +355,10 @@ void stream_accept(struct peering *peering, struct grpc_call *call, struct bytes
 void stream_dial(struct peering *peering, struct grpc_channel *channel, const char *address)
 {
     struct stream *stream = stream_new(peering, address);
-    bool offer = stream->link.dialect == DIALECT_RELEASED;
+    enum extension offer = stream->link.dialect == DIALECT_DRAFT ? EXTENSION_NONE : EXTENSION_BASIC;
 
-    stream->call = grpc_channel_call(channel, METHOD_STREAM_RESOURCES,
-                                     offer ? extension_offer : NULL, 0, &handler, stream);
+    stream->call = grpc_channel_call(channel, METHOD_STREAM_RESOURCES, extension_metadata(offer), 0,
+                                     &handler, stream);
     send_open(stream->call, peering);
     session_init(&stream->session, peering, &stream->link, clock_now());
 }

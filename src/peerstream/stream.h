@@ -3,6 +3,7 @@
 #pragma once
 
 #include "grpc/channel.h"
+#include "peerstream/extension.h"
 #include "peerstream/session.h"
 
 #define STREAM_REPLACED "a newer stream for this peering has replaced this one"
@@ -14,6 +15,7 @@ struct stream {
     struct grpc_call *call; /* NULL once it has closed and only a Terminated is left to store. */
     char *address;
     bool linked; /* The peer has answered. */
+    enum extension agreed;
     bool mutual;
     bool paused;
     int64_t linked_at;

@@ -2,66 +2,60 @@
 #include "peerstream/admin.h"
 #include "provision/plan.h"
 
-static const char *const known_keys[] = {
-    "name",   "client_ca",   "require_mtls",      "dialect", "addresses",
-    "import", "stale_after", "use_wan_addresses", NULL,
-};
-
-/* Takes `settings`. Whether staging them alone would change the peering. */
-static bool would_change(struct plan *plan, const char *name, json_t *settings)
+/* As files spell it. */
+static char *key_of(struct arena *arena, const struct peering_setting *setting)
 {
-    struct peerstream *peerstream = plan->provisioner->peerstream;
-    struct error unused;
+    char *key = arena_strdup(arena, setting->flag);
 
-    /* Each staging replaces the one before it, so staging nothing takes the action back. */
-    bool ok = peering_stage_settings(peerstream, plan->batch, name, settings, &unused);
-    size_t with = batch_count(plan->batch);
-    json_object_clear(settings);
-    ok = ok && peering_stage_settings(peerstream, plan->batch, name, settings, &unused);
-    json_decref(settings);
-    return ok && with != batch_count(plan->batch);
+    for (char *hyphen = key; (hyphen = strchr(hyphen, '-')) != NULL;)
+        *hyphen = '_';
+    return key;
 }
 
-static char *show_setting(struct plan *plan, const char *key, const json_t *value)
+static char *show_setting(struct arena *arena, const struct peering_setting *setting,
+                          const json_t *settings)
 {
-    if (json_keys_match(key, "client_ca"))
-        return "client_ca: changed";
+    if (setting->kind == SETTING_PEM)
+        return arena_printf(arena, "%s: changed", key_of(arena, setting));
 
-    char *text = allocated(json_dumps(value, JSON_ENCODE_ANY));
-    char *detail = arena_printf(&plan->arena, "%s = %s", key, text);
+    char *text = allocated(json_dumps(json_field(settings, setting->key), JSON_ENCODE_ANY));
+    char *detail = arena_printf(arena, "%s = %s", key_of(arena, setting), text);
     free(text);
     return detail;
 }
 
-static bool plan_settings(struct plan *plan, const char *name, json_t *settings, struct error *err)
+static bool plan_settings(struct plan *plan, const char *name, const json_t *settings,
+                          struct error *err)
 {
     Peerstream__V1__Resource *resource = plan_resource(plan, RESOURCE_PEERING, name, "settings");
-    Peerstream__V1__Change differing = PEERSTREAM__V1__CHANGE__INIT;
     size_t actions_before = batch_count(plan->batch);
-    const char *key;
-    json_t *value;
+    bool changed[SETTING_COUNT];
 
-    json_object_foreach(settings, key, value) {
-        if (would_change(plan, name, json_pack("{sO}", key, value)))
-            LIST_ADD(&plan->arena, &differing, details, show_setting(plan, key, value));
-    }
-    if (!peering_stage_settings(plan->provisioner->peerstream, plan->batch, name, settings, err))
+    if (!peering_stage_settings(plan->provisioner->peerstream, plan->batch, name, settings, changed,
+                                err))
         return false;
     LIST_ADD(&plan->arena, plan, resources, resource);
-    if (batch_count(plan->batch) != actions_before) {
-        Peerstream__V1__Change *change = plan_change(plan, CHANGE_UPDATE, resource);
+    if (batch_count(plan->batch) == actions_before)
+        return true;
 
-        change->details = differing.details;
-        change->n_details = differing.n_details;
-        LIST_ADD(&plan->arena, change, peers, resource->id);
-        change->peer_count = 1;
+    Peerstream__V1__Change *change = plan_change(plan, CHANGE_UPDATE, resource);
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        if (changed[i])
+            LIST_ADD(&plan->arena, change, details,
+                     show_setting(&plan->arena, &peering_settings[i], settings));
     }
+    LIST_ADD(&plan->arena, change, peers, resource->id);
+    change->peer_count = 1;
     return true;
 }
 
 static bool read_name(struct reader *reader, const json_t *block, struct map *seen, char **name)
 {
-    if (!read_only_keys(reader, block, known_keys) || !read_string(reader, block, "name", name))
+    const char *keys[SETTING_COUNT + 2] = { "name" };
+
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        keys[i + 1] = key_of(reader->arena, &peering_settings[i]);
+    if (!read_only_keys(reader, block, keys) || !read_string(reader, block, "name", name))
         return false;
     if (is_empty(*name))
         return reader_refuse(reader, block, NULL, "a peering block needs the peer's name");

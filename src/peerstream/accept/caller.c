@@ -1,6 +1,5 @@
 #include "peerstream/accept/caller.h"
 
-#include "base/log.h"
 #include "peerstream/calls.h"
 
 void caller_finish(struct caller *caller, const struct grpc_status *status)
@@ -13,25 +12,16 @@ void caller_finish(struct caller *caller, const struct grpc_status *status)
 
 struct peering *caller_peering(const struct caller *caller)
 {
-    struct peering *peering = map_get(&caller->ps->by_id, caller->peer_id);
-
-    return peering != NULL && peering->stored->accepting != NULL ? peering : NULL;
+    return peering_accepted_as(caller->ps, caller->peer_id);
 }
 
 void caller_refuse(struct caller *caller, const struct error *err)
 {
-    struct peering *peering = caller_peering(caller);
     struct grpc_status status = status_for_peer(err);
 
-    if (caller->call != NULL) {
-        const char *source = grpc_call_peer_address(caller->call);
-
-        log_throttled(LOG_LEVEL_WARN, "refused %s, which asked for %s%s: %s", source,
-                      peering ? "peering " : "no known peering", peering ? peering->name : "",
-                      err->text);
-        if (peering != NULL)
-            peering_note_refusal(peering, source, err->text);
-    }
+    if (caller->call != NULL)
+        peering_note_refusal(caller_peering(caller), grpc_call_peer_address(caller->call),
+                             err->text);
     caller_finish(caller, &status);
 }
 

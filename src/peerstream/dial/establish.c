@@ -316,11 +316,10 @@ static void on_written(void *arg, const struct error *err)
 
 static bool read_request(struct establishment *e, struct error *err)
 {
-    static const char *const keys[] = { "PeerName", "PeeringToken", "Partition",
-                                        "Meta",     SETTINGS_KEYS,  NULL };
+    static const char *const keys[] = { "PeerName", "PeeringToken", "Partition", NULL };
     char *text = "";
 
-    return json_only_keys(e->request, keys, err) &&
+    return settings_check_keys(e->request, keys, err) &&
            json_get_string(e->request, "PeerName", &e->name, err) &&
            peering_name_check(e->name, err) &&
            json_get_string(e->request, "PeeringToken", &text, err) &&

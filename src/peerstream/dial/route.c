@@ -29,6 +29,19 @@ static void route_list(struct route *route, const char *first, char *const *othe
         route_add(route, first);
 }
 
+struct tls_roots *route_roots(const Stored__Peering *stored, struct error *err)
+{
+    const Stored__Settings *settings = stored->settings;
+    struct tls_roots *roots =
+        settings->n_client_cas > 0
+            ? tls_roots_parse(settings->client_cas, settings->n_client_cas, err)
+            : tls_roots_parse(stored->roots, stored->n_roots, err);
+
+    if (roots == NULL)
+        error_prefix(err, "the peer's root certificates");
+    return roots;
+}
+
 bool route_init(struct route *route, const struct peerstream *ps, const Stored__Peering *stored,
                 struct error *err)
 {
@@ -49,14 +62,12 @@ bool route_init(struct route *route, const struct peerstream *ps, const Stored__
 
     route->channel = (struct grpc_channel_options){
         .identity = own_identity(ps),
-        .roots = settings->n_client_cas > 0
-                     ? tls_roots_parse(settings->client_cas, settings->n_client_cas, err)
-                     : tls_roots_parse(stored->roots, stored->n_roots, err),
+        .roots = route_roots(stored, err),
         .server_name = arena_strdup(&route->arena, dialing->server_name),
         .connect_timeout_ms = CONNECT_TIMEOUT,
         .max_message = ps->options.max_message,
     };
-    return route->channel.roots != NULL || failure_in(err, "the peer's root certificates");
+    return route->channel.roots != NULL;
 }
 
 void route_fini(struct route *route)

@@ -13,6 +13,9 @@ struct route {
     struct arena arena;
 };
 
+/* What the peer is verified by, for the caller to unref. */
+MUST_USE struct tls_roots *route_roots(const Stored__Peering *stored, struct error *err);
+
 /* Copies what it needs. Call route_fini() even on failure. */
 MUST_USE bool route_init(struct route *route, const struct peerstream *ps,
                          const Stored__Peering *stored, struct error *err);

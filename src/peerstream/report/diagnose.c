@@ -8,6 +8,7 @@
 #include "peerstream/report.h"
 #include "peerstream/report/questions.h"
 #include "peerstream/stream.h"
+#include "peerstream/tunnelling.h"
 
 #define PROBE_TIMEOUT (3 * SECOND)
 #define LONGEST_WAIT (4 * SECOND)
@@ -92,6 +93,20 @@ static bool check_sync(const struct stream *stream, struct error *err)
     return true;
 }
 
+static bool report_tunnels(json_t *steps, const struct stream *stream)
+{
+    const struct peerstream *ps = stream->peering->ps;
+    struct error finding = { 0 };
+
+    if (ps->tunnel_hooks == NULL || ps->tunnel_hooks->diagnose == NULL)
+        return true;
+
+    bool ok = ps->tunnel_hooks->diagnose(ps->tunnel_arg, stream->peering->name, &finding);
+    if (!is_empty(finding.text))
+        add_step(steps, "tunnels", stream->address, ok, finding.text);
+    return ok;
+}
+
 static bool report_stream(json_t *steps, const struct stream *stream)
 {
     struct error err;
@@ -104,7 +119,7 @@ static bool report_stream(json_t *steps, const struct stream *stream)
                             : "the stream is up, by its secret over server TLS");
     add_step(steps, "sync", stream->address, synced,
              synced ? "the peer has acknowledged everything" : err.text);
-    return synced;
+    return report_tunnels(steps, stream) && synced;
 }
 
 static void report_unlinked_acceptor(json_t *steps, const struct peering *peering)

@@ -112,6 +112,7 @@ static json_t *stream_status(const struct peering *peering, bool brief)
     json_object_set_new(status, "LastSend", moment_json(peering->last_send));
     json_object_set_new(status, "MutualTLS", json_boolean(stream && stream->mutual));
     json_object_set_new(status, "Extension", json_boolean(stream && stream->link.extended));
+    json_object_set_new(status, "Tunnels", json_boolean(stream && stream->link.tunnels));
     json_object_set_new(status, "Address", text_or_empty(stream ? stream->address : NULL));
     json_object_set_new(status, "LastError",
                         text_or_empty(failing ? peering_trouble(peering) : NULL));
@@ -322,12 +323,6 @@ void peering_page(struct peerstream *ps, const struct page_query *query, cluster
 uint64_t peering_index(const struct peerstream *ps)
 {
     return MAX(ps->index, 1);
-}
-
-void peering_watch(struct peerstream *ps, void (*changed)(void *arg, const char *name), void *arg)
-{
-    ps->watcher = changed;
-    ps->watcher_arg = arg;
 }
 
 json_t *peering_inspect_token(const char *text, struct error *err)
