@@ -22,6 +22,7 @@ bool peering_terms(const struct peerstream *ps, const char *peer, struct peering
     *terms = (struct peering_terms){
         .dials = peering->stored->dialing != NULL,
         .use_tunnels = peering->stored->settings->use_tunnels,
+        .has_reachable_networks = peering->stored->settings->n_reachable_networks > 0,
         .admission = peering->admission,
     };
     return true;
@@ -54,7 +55,7 @@ static bool check_tunnels(const struct peering *peering, struct error *err)
     if (!peering->has_streamed)
         return no_link(peering, err);
     if (peering->tunnels_lack != NULL)
-        return failure(err, ERR_CONFLICT, "peering %s: %s", peering->name, peering->tunnels_lack);
+        return failure(err, ERR_DENIED, "peering %s: %s", peering->name, peering->tunnels_lack);
     return true;
 }
 

@@ -12,7 +12,7 @@ struct tls_roots;
 
 struct peering_terms {
     bool dials; /* This side does. */
-    bool use_tunnels;
+    bool use_tunnels, has_reachable_networks;
     /* Changes, and never back, when a connection that was admitted would no longer be: on revoking,
      * pairing anew, or a change of the certificates required. A reconnect or a renewal leaves it.
      */
@@ -27,7 +27,8 @@ bool peering_may_reach(const struct peerstream *ps, const char *peer,
                        const struct sockaddr *address);
 
 /* On the leader: fails, with the cause, unless both ends agreed on tunnels when they were last
- * linked, which takes mutual TLS. It does not ask whether the stream is up now. */
+ * linked, which takes mutual TLS. It does not ask whether the stream is up now. ERR_UNAVAILABLE if
+ * there has been none, and ERR_DENIED if they did not agree. */
 MUST_USE bool peering_has_tunnels(const struct peerstream *ps, const char *peer, struct error *err);
 
 /* As the acceptor: asks the dialer for a data connection, ahead of all that the stream has queued.

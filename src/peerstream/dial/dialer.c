@@ -1,5 +1,6 @@
 #include "peerstream/dial/dialer.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "peerstream/bulletin.h"
@@ -10,6 +11,13 @@
 #define FAREWELL_TIMEOUT (10 * SECOND)
 /* An election, or a balancer in front of a cluster, causes a few rounds of redirects. */
 #define ORDINARY_REDIRECTS 15
+
+/* A cluster that redirects is alive and will soon have a leader, so it is asked again sooner. */
+static int64_t next_pause(struct dialer *dialer, bool redirected)
+{
+    return redirected ? backoff_next(&dialer->redirects, 20, SECOND)
+                      : backoff_next(&dialer->failures, 100, 30 * SECOND);
+}
 
 static void end_round(struct dialer *dialer)
 {
@@ -39,12 +47,12 @@ static void on_exhausted(void *arg, const struct error *err, bool redirected)
     struct dialer *dialer = arg;
     struct peering *peering = dialer->peering;
     bool news = peering_set_error(peering, err->text);
-    bool worth_a_warning = redirected ? dialer->backoff.redirects == ORDINARY_REDIRECTS : news;
+    bool worth_a_warning = redirected ? dialer->redirects.failures == ORDINARY_REDIRECTS : news;
 
     log_throttled(worth_a_warning && peering_is_live(peering) ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG,
                   "peering %s: no link, and will keep trying: %s", peering->name, err->text);
     dialer->failed_rounds++;
-    dialer_postpone(dialer, backoff_next(&dialer->backoff, redirected));
+    dialer_postpone(dialer, next_pause(dialer, redirected));
     if (news)
         bulletin_announce(peering);
 }
@@ -117,8 +125,7 @@ void dialer_start(struct peering *peering)
     dialer->timer = timer_new(begin_round, dialer);
     peering->dialer = dialer;
     /* A stream may just have carried the Terminated. Let it land. */
-    dialer_postpone(dialer,
-                    peering_is_tombstone(peering) ? backoff_next(&dialer->backoff, false) : 0);
+    dialer_postpone(dialer, peering_is_tombstone(peering) ? next_pause(dialer, false) : 0);
 }
 
 void dialer_free(struct dialer *dialer)
@@ -147,8 +154,7 @@ void dialer_stream_ended(struct dialer *dialer, const struct grpc_status *status
         return;
     }
     if (acked)
-        dialer->backoff = (struct backoff){ 0 };
+        dialer->failures = dialer->redirects = (struct backoff){ 0 };
     dialer->hint = leader_hint(status);
-    dialer_postpone(dialer,
-                    backoff_next(&dialer->backoff, status->code == GRPC_FAILED_PRECONDITION));
+    dialer_postpone(dialer, next_pause(dialer, status->code == GRPC_FAILED_PRECONDITION));
 }

@@ -2,7 +2,7 @@
  * tombstone it dials only until the peer has been told. */
 #pragma once
 
-#include "peerstream/dial/backoff.h"
+#include "net/backoff.h"
 #include "peerstream/dial/connector.h"
 
 struct dialer {
@@ -10,7 +10,7 @@ struct dialer {
     struct timer *timer;
     int64_t next_round; /* Zero unless it is pausing. */
     uint64_t failed_rounds;
-    struct backoff backoff;
+    struct backoff failures, redirects;
     struct dial_memory memory;
     char *hint; /* From a leader that stepped down. */
 

@@ -3,9 +3,10 @@
 #include <limits.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
-#include "peerstream/dial/backoff.h"
+#include "net/backoff.h"
 #include "peerstream/dial/establish.h"
 
 /* A token that was refused is most likely spent, though a setting at either end may be mended. */
@@ -43,7 +44,7 @@ static void on_established(void *arg, json_t *answer UNUSED, const struct error 
         replace_string(&enrolment->last_error, err->text);
         timer_start(enrolment->timer, err->kind == ERR_DENIED
                                           ? PAUSE_AFTER_REFUSAL
-                                          : backoff_next(&enrolment->backoff, false));
+                                          : backoff_next(&enrolment->backoff, 100, 30 * SECOND));
     }
 }
 

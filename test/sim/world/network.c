@@ -492,8 +492,8 @@ struct grpc_channel *grpc_channel_open(const struct grpc_channel_options *option
     return channel;
 }
 
-void grpc_channel_attach(struct grpc_channel *channel, const struct grpc_channel_handler *handler,
-                         void *arg)
+static void channel_attach(struct grpc_channel *channel, const struct grpc_channel_handler *handler,
+                           void *arg)
 {
     channel->handler = handler;
     channel->arg = arg;
