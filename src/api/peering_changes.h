@@ -2,7 +2,7 @@
  * must rise for that too, or a client that is between two queries would miss it. */
 #pragma once
 
-#include "http/server.h"
+#include "api/api.h"
 
 struct peering_changes;
 

@@ -49,6 +49,7 @@ MUST_USE json_t *peering_inspect_token(const char *token, struct error *err);
 struct peering_figures {
     const char *name, *state;
     int64_t heartbeat_age_ms; /* Since the last one received; -1 without a stream. */
+    int64_t stale_ms;         /* How long its imports have been without a link; 0 if it has none. */
     size_t backlog_bytes, pending_resources, imported_instances;
     uint64_t bytes_sent, bytes_received, nacks_sent, nacks_received, streams;
     uint64_t acks_received, ack_time_total_ms;

@@ -361,6 +361,8 @@ static struct peering_figures figures_of(const struct peering *peering)
         .ack_time_total_ms = traffic->ack_time_total_ms,
     };
 
+    if (figures.imported_instances > 0 && peering_unlinked_at(peering) != 0)
+        figures.stale_ms = MAX(clock_wall() - peering_unlinked_at(peering), 0);
     if (stream != NULL && stream->linked && stream->call != NULL) {
         const struct ledger *ledger = &stream->session.ledger;
 

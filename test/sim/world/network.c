@@ -492,13 +492,6 @@ struct grpc_channel *grpc_channel_open(const struct grpc_channel_options *option
     return channel;
 }
 
-static void channel_attach(struct grpc_channel *channel, const struct grpc_channel_handler *handler,
-                           void *arg)
-{
-    channel->handler = handler;
-    channel->arg = arg;
-}
-
 bool grpc_channel_is_mutual(const struct grpc_channel *channel UNUSED)
 {
     return true;
