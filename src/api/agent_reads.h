@@ -1,7 +1,7 @@
 /* The Agent routes that read this gateway's node. agent.c lists them. */
 #pragma once
 
-#include "http/request.h"
+#include "api/api.h"
 
 void agent_read_self(struct request *request);
 void agent_read_members(struct request *request);

@@ -1,18 +1,29 @@
 /* Jobs, for reading. They are driven through the Provisioner service. */
+#include "jobs/jobs.h"
+
 #include "api/routes.h"
 #include "provision/provision.h"
 
+static const struct jobs *jobs_of(const struct request *request)
+{
+    return provision_jobs() != NULL ? provision_jobs() : request_api(request)->jobs;
+}
+
 static void list_jobs(struct request *request)
 {
-    request_reply_json(request, provision_jobs_json(request_api(request)->provisioner));
+    request_reply_json(request, jobs_all_json(jobs_of(request)));
 }
 
 static void read_job(struct request *request)
 {
     const char *id = request_argument(request, 0);
-    json_t *job = provision_job_json(request_api(request)->provisioner, id);
+    uint64_t after = JOB_LAST_LINES;
+    struct error err;
+    json_t *job;
 
-    if (job != NULL)
+    if (!request_number(request, "after", &after, &err))
+        request_fail(request, &err);
+    else if ((job = jobs_one_json(jobs_of(request), id, after)) != NULL)
         request_reply_json(request, job);
     else
         request_refuse(request, ERR_NOT_FOUND, "there is no job \"%.80s\"; see /v1/jobs", id);

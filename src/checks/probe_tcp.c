@@ -4,7 +4,7 @@
 
 #include "base/loop.h"
 #include "checks/probe_kind.h"
-#include "grpc/dial.h"
+#include "net/dial.h"
 #include "tls/session.h"
 
 struct tcp {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/duration.h"
+#include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/plan.h"
@@ -123,7 +124,7 @@ static bool wait_for(struct wait *wait, char *token, struct error *err)
         if (clock_now() >= wait->deadline)
             return failure_in(err, "timed out after %s, though the change stays applied",
                               duration_text(wait->deadline - wait->started).text);
-        control_sleep(MIN(pause, wait->deadline - clock_now()));
+        cli_pause(MIN(pause, wait->deadline - clock_now()));
     }
     return outcome == CONFIRMED;
 }

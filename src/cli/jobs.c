@@ -4,9 +4,10 @@
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/loop.h"
+#include "cli/api.h"
 #include "cli/commands.h"
+#include "cli/control.h"
 #include "cli/output.h"
-#include "client/control.h"
 #include "jobs/views.h"
 
 #define LIST_TIMEOUT (30 * SECOND)
@@ -152,7 +153,7 @@ static bool run_logs(struct invocation *cli, struct error *err)
         if (reading.request.no_wait || reading.request.after == 0)
             break;
         print_warning("%s; trying again", err->text);
-        control_sleep(SECOND);
+        cli_pause(SECOND);
     }
     control_close(control);
     return reading.ok;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "client/control.h"
+#include "cli/control.h"
 
 #define PLAN_TIMEOUT (2 * MINUTE)
 

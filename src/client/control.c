@@ -12,16 +12,6 @@
 #define CONNECT_TIMEOUT (5 * SECOND)
 #define MAX_REPLY (256 * MIB)
 
-const struct flag control_flags[] = {
-    { "control-addr", "HOST:PORT",
-      "The gateway's --control address, or several members'; https:// for TLS", .kind = FLAG_LIST,
-      .required = true, .variable = "PEERSTREAM_CONTROL_ADDR" },
-    { "token-file", "FILE", "Holds the gateway's admin or read token",
-      .variable = "PEERSTREAM_TOKEN_FILE" },
-    { "ca-file", "FILE", "Use TLS, and trust these roots", .variable = "PEERSTREAM_CA_FILE" },
-    { 0 },
-};
-
 struct control {
     char **addresses;
     size_t count, current;
@@ -31,7 +21,7 @@ struct control {
     struct grpc_channel *channel; /* To the current member, once it is needed. */
 };
 
-struct exchange {
+struct control_exchange {
     struct control *control;
     struct grpc_call *call;
     const struct control_method *method;
@@ -39,36 +29,36 @@ struct exchange {
     void *arg;
 };
 
-static bool read_addresses(struct invocation *cli, struct control *control, bool *use_tls,
-                           struct error *err)
+static bool read_addresses(struct control *control, const struct control_options *options,
+                           bool *use_tls, struct error *err)
 {
-    char **given = flag_list(cli, "control-addr", &control->count);
     struct address parsed;
 
-    if (control->count == 0)
-        return misuse(cli, err, "--control-addr needs the gateway's --control address");
-    control->addresses = ARENA_ARRAY(&cli->arena, char *, control->count);
+    control->count = options->address_count;
+    control->addresses = xcalloc(control->count, sizeof(char *));
     for (size_t i = 0; i < control->count; i++) {
-        bool is_https = text_has_prefix(given[i], "https://");
-        bool has_scheme = is_https || text_has_prefix(given[i], "http://");
+        char *given = options->addresses[i];
+        bool is_https = text_has_prefix(given, "https://");
+        bool has_scheme = is_https || text_has_prefix(given, "http://");
 
         *use_tls = *use_tls || is_https;
-        control->addresses[i] = has_scheme ? strchr(given[i], '/') + 2 : given[i];
+        control->addresses[i] = has_scheme ? strchr(given, '/') + 2 : given;
         if (!address_parse(control->addresses[i], &parsed, err))
             return failure_in(err, "--control-addr");
     }
     return true;
 }
 
-static bool configure(struct invocation *cli, struct control *control, struct error *err)
+static bool configure(struct control *control, const struct control_options *options,
+                      struct error *err)
 {
-    const char *ca_file = flag_text(cli, "ca-file"), *token = NULL;
+    const char *ca_file = options->ca_file;
     bool use_tls = ca_file != NULL;
 
-    if (!read_addresses(cli, control, &use_tls, err) || !cli_token(cli, &token, err))
+    if (!read_addresses(control, options, &use_tls, err))
         return false;
-    if (token != NULL)
-        control->metadata[0] = (struct grpc_metadata){ "x-consul-token", token };
+    if (options->token != NULL)
+        control->metadata[0] = (struct grpc_metadata){ "x-consul-token", options->token };
     if (!use_tls)
         return true;
     control->identity = tls_identity_new();
@@ -76,11 +66,11 @@ static bool configure(struct invocation *cli, struct control *control, struct er
     return control->roots != NULL;
 }
 
-struct control *control_open(struct invocation *cli, struct error *err)
+struct control *control_new(const struct control_options *options, struct error *err)
 {
     struct control *control = NEW(struct control);
 
-    if (configure(cli, control, err))
+    if (configure(control, options, err))
         return control;
     control_close(control);
     return NULL;
@@ -94,6 +84,7 @@ void control_close(struct control *control)
     grpc_channels_flush();
     tls_roots_unref(control->roots);
     tls_identity_free(control->identity);
+    free(control->addresses);
     free(control);
 }
 
@@ -127,9 +118,9 @@ static struct grpc_channel *channel_of(struct control *control)
     return control->channel;
 }
 
-static void end(struct exchange *exchange, const struct error *err)
+static void end(struct control_exchange *exchange, const struct error *err)
 {
-    const struct exchange ended = *exchange;
+    const struct control_exchange ended = *exchange;
 
     free(exchange);
     ended.handler->ended(ended.arg, err);
@@ -137,7 +128,7 @@ static void end(struct exchange *exchange, const struct error *err)
 
 static void on_message(void *arg, struct bytes message)
 {
-    struct exchange *exchange = arg;
+    struct control_exchange *exchange = arg;
     struct arena arena = { 0 };
     struct error err;
     const void *reply = pb_unpack_stored(&arena, exchange->method->reply_type, message, &err);
@@ -167,7 +158,7 @@ static void explain(const struct control *control, const struct grpc_status *sta
 
 static void on_closed(void *arg, const struct grpc_status *status)
 {
-    struct exchange *exchange = arg;
+    struct control_exchange *exchange = arg;
     struct control *control = exchange->control;
     struct error err;
 
@@ -184,31 +175,31 @@ static void on_closed(void *arg, const struct grpc_status *status)
     end(exchange, &err);
 }
 
-struct exchange *exchange_start(struct control *control, const struct control_method *method,
-                                int64_t timeout_ms, const struct exchange_handler *handler,
-                                void *arg)
+struct control_exchange *exchange_start(struct control *control,
+                                        const struct control_method *method, int64_t timeout_ms,
+                                        const struct exchange_handler *handler, void *arg)
 {
     static const struct grpc_handler call_handler = { .message = on_message, .closed = on_closed };
-    struct exchange *exchange = NEW(struct exchange);
+    struct control_exchange *exchange = NEW(struct control_exchange);
 
-    *exchange = (struct exchange){ control, NULL, method, handler, arg };
+    *exchange = (struct control_exchange){ control, NULL, method, handler, arg };
     exchange->call = grpc_channel_call(channel_of(control), method->path, control->metadata,
                                        timeout_ms, &call_handler, exchange);
     return exchange;
 }
 
-void exchange_send(struct exchange *exchange, const void *request)
+void exchange_send(struct control_exchange *exchange, const void *request)
 {
     grpc_call_send_message(exchange->call, request);
 }
 
-void exchange_send_last(struct exchange *exchange, const void *request)
+void exchange_send_last(struct control_exchange *exchange, const void *request)
 {
     exchange_send(exchange, request);
     grpc_call_close_send(exchange->call);
 }
 
-void exchange_cancel(struct exchange *exchange)
+void exchange_cancel(struct control_exchange *exchange)
 {
     if (exchange != NULL)
         grpc_call_cancel(exchange->call);
@@ -254,18 +245,4 @@ void *control_call(struct control *control, const struct control_method *method,
         loop_run();
     } while (waiting.reply == NULL && err->kind == ERR_UNAVAILABLE && ++tried < control->count);
     return waiting.reply;
-}
-
-static void wake(void *arg UNUSED)
-{
-    loop_stop();
-}
-
-void control_sleep(int64_t ms)
-{
-    struct timer *timer = timer_new(wake, NULL);
-
-    timer_start(timer, ms);
-    loop_run();
-    timer_free(timer);
 }

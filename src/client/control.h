@@ -1,15 +1,21 @@
-/* The gateway's Provisioner service, for commands that list control_flags. Given several members,
- * it moves on to the next whenever one is unavailable. */
+/* A client of the gateway's Provisioner service. Given several members, it moves on to the next
+ * whenever one is unavailable. */
 #pragma once
 
-#include "cli/command.h"
+#include "base/arena.h"
+#include "base/error.h"
 #include "provision/messages.h"
-
-extern const struct flag control_flags[]; /* --control-addr, --token-file, --ca-file */
 
 struct control;
 
-MUST_USE struct control *control_open(struct invocation *cli, struct error *err);
+/* The strings must outlive the client. */
+struct control_options {
+    char *const *addresses; /* At least one: HOST:PORT, or https://HOST:PORT. */
+    size_t address_count;
+    const char *token, *ca_file; /* Either may be NULL. */
+};
+
+MUST_USE struct control *control_new(const struct control_options *options, struct error *err);
 void control_close(struct control *control); /* Once its exchanges have ended. Accepts NULL. */
 
 struct control_method {
@@ -18,7 +24,7 @@ struct control_method {
 };
 
 /* One call: some requests, then some replies. */
-struct exchange;
+struct control_exchange;
 
 struct exchange_handler {
     void (*reply)(void *arg, const void *message);     /* Borrowed for the callback. May be NULL. */
@@ -26,19 +32,16 @@ struct exchange_handler {
 };
 
 /* A timeout of 0 means none. Send the requests at once, the last with exchange_send_last(). */
-NEVER_NULL struct exchange *exchange_start(struct control *control,
-                                           const struct control_method *method, int64_t timeout_ms,
-                                           const struct exchange_handler *handler, void *arg);
-void exchange_send(struct exchange *exchange, const void *request);
-void exchange_send_last(struct exchange *exchange, const void *request);
+NEVER_NULL struct control_exchange *
+exchange_start(struct control *control, const struct control_method *method, int64_t timeout_ms,
+               const struct exchange_handler *handler, void *arg);
+void exchange_send(struct control_exchange *exchange, const void *request);
+void exchange_send_last(struct control_exchange *exchange, const void *request);
 /* No callback comes. Accepts NULL. */
-void exchange_cancel(struct exchange *exchange);
+void exchange_cancel(struct control_exchange *exchange);
 
 /* Runs the loop until the one reply is there, trying each member once. It is in `arena`. */
 MUST_USE void *control_call(struct control *control, const struct control_method *method,
                             const void *request, int64_t timeout_ms, struct arena *arena,
                             struct error *err);
 size_t control_member_count(const struct control *control);
-
-/* Runs the loop for that long. */
-void control_sleep(int64_t ms);

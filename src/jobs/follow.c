@@ -4,7 +4,6 @@
 
 #include "base/loop.h"
 #include "jobs/job.h"
-#include "jobs/rpc.h"
 
 #define MAX_BACKLOG (32 * KIB)
 
@@ -83,7 +82,7 @@ static void follow(struct rpc *rpc, const Stored__Job *job, enum journal_kind ki
 {
     static const struct grpc_handler handler = { .drained = pump, .closed = on_closed };
     const Peerstream__V1__FollowRequest *request = rpc->request;
-    struct followers *followers = rpc->provisioner->followers;
+    struct followers *followers = jobs_of(rpc)->followers;
     struct follower *follower = NEW(struct follower);
 
     follower->followers = followers;
@@ -103,7 +102,7 @@ static void follow(struct rpc *rpc, const Stored__Job *job, enum journal_kind ki
 static void admit(struct rpc *rpc, enum journal_kind kind, const struct error *behind)
 {
     const Peerstream__V1__FollowRequest *request = rpc->request;
-    const Stored__Job *job = job_find(rpc->provisioner->db, request->job_id);
+    const Stored__Job *job = job_find(jobs_of(rpc)->db, request->job_id);
     struct error err;
 
     if (rpc->call == NULL) {
@@ -112,7 +111,7 @@ static void admit(struct rpc *rpc, enum journal_kind kind, const struct error *b
         error_set(&err, ERR_NOT_FOUND, "there is no job \"%.80s\"; see `peerstream jobs list`",
                   request->job_id);
         rpc_fail(rpc, behind != NULL ? behind : &err);
-    } else if (rpc->provisioner->followers->count >= MAX_FOLLOWERS) {
+    } else if (jobs_of(rpc)->followers->count >= MAX_FOLLOWERS) {
         error_set(&err, ERR_LIMIT, "%d readers follow jobs already, which is the limit",
                   MAX_FOLLOWERS);
         rpc_fail(rpc, &err);
@@ -133,12 +132,12 @@ static void admit_to_states(void *rpc, const struct error *behind)
 
 void serve_get_log(struct rpc *rpc)
 {
-    db_barrier(rpc->provisioner->db, admit_to_log, rpc);
+    db_barrier(jobs_of(rpc)->db, admit_to_log, rpc);
 }
 
 void serve_get_state_update(struct rpc *rpc)
 {
-    db_barrier(rpc->provisioner->db, admit_to_states, rpc);
+    db_barrier(jobs_of(rpc)->db, admit_to_states, rpc);
 }
 
 struct followers *followers_new(struct db *db)

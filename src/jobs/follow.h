@@ -2,7 +2,7 @@
  * slow one costs a small backlog and delays nobody. */
 #pragma once
 
-#include "provision/provisioner.h"
+#include "jobs/internal.h"
 
 NEVER_NULL struct followers *followers_new(struct db *db);
 void followers_free(struct followers *followers); /* Once their calls have closed. */

@@ -88,13 +88,12 @@ static void add_watched(struct map *services, const struct source *source, const
     }
 }
 
-void input_gather(const struct provisioner *provisioner, const Stored__TaskDefinition *task,
-                  struct arena *arena, Peerstream__V1__AcquireJobResponse *input,
-                  uint8_t hash[SHA256_SIZE])
+void input_gather(const struct jobs *jobs, const Stored__TaskDefinition *task, struct arena *arena,
+                  Peerstream__V1__AcquireJobResponse *input, uint8_t hash[SHA256_SIZE])
 {
     const struct source *source =
-        catalog_source(provisioner->catalog, is_empty(task->peer) ? NULL : task->peer);
-    struct bytes restored = restore_mark(provisioner->db);
+        catalog_source(jobs->catalog, is_empty(task->peer) ? NULL : task->peer);
+    struct bytes restored = restore_mark(jobs->db);
     struct map services = { 0 };
     struct buffer packed = { 0 };
     const struct service *service;

@@ -197,3 +197,10 @@ void job_fail(struct job_edit *edit, const char *error, bool back_off)
     shown->retry_at_ms = back_off ? clock_wall() + MIN(delay, LONGEST_BACK_OFF) : 0;
     note_attempt(edit, "error", "failed: ", error);
 }
+
+void job_give_back(struct job_edit *edit, const char *why)
+{
+    note_attempt(edit, "info", "was given back: ", why);
+    edit->job->job->state = JOB_QUEUED;
+    edit->job->job->attempts--;
+}

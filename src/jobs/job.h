@@ -56,5 +56,7 @@ void job_start(struct job_edit *edit, const char *worker, const char *lock,
 void job_succeed(struct job_edit *edit);
 /* Queues it again: after a back-off, or at once if the fault was the worker's and not the job's. */
 void job_fail(struct job_edit *edit, const char *error, bool back_off);
+/* Queues it again at once, as if the attempt had not been made. */
+void job_give_back(struct job_edit *edit, const char *why);
 void job_add_line(struct job_edit *edit, const Peerstream__V1__LogLine *line);
 void job_add_update(struct job_edit *edit, const Peerstream__V1__StateUpdate *update);

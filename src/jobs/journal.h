@@ -2,7 +2,7 @@
  * small write. Past a size, the oldest chunks are dropped. */
 #pragma once
 
-#include "provision/provisioner.h"
+#include "jobs/internal.h"
 
 #define CHUNK_TABLE "chunk"
 #define MAX_JOURNAL MIB

@@ -3,19 +3,18 @@
 #include <utlist.h>
 
 #include "jobs/input.h"
-#include "jobs/rpc.h"
 #include "jobs/tasks.h"
 
-struct waiter {
+struct job_waiter {
     struct task *task;
     struct rpc *rpc;
     const char *worker;
     char lock[UUID_SIZE];
     struct buffer response; /* Packed, since it borrows from records that the commit replaces. */
-    struct waiter *prev, *next;
+    struct job_waiter *prev, *next;
 };
 
-static void waiter_free(struct waiter *waiter)
+static void waiter_free(struct job_waiter *waiter)
 {
     DL_DELETE(waiter->task->waiters, waiter);
     buffer_fini(&waiter->response);
@@ -26,7 +25,7 @@ static void refuse_unknown(struct rpc *rpc, const char *name)
 {
     struct error err;
 
-    if (!tasks_are_configured(rpc->provisioner->tasks))
+    if (!tasks_are_configured(jobs_of(rpc)->tasks))
         error_set(&err, ERR_UNAVAILABLE, "the gateway is starting; try again");
     else
         error_set(
@@ -39,24 +38,24 @@ static void refuse_unknown(struct rpc *rpc, const char *name)
 /* How long until the task has a job to hand out; NEVER unless one is queued. */
 static int64_t time_until_due(const struct task *task)
 {
-    const Stored__Job *job = job_at_front(task->provisioner->db, task->name);
+    const Stored__Job *job = job_at_front(task->jobs->db, task->name);
 
     if (job == NULL || job->job->state != JOB_QUEUED)
         return NEVER;
     return MAX(job_retry_delay(job), task->withheld_until - clock_now());
 }
 
-static void claim(struct waiter *waiter, struct batch *batch)
+static void claim(struct job_waiter *waiter, struct batch *batch)
 {
     const struct task *task = waiter->task;
-    const struct db *db = task->provisioner->db;
+    const struct db *db = task->jobs->db;
     const Stored__TaskState *state = stored_message(db, DB_KEY(TASK_STATE_TABLE, task->name));
     Stored__Task record = *task_record(db, task->name);
     Peerstream__V1__AcquireJobResponse response;
     uint8_t hash[SHA256_SIZE];
     struct job_edit edit;
 
-    input_gather(task->provisioner, task->definition, batch_arena(batch), &response, hash);
+    input_gather(task->jobs, task->definition, batch_arena(batch), &response, hash);
     record.input_hash = pb_binary(bytes_of(hash, sizeof(hash)));
     batch_put(batch, DB_KEY(TASK_TABLE, task->name), &record);
 
@@ -74,7 +73,7 @@ static void claim(struct waiter *waiter, struct batch *batch)
 
 static bool prepare_claim(void *arg, struct batch *batch, struct error *err UNUSED)
 {
-    struct waiter *waiter = arg;
+    struct job_waiter *waiter = arg;
 
     buffer_fini(&waiter->response);
     if (waiter->rpc->call != NULL && waiter->task->definition != NULL &&
@@ -85,7 +84,7 @@ static bool prepare_claim(void *arg, struct batch *batch, struct error *err UNUS
 
 static void on_claimed(void *arg, const struct error *err)
 {
-    struct waiter *waiter = arg;
+    struct job_waiter *waiter = arg;
     struct rpc *rpc = waiter->rpc;
 
     waiter->task->is_claiming = false;
@@ -103,7 +102,7 @@ static void on_claimed(void *arg, const struct error *err)
 int64_t waiters_step(struct task *task)
 {
     static const struct write_ops ops = { prepare_claim, on_claimed };
-    struct waiter *waiter, *next;
+    struct job_waiter *waiter, *next;
 
     if (task->waiters == NULL || task->is_claiming)
         return NEVER;
@@ -118,13 +117,13 @@ int64_t waiters_step(struct task *task)
     if (delay > 0)
         return delay;
     task->is_claiming = true;
-    db_submit(task->provisioner->db, task_scope(task->name), &ops, task->waiters);
+    db_submit(task->jobs->db, task_scope(task->name), &ops, task->waiters);
     return NEVER;
 }
 
 static void on_abandoned(void *arg)
 {
-    struct waiter *waiter = arg;
+    struct job_waiter *waiter = arg;
 
     if (waiter->task->is_claiming && waiter == waiter->task->waiters)
         return;
@@ -135,7 +134,7 @@ static void on_abandoned(void *arg)
 void serve_acquire_job(struct rpc *rpc)
 {
     const Peerstream__V1__AcquireJobRequest *request = rpc->request;
-    struct task *task = tasks_find(rpc->provisioner->tasks, request->task);
+    struct task *task = tasks_find(jobs_of(rpc)->tasks, request->task);
     const char *worker =
         is_empty(request->worker) ? grpc_call_peer_address(rpc->call) : request->worker;
 
@@ -143,7 +142,7 @@ void serve_acquire_job(struct rpc *rpc)
         refuse_unknown(rpc, request->task);
         return;
     }
-    struct waiter *waiter = NEW(struct waiter);
+    struct job_waiter *waiter = NEW(struct job_waiter);
     waiter->task = task;
     waiter->rpc = rpc;
     waiter->worker = text_cut(&rpc->arena, worker, MAX_SHORT_TEXT);

@@ -1,5 +1,4 @@
 /* CompleteJob, CancelJob and ListJobs. */
-#include "jobs/rpc.h"
 #include "jobs/tasks.h"
 #include "jobs/views.h"
 
@@ -8,8 +7,9 @@
 struct ending {
     struct rpc *rpc;
     const char *job_id, *lock;
-    const char *error;          /* NULL for success. */
-    ProtobufCBinaryData state;  /* For success. */
+    const char *error;         /* NULL for success. */
+    ProtobufCBinaryData state; /* For success. */
+    bool gives_back;
     Peerstream__V1__Job *ended; /* As it was left. */
 };
 
@@ -20,7 +20,8 @@ static bool has_ended_so(const Stored__Job *job, const struct ending *ending)
         return false;
     if (ending->error == NULL)
         return job->job->state == JOB_SUCCEEDED;
-    return job->job->state == JOB_QUEUED && streq(job->job->error, ending->error);
+    return job->job->state == JOB_QUEUED &&
+           (ending->gives_back || streq(job->job->error, ending->error));
 }
 
 static void store_state(struct batch *batch, const char *task, ProtobufCBinaryData state)
@@ -37,7 +38,7 @@ static void store_state(struct batch *batch, const char *task, ProtobufCBinaryDa
 static bool prepare_ending(void *arg, struct batch *batch, struct error *err)
 {
     struct ending *ending = arg;
-    const struct db *db = ending->rpc->provisioner->db;
+    const struct db *db = jobs_of(ending->rpc)->db;
     const Stored__Job *job = job_find(db, ending->job_id);
     struct job_edit edit;
 
@@ -46,7 +47,9 @@ static bool prepare_ending(void *arg, struct batch *batch, struct error *err)
         if (job == NULL)
             return false;
         job_edit(&edit, db, batch, job);
-        if (ending->error != NULL) {
+        if (ending->gives_back) {
+            job_give_back(&edit, ending->error);
+        } else if (ending->error != NULL) {
             job_fail(&edit, ending->error, true);
         } else {
             job_succeed(&edit);
@@ -74,7 +77,7 @@ static void end_attempt(const struct ending *ending)
     static const struct write_ops ops = { prepare_ending, on_ended };
     struct arena *arena = &ending->rpc->arena;
 
-    db_submit(ending->rpc->provisioner->db, task_scope(job_task_name(arena, ending->job_id)), &ops,
+    db_submit(jobs_of(ending->rpc)->db, task_scope(job_task_name(arena, ending->job_id)), &ops,
               arena_copy(arena, ending, sizeof(*ending)));
 }
 
@@ -99,7 +102,8 @@ void serve_cancel_job(struct rpc *rpc)
                             ? "the worker cancelled it"
                             : text_cut(&rpc->arena, request->error, MAX_ERROR_TEXT);
 
-    end_attempt(&(struct ending){ rpc, request->job_id, request->lock, .error = error });
+    end_attempt(&(struct ending){ rpc, request->job_id, request->lock, .error = error,
+                                  .gives_back = request->give_back });
 }
 
 void serve_list_jobs(struct rpc *rpc)
@@ -107,6 +111,6 @@ void serve_list_jobs(struct rpc *rpc)
     const Peerstream__V1__ListJobsRequest *request = rpc->request;
     Peerstream__V1__ListJobsResponse response;
 
-    jobs_list(rpc->provisioner, request->task, &rpc->arena, &response);
+    jobs_list(jobs_of(rpc), request->task, &rpc->arena, &response);
     rpc_reply(rpc, &response);
 }

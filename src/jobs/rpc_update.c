@@ -1,13 +1,12 @@
 /* UpdateJob and StoreLog. What has arrived goes in rounds: renew the lock at the leader, then store
  * the lines. Whatever arrives meanwhile makes up the next round. */
-#include "jobs/rpc.h"
 #include "jobs/tasks.h"
 #include "jobs/terraform.h"
 
 #define MAX_ROUND (MAX_JOURNAL / 4)        /* With this much waiting, the client is held back. */
 #define YEAR_10000 (253402300800 * SECOND) /* Dates are shown with four digits. */
 
-struct entry {
+struct round_entry {
     uint64_t sequence;
     Peerstream__V1__LogLine *line;
     Peerstream__V1__StateUpdate *update; /* May be NULL. */
@@ -15,13 +14,13 @@ struct entry {
 
 struct round {
     struct arena arena;
-    struct entry **entries;
+    struct round_entry **entries;
     size_t n_entries;
     bool is_due; /* A message came, if only a heartbeat. */
 };
 
-struct update {
-    struct provisioner *provisioner;
+struct job_update {
+    struct jobs *jobs;
     struct grpc_call *call; /* NULL once it has ended. */
     bool takes_events;
     char *job_id, *lock;
@@ -35,7 +34,7 @@ static void round_fini(struct round *round)
     *round = (struct round){ 0 };
 }
 
-static void update_free(struct update *update)
+static void update_free(struct job_update *update)
 {
     round_fini(&update->waiting);
     round_fini(&update->current);
@@ -45,7 +44,7 @@ static void update_free(struct update *update)
 }
 
 /* Ends the call. What is waiting is dropped. */
-static void refuse(struct update *update, const struct error *err)
+static void refuse(struct job_update *update, const struct error *err)
 {
     struct grpc_status status = grpc_status_of(err);
 
@@ -55,11 +54,11 @@ static void refuse(struct update *update, const struct error *err)
     round_fini(&update->waiting);
 }
 
-static void advance(struct update *update);
+static void advance(struct job_update *update);
 
 static void end_round(void *arg, const struct error *err)
 {
-    struct update *update = arg;
+    struct job_update *update = arg;
 
     update->is_busy = false;
     round_fini(&update->current);
@@ -70,8 +69,8 @@ static void end_round(void *arg, const struct error *err)
 
 static bool prepare_round(void *arg, struct batch *batch, struct error *err)
 {
-    const struct update *update = arg;
-    const struct db *db = update->provisioner->db;
+    const struct job_update *update = arg;
+    const struct db *db = update->jobs->db;
     const Stored__Job *job = job_locked(db, update->job_id, update->lock, err);
     struct job_edit edit;
 
@@ -79,7 +78,7 @@ static bool prepare_round(void *arg, struct batch *batch, struct error *err)
         return false;
     job_edit(&edit, db, batch, job);
     for (size_t i = 0; i < update->current.n_entries; i++) {
-        const struct entry *entry = update->current.entries[i];
+        const struct round_entry *entry = update->current.entries[i];
 
         if (entry->sequence != 0 && entry->sequence <= edit.job->sequence)
             continue;
@@ -95,17 +94,17 @@ static bool prepare_round(void *arg, struct batch *batch, struct error *err)
 static void on_renewed(void *arg, json_t *answer UNUSED, const struct error *err)
 {
     static const struct write_ops ops = { prepare_round, end_round };
-    struct update *update = arg;
+    struct job_update *update = arg;
 
     if (err != NULL || update->current.n_entries == 0)
         end_round(update, err);
     else
-        db_submit(update->provisioner->db,
+        db_submit(update->jobs->db,
                   task_scope(job_task_name(&update->current.arena, update->job_id)), &ops, update);
 }
 
 /* May free the update. */
-static void advance(struct update *update)
+static void advance(struct job_update *update)
 {
     static const Peerstream__V1__UpdateJobResponse stored =
         PEERSTREAM__V1__UPDATE_JOB_RESPONSE__INIT;
@@ -118,7 +117,7 @@ static void advance(struct update *update)
         update->waiting = (struct round){ 0 };
         if (update->call != NULL)
             grpc_call_resume(update->call);
-        scheduler_heartbeat(update->provisioner, update->job_id, update->lock, on_renewed, update);
+        scheduler_heartbeat(update->jobs, update->job_id, update->lock, on_renewed, update);
     } else if (update->call == NULL) {
         update_free(update);
     } else if (update->is_half_closed) {
@@ -128,7 +127,8 @@ static void advance(struct update *update)
     }
 }
 
-static bool identify(struct update *update, const char *job_id, const char *lock, struct error *err)
+static bool identify(struct job_update *update, const char *job_id, const char *lock,
+                     struct error *err)
 {
     if (update->job_id == NULL && (is_empty(job_id) || is_empty(lock)))
         return failure(err, ERR_INVALID, "a stream's first message needs job_id and lock");
@@ -147,7 +147,7 @@ static void add_entry(struct round *round, uint64_t sequence, const Peerstream__
                       const Peerstream__V1__StateUpdate *state)
 {
     struct arena *arena = &round->arena;
-    struct entry *entry = ARENA_NEW(arena, struct entry);
+    struct round_entry *entry = ARENA_NEW(arena, struct round_entry);
 
     entry->sequence = sequence;
     entry->line = arena_copy(arena, line, sizeof(*line));
@@ -161,7 +161,7 @@ static void add_entry(struct round *round, uint64_t sequence, const Peerstream__
     LIST_ADD(arena, round, entries, entry);
 }
 
-static bool take_line(struct update *update, struct arena *scratch, struct bytes message,
+static bool take_line(struct job_update *update, struct arena *scratch, struct bytes message,
                       struct error *err)
 {
     const Peerstream__V1__UpdateJobRequest *request =
@@ -174,7 +174,7 @@ static bool take_line(struct update *update, struct arena *scratch, struct bytes
     return true;
 }
 
-static bool take_event(struct update *update, struct arena *scratch, struct bytes message,
+static bool take_event(struct job_update *update, struct arena *scratch, struct bytes message,
                        struct error *err)
 {
     const Peerstream__V1__StoreLogRequest *request =
@@ -193,7 +193,7 @@ static bool take_event(struct update *update, struct arena *scratch, struct byte
 
 static void on_message(void *arg, struct bytes message)
 {
-    struct update *update = arg;
+    struct job_update *update = arg;
     struct arena scratch = { 0 };
     struct error err;
 
@@ -207,7 +207,7 @@ static void on_message(void *arg, struct bytes message)
 
 static void on_half_closed(void *arg)
 {
-    struct update *update = arg;
+    struct job_update *update = arg;
     struct error err;
 
     update->is_half_closed = true;
@@ -220,31 +220,31 @@ static void on_half_closed(void *arg)
 
 static void on_closed(void *arg, const struct grpc_status *status UNUSED)
 {
-    struct update *update = arg;
+    struct job_update *update = arg;
 
     update->call = NULL;
     advance(update);
 }
 
-static void serve(struct provisioner *provisioner, struct grpc_call *call, bool takes_events)
+static void serve(struct jobs *jobs, struct grpc_call *call, bool takes_events)
 {
     static const struct grpc_handler handler = { .message = on_message,
                                                  .half_closed = on_half_closed,
                                                  .closed = on_closed };
-    struct update *update = NEW(struct update);
+    struct job_update *update = NEW(struct job_update);
 
-    update->provisioner = provisioner;
+    update->jobs = jobs;
     update->call = call;
     update->takes_events = takes_events;
     grpc_call_attach(call, &handler, update);
 }
 
-void serve_update_job(struct provisioner *provisioner, struct grpc_call *call)
+void serve_update_job(void *jobs, struct grpc_call *call)
 {
-    serve(provisioner, call, false);
+    serve(jobs, call, false);
 }
 
-void serve_store_log(struct provisioner *provisioner, struct grpc_call *call)
+void serve_store_log(void *jobs, struct grpc_call *call)
 {
-    serve(provisioner, call, true);
+    serve(jobs, call, true);
 }

@@ -24,7 +24,7 @@ static void hear(struct task *task, const Stored__Job *job)
 /* How long until the running job's lock expires; NEVER if none runs. */
 static int64_t lock_time_left(struct task *task)
 {
-    const Stored__Job *job = job_at_front(task->provisioner->db, task->name);
+    const Stored__Job *job = job_at_front(task->jobs->db, task->name);
 
     if (job == NULL || job->job->state != JOB_RUNNING)
         return NEVER;
@@ -35,7 +35,7 @@ static int64_t lock_time_left(struct task *task)
 
 static void expire(struct task *task, struct batch *batch)
 {
-    const struct db *db = task->provisioner->db;
+    const struct db *db = task->jobs->db;
     const Stored__Job *job = job_at_front(db, task->name);
     const char *error = arena_printf(batch_arena(batch), "worker %s was silent for %s",
                                      job->job->worker, duration_text(job->lock_timeout_ms).text);
@@ -51,19 +51,19 @@ static void expire(struct task *task, struct batch *batch)
 static bool may_need_job(const struct task *task)
 {
     return task->is_dirty && task->definition != NULL &&
-           !task_has_queued_job(task->provisioner->db, task->name);
+           !task_has_queued_job(task->jobs->db, task->name);
 }
 
 static void queue_if_changed(struct task *task, struct batch *batch)
 {
-    const struct provisioner *provisioner = task->provisioner;
-    const Stored__Task *record = task_record(provisioner->db, task->name);
+    const struct jobs *jobs = task->jobs;
+    const Stored__Task *record = task_record(jobs->db, task->name);
     Peerstream__V1__AcquireJobResponse input;
     uint8_t hash[SHA256_SIZE];
 
-    input_gather(provisioner, task->definition, batch_arena(batch), &input, hash);
+    input_gather(jobs, task->definition, batch_arena(batch), &input, hash);
     if (!bytes_equal(bytes_of(hash, sizeof(hash)), pb_bytes(record->input_hash)))
-        job_queue(provisioner->db, batch, task->name);
+        job_queue(jobs->db, batch, task->name);
     task->is_dirty = false;
 }
 
@@ -71,7 +71,7 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
 {
     struct task *task = arg;
 
-    if (!cluster_is_leader(task->provisioner->cluster))
+    if (!cluster_is_leader(task->jobs->cluster))
         return failure(err, ERR_UNAVAILABLE, "this gateway no longer leads");
     if (lock_time_left(task) <= 0)
         expire(task, batch);
@@ -97,7 +97,7 @@ int64_t scheduler_step(struct task *task)
 {
     static const struct write_ops ops = { prepare, on_written };
 
-    if (!cluster_is_leader(task->provisioner->cluster)) {
+    if (!cluster_is_leader(task->jobs->cluster)) {
         task->lock[0] = '\0';
         return NEVER;
     }
@@ -110,22 +110,22 @@ int64_t scheduler_step(struct task *task)
     if (clock_now() < task->idle_until)
         return task->idle_until - clock_now();
     task->is_writing = true;
-    db_submit(task->provisioner->db, task_scope(task->name), &ops, task);
+    db_submit(task->jobs->db, task_scope(task->name), &ops, task);
     return NEVER;
 }
 
-static bool renew(struct provisioner *provisioner, const json_t *request, struct error *err)
+static bool renew(struct jobs *jobs, const json_t *request, struct error *err)
 {
     char *id = "", *lock = "";
 
     if (!json_get_string(request, "Job", &id, err) || !json_get_string(request, "Lock", &lock, err))
         return false;
 
-    const Stored__Job *job = job_locked(provisioner->db, id, lock, err);
+    const Stored__Job *job = job_locked(jobs->db, id, lock, err);
     if (job == NULL)
         return false;
 
-    struct task *task = tasks_find(provisioner->tasks, job->job->task);
+    struct task *task = tasks_find(jobs->tasks, job->job->task);
     if (task->is_expiring)
         return failure(err, ERR_UNAVAILABLE, "the lock of job %s is expiring", id);
     hear(task, job);
@@ -142,14 +142,14 @@ static void on_heartbeat(void *arg, const json_t *request, struct question *ques
         cluster_answer(question, NULL, &err);
 }
 
-void scheduler_answer_heartbeats(struct provisioner *provisioner)
+void scheduler_answer_heartbeats(struct jobs *jobs)
 {
-    cluster_on_question(provisioner->cluster, HEARTBEAT_TOPIC, on_heartbeat, provisioner);
+    cluster_on_question(jobs->cluster, HEARTBEAT_TOPIC, on_heartbeat, jobs);
 }
 
-void scheduler_heartbeat(struct provisioner *provisioner, const char *job_id, const char *lock,
+void scheduler_heartbeat(struct jobs *jobs, const char *job_id, const char *lock,
                          cluster_answer_fn *done, void *arg)
 {
-    cluster_ask(provisioner->cluster, HEARTBEAT_TOPIC,
-                json_pack("{ssss}", "Job", job_id, "Lock", lock), done, arg);
+    cluster_ask(jobs->cluster, HEARTBEAT_TOPIC, json_pack("{ssss}", "Job", job_id, "Lock", lock),
+                done, arg);
 }

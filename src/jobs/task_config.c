@@ -60,7 +60,7 @@ bool tasks_read(const struct config *config, struct arena *arena, Stored__Declar
     return true;
 }
 
-bool provision_check_tasks(const struct config *config, struct error *err)
+bool jobs_check_tasks(const struct config *config, struct error *err)
 {
     struct arena arena = { 0 };
     Stored__Declared declared;

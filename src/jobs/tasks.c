@@ -7,7 +7,7 @@
 #define DECLARED_TABLE "declared"
 
 struct tasks {
-    struct provisioner *provisioner;
+    struct jobs *jobs;
     struct map by_name;
     Stored__Declared *own; /* This member's, or NULL if it has none. */
     struct arena arena;    /* Of those. */
@@ -20,7 +20,7 @@ static void on_wake(void *arg)
 {
     struct task *task = arg;
 
-    if (!cluster_is_ready(task->provisioner->cluster))
+    if (!cluster_is_ready(task->jobs->cluster))
         return;
 
     int64_t scheduler_delay = scheduler_step(task), waiters_delay = waiters_step(task);
@@ -34,7 +34,7 @@ static struct task *task_named(struct tasks *tasks, const char *name)
 
     if (task == NULL) {
         task = NEW(struct task);
-        task->provisioner = tasks->provisioner;
+        task->jobs = tasks->jobs;
         task->name = xstrdup(name);
         task->wake = timer_new(on_wake, task);
         map_put(&tasks->by_name, name, task);
@@ -84,7 +84,7 @@ void tasks_note_job(struct tasks *tasks, const Stored__Job *old, const Stored__J
 
 static const Stored__Declared *declared_by(const struct tasks *tasks, const char *node)
 {
-    return stored_message(tasks->provisioner->db, DB_KEY(DECLARED_TABLE, node));
+    return stored_message(tasks->jobs->db, DB_KEY(DECLARED_TABLE, node));
 }
 
 static void define(struct tasks *tasks, const Stored__Declared *declared)
@@ -99,7 +99,7 @@ static void define(struct tasks *tasks, const Stored__Declared *declared)
 
 static void define_all(struct tasks *tasks)
 {
-    const struct cluster *cluster = tasks->provisioner->cluster;
+    const struct cluster *cluster = tasks->jobs->cluster;
     const char *self = cluster_self(cluster)->node;
     size_t count;
     const struct member *members = cluster_members(cluster, &count);
@@ -123,7 +123,7 @@ static void define_all(struct tasks *tasks)
 static bool prepare_declaration(void *arg, struct batch *batch, struct error *err UNUSED)
 {
     const struct tasks *tasks = arg;
-    char *key = DB_KEY(DECLARED_TABLE, cluster_self(tasks->provisioner->cluster)->node);
+    char *key = DB_KEY(DECLARED_TABLE, cluster_self(tasks->jobs->cluster)->node);
 
     if (tasks->own != NULL)
         batch_put(batch, key, tasks->own);
@@ -146,7 +146,7 @@ static void refresh(void *arg)
 {
     static const struct write_ops ops = { prepare_declaration, on_declared };
     struct tasks *tasks = arg;
-    const struct cluster *cluster = tasks->provisioner->cluster;
+    const struct cluster *cluster = tasks->jobs->cluster;
 
     if (!cluster_is_ready(cluster))
         return;
@@ -155,12 +155,12 @@ static void refresh(void *arg)
         messages_equal(tasks->own, declared_by(tasks, cluster_self(cluster)->node)))
         return;
     tasks->is_declaring = true;
-    db_submit(tasks->provisioner->db, (struct scope){ .area = DECLARED_TABLE }, &ops, tasks);
+    db_submit(tasks->jobs->db, (struct scope){ .area = DECLARED_TABLE }, &ops, tasks);
 }
 
-void provision_set_tasks(struct provisioner *provisioner, const struct config *config)
+void jobs_set_tasks(struct jobs *jobs, const struct config *config)
 {
-    struct tasks *tasks = provisioner->tasks;
+    struct tasks *tasks = jobs->tasks;
     struct arena scratch = { 0 };
     Stored__Declared declared;
     struct error err;
@@ -207,22 +207,24 @@ static void on_instance_changed(void *arg, const char *peer, const char *service
     }
 }
 
-struct tasks *tasks_new(struct provisioner *provisioner)
+struct tasks *tasks_new(struct jobs *jobs)
 {
     static const struct table tables[] = {
-        { DECLARED_TABLE, &stored__declared__descriptor, on_declared_changed, NULL },
-        { TASK_TABLE, &stored__task__descriptor, on_task_changed, NULL },
+        { .name = DECLARED_TABLE,
+          .type = &stored__declared__descriptor,
+          .changed = on_declared_changed },
+        { .name = TASK_TABLE, .type = &stored__task__descriptor, .changed = on_task_changed },
     };
     static const struct catalog_observer observer = { .instance_changed = on_instance_changed };
     struct tasks *tasks = NEW(struct tasks);
 
-    tasks->provisioner = provisioner;
+    tasks->jobs = jobs;
     tasks->refresh = timer_new(refresh, tasks);
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-        db_add_table(provisioner->db, &tables[i], tasks);
-    catalog_observe(provisioner->catalog, &observer, tasks);
-    cluster_watch(provisioner->cluster, refresh, tasks);
-    scheduler_answer_heartbeats(provisioner);
+        db_add_table(jobs->db, &tables[i], tasks);
+    catalog_observe(jobs->catalog, &observer, tasks);
+    cluster_watch(jobs->cluster, refresh, tasks);
+    scheduler_answer_heartbeats(jobs);
     return tasks;
 }
 

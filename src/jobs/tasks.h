@@ -5,9 +5,9 @@
 #include "base/loop.h"
 #include "jobs/job.h"
 
-/* One for each name that is defined or has jobs. It lasts as long as the provisioner. */
+/* One for each name that is defined or has jobs. It lasts as long as the gateway. */
 struct task {
-    struct provisioner *provisioner;
+    struct jobs *jobs;
     char *name;
     Stored__TaskDefinition *definition; /* NULL while no member defines it. */
     struct arena arena;                 /* Of the definition. */
@@ -21,12 +21,12 @@ struct task {
     int64_t heard_at;     /* and when its worker last spoke. */
 
     /* Any member's: see rpc_acquire.c. */
-    struct waiter *waiters;
+    struct job_waiter *waiters;
     bool is_claiming;
     int64_t withheld_until; /* A worker whose lock a restore took away may run until then. */
 };
 
-NEVER_NULL struct tasks *tasks_new(struct provisioner *provisioner);
+NEVER_NULL struct tasks *tasks_new(struct jobs *jobs);
 void tasks_free(struct tasks *tasks);
 
 struct task *tasks_find(const struct tasks *tasks, const char *name);
@@ -41,9 +41,9 @@ void tasks_note_job(struct tasks *tasks, const Stored__Job *old, const Stored__J
 int64_t scheduler_step(struct task *task);
 int64_t waiters_step(struct task *task);
 
-void scheduler_answer_heartbeats(struct provisioner *provisioner);
+void scheduler_answer_heartbeats(struct jobs *jobs);
 /* Renews a lock at the leader. ERR_CONFLICT means that it is lost. */
-void scheduler_heartbeat(struct provisioner *provisioner, const char *job_id, const char *lock,
+void scheduler_heartbeat(struct jobs *jobs, const char *job_id, const char *lock,
                          cluster_answer_fn *done, void *arg);
 
 /* Reads the configuration's `task` blocks into `arena`, borrowing their strings. */

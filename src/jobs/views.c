@@ -4,23 +4,24 @@
 #include "jobs/tasks.h"
 
 enum {
-    LINES_SHOWN = 200
+    LAST_LINES = 200,
+    LINES_IN_A_PAGE = 1000
 };
 
-void jobs_list(const struct provisioner *provisioner, const char *task, struct arena *arena,
+void jobs_list(const struct jobs *jobs, const char *task, struct arena *arena,
                Peerstream__V1__ListJobsResponse *list)
 {
-    struct task **tasks = tasks_sorted(provisioner->tasks);
+    struct task **tasks = tasks_sorted(jobs->tasks);
 
     peerstream__v1__list_jobs_response__init(list);
     for (struct task **each = tasks; *each != NULL; each++) {
         const char *name = (*each)->name;
-        uint64_t last = task_record(provisioner->db, name)->last_job;
+        uint64_t last = task_record(jobs->db, name)->last_job;
 
         if (!is_empty(task) && !streq(task, name))
             continue;
         for (uint64_t back = MIN(last, JOBS_KEPT); back > 0; back--) {
-            const Stored__Job *job = job_numbered(provisioner->db, name, last + 1 - back);
+            const Stored__Job *job = job_numbered(jobs->db, name, last + 1 - back);
 
             if (job != NULL)
                 LIST_ADD(arena, list, jobs, job->job);
@@ -50,17 +51,18 @@ static json_t *job_json(const Peerstream__V1__Job *job)
 
 json_t *jobs_json(const Peerstream__V1__ListJobsResponse *list)
 {
-    json_t *jobs = json_array();
+    json_t *shown = json_array();
 
     for (size_t i = 0; i < list->n_jobs; i++)
-        json_array_append_new(jobs, job_json(list->jobs[i]));
-    return jobs;
+        json_array_append_new(shown, job_json(list->jobs[i]));
+    return shown;
 }
 
 json_t *log_line_json(const Peerstream__V1__LogLine *line)
 {
-    return json_pack("{so ss ss ss}", "Time", json_of_date(line->time_ms), "Source", line->source,
-                     "Level", line->level, "Text", line->text);
+    return json_pack("{sI so ss ss ss}", "Number", (json_int_t)line->number, "Time",
+                     json_of_date(line->time_ms), "Source", line->source, "Level", line->level,
+                     "Text", line->text);
 }
 
 json_t *state_update_json(const Peerstream__V1__StateUpdate *update)
@@ -75,25 +77,29 @@ json_t *state_update_json(const Peerstream__V1__StateUpdate *update)
                      update->action, "ProviderID", update->provider_id, "Error", update->error);
 }
 
-json_t *provision_jobs_json(const struct provisioner *provisioner)
+json_t *jobs_all_json(const struct jobs *jobs)
 {
     struct arena arena = { 0 };
     Peerstream__V1__ListJobsResponse list;
 
-    jobs_list(provisioner, "", &arena, &list);
-    json_t *jobs = jobs_json(&list);
+    jobs_list(jobs, "", &arena, &list);
+    json_t *shown = jobs_json(&list);
     arena_fini(&arena);
-    return jobs;
+    return shown;
 }
 
-static json_t *last_lines(const struct db *db, const Stored__Job *job, struct arena *arena)
+static json_t *log_page(const struct db *db, const Stored__Job *job, uint64_t after,
+                        struct arena *arena)
 {
-    struct journal_cursor cursor = { .after = MAX(job->log->entries, LINES_SHOWN) - LINES_SHOWN };
+    struct journal_cursor cursor = { .after = after };
     json_t *lines = json_array();
     struct bytes entry;
     struct error unused;
 
-    while (journal_next(db, job, JOURNAL_LOG, &cursor, &entry)) {
+    if (after == JOB_LAST_LINES)
+        cursor.after = MAX(job->log->entries, LAST_LINES) - LAST_LINES;
+    while (json_array_size(lines) < LINES_IN_A_PAGE &&
+           journal_next(db, job, JOURNAL_LOG, &cursor, &entry)) {
         const void *line = pb_unpack(arena, &peerstream__v1__log_line__descriptor, entry, &unused);
 
         if (line != NULL)
@@ -126,17 +132,18 @@ static json_t *latest_states(const struct db *db, const Stored__Job *job, struct
     return resources;
 }
 
-json_t *provision_job_json(const struct provisioner *provisioner, const char *id)
+json_t *jobs_one_json(const struct jobs *jobs, const char *id, uint64_t after)
 {
-    const Stored__Job *job = job_find(provisioner->db, id);
+    const Stored__Job *job = job_find(jobs->db, id);
     struct arena arena = { 0 };
 
     if (job == NULL)
         return NULL;
 
     json_t *shown = job_json(job->job);
-    json_object_set_new(shown, "Log", last_lines(provisioner->db, job, &arena));
-    json_object_set_new(shown, "Resources", latest_states(provisioner->db, job, &arena));
+    json_object_set_new(shown, "LogLines", json_integer((json_int_t)job->log->entries));
+    json_object_set_new(shown, "Log", log_page(jobs->db, job, after, &arena));
+    json_object_set_new(shown, "Resources", latest_states(jobs->db, job, &arena));
     arena_fini(&arena);
     return shown;
 }

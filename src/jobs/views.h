@@ -6,10 +6,10 @@
 #include "base/arena.h"
 #include "provision/messages.h"
 
-struct provisioner;
+struct jobs;
 
 /* The jobs of one task, or of all if `task` is empty. They are borrowed until the next commit. */
-void jobs_list(const struct provisioner *provisioner, const char *task, struct arena *arena,
+void jobs_list(const struct jobs *jobs, const char *task, struct arena *arena,
                Peerstream__V1__ListJobsResponse *list);
 
 json_t *jobs_json(const Peerstream__V1__ListJobsResponse *list);

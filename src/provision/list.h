@@ -1,7 +1,9 @@
-/* Building up messages in an arena. */
+/* Building up messages in an arena, and finding stored ones. */
 #pragma once
 
 #include "base/arena.h"
+
+struct db;
 
 /* Adds to a repeated field of pointers that only this macro has filled. */
 #define LIST_ADD(arena, message, field, item)                                                      \
@@ -13,3 +15,6 @@
 
 /* A copy of valid text, cut between characters to at most `limit` bytes. */
 NEVER_NULL char *text_cut(struct arena *arena, const char *text, size_t limit);
+
+/* Takes `key`. The record's message, or NULL. */
+const void *stored_message(const struct db *db, char *key);

@@ -1,56 +1,52 @@
-#include "jobs/follow.h"
-#include "jobs/job.h"
-#include "jobs/tasks.h"
 #include "provision/plan.h"
 #include "provision/submissions.h"
 
-const void *stored_message(const struct db *db, char *key)
+struct provisioner *provisioner_new(struct db *db, struct catalog *catalog, struct cluster *cluster,
+                                    struct peerstream *peerstream)
 {
-    const struct record *record = db_get(db, key);
-
-    free(key);
-    return record != NULL ? record->message : NULL;
-}
-
-static void on_job_changed(void *arg, const struct record *old, const struct record *now)
-{
-    struct provisioner *provisioner = arg;
-
-    tasks_note_job(provisioner->tasks, old != NULL ? old->message : NULL,
-                   now != NULL ? now->message : NULL);
-    followers_wake(provisioner->followers);
-}
-
-static const struct table tables[] = {
-    { .name = GRANTS_TABLE, .type = &stored__grants__descriptor },
-    { .name = JOB_TABLE, .type = &stored__job__descriptor, .changed = on_job_changed },
-    { .name = CHUNK_TABLE, .type = &stored__chunk__descriptor },
-    { .name = TASK_STATE_TABLE, .type = &stored__task_state__descriptor },
-};
-
-struct provisioner *provision_new(struct db *db, struct catalog *catalog, struct cluster *cluster,
-                                  struct peerstream *peerstream)
-{
+    static const struct table grants = { .name = GRANTS_TABLE,
+                                         .type = &stored__grants__descriptor };
     struct provisioner *provisioner = NEW(struct provisioner);
 
     *provisioner = (struct provisioner){
         .db = db, .catalog = catalog, .cluster = cluster, .peerstream = peerstream
     };
     provisioner->submissions = submissions_new(provisioner);
-    provisioner->tasks = tasks_new(provisioner);
-    provisioner->followers = followers_new(db);
-    for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-        db_add_table(db, &tables[i], provisioner);
+    db_add_table(db, &grants, provisioner);
     return provisioner;
 }
 
-void provision_free(struct provisioner *provisioner)
+void provisioner_free(struct provisioner *provisioner)
 {
     if (provisioner == NULL)
         return;
-    followers_free(provisioner->followers);
-    tasks_free(provisioner->tasks);
     submissions_free(provisioner->submissions);
     free(provisioner->bindings);
     free(provisioner);
+}
+
+static void serve_ping(struct rpc *rpc)
+{
+    const struct provisioner *provisioner = rpc->service;
+    Peerstream__V1__PingResponse response = PEERSTREAM__V1__PING_RESPONSE__INIT;
+
+    response.version = PEERSTREAM_VERSION;
+    response.datacenter = (char *)cluster_datacenter(provisioner->cluster);
+    response.node = (char *)cluster_self(provisioner->cluster)->node;
+    rpc_reply(rpc, &response);
+}
+
+void provisioner_serve(struct provisioner *provisioner, const struct rpc_port *port)
+{
+    static const struct rpc_method methods[] = {
+        { PROVISIONER_METHOD("Ping"), ACCESS_READ, RPC_TAKES(ping_request), .serve = serve_ping },
+        { PROVISIONER_METHOD("Plan"), ACCESS_READ, RPC_TAKES(desired_state), .serve = serve_plan },
+        { PROVISIONER_METHOD("Provision"), ACCESS_ADMIN, RPC_TAKES(desired_state),
+          .serve = serve_provision },
+        { PROVISIONER_METHOD("Status"), ACCESS_READ, RPC_TAKES(status_request),
+          .serve = serve_status },
+        { 0 },
+    };
+
+    provisioner->bindings = rpc_serve(port, methods, provisioner);
 }

@@ -15,10 +15,9 @@ struct provisioner {
     struct peerstream *peerstream;
 
     struct submissions *submissions;
-    struct tasks *tasks;
-    struct followers *followers;
-    struct binding *bindings; /* One for each method, once it serves. */
+    struct rpc_binding *bindings;
 };
 
-/* Takes `key`. The record's message, or NULL. */
-const void *stored_message(const struct db *db, char *key);
+void serve_plan(struct rpc *rpc);
+void serve_provision(struct rpc *rpc);
+void serve_status(struct rpc *rpc);

@@ -77,7 +77,7 @@ static uint8_t peer_state(const Stored__Progress *progress, size_t peer)
 }
 
 /* One look at the streams, for one submission. */
-struct survey {
+struct delivery_survey {
     const struct peerstream *peerstream;
     struct arena *arena;
     const struct record *record;
@@ -85,7 +85,7 @@ struct survey {
     Stored__Progress after;
 };
 
-static void add_rejection(struct survey *survey, const char *peer, const char *service,
+static void add_rejection(struct delivery_survey *survey, const char *peer, const char *service,
                           const char *reason)
 {
     if (survey->after.n_rejections == MAX_REJECTIONS)
@@ -100,7 +100,7 @@ static void add_rejection(struct survey *survey, const char *peer, const char *s
 }
 
 /* A refusal stands until the peer accepts, even if its link goes meanwhile. */
-static void keep_rejection(struct survey *survey, const char *peer)
+static void keep_rejection(struct delivery_survey *survey, const char *peer)
 {
     for (size_t i = 0; i < survey->before->n_rejections; i++) {
         const Peerstream__V1__Rejection *rejection = survey->before->rejections[i];
@@ -110,7 +110,7 @@ static void keep_rejection(struct survey *survey, const char *peer)
     }
 }
 
-static uint8_t ask_stream(struct survey *survey, const char *service, size_t position)
+static uint8_t ask_stream(struct delivery_survey *survey, const char *service, size_t position)
 {
     const Stored__Submission *submission = survey->record->message;
     const char *peer = submission->peers[position];
@@ -130,7 +130,7 @@ static uint8_t ask_stream(struct survey *survey, const char *service, size_t pos
 }
 
 /* Each peer counts as confirmed until a service shows otherwise. Returns whether all still do. */
-static bool take_survey(struct survey *survey)
+static bool take_survey(struct delivery_survey *survey)
 {
     const Stored__Submission *submission = survey->record->message;
     uint8_t *states = arena_alloc(survey->arena, submission->n_peers);
@@ -167,7 +167,7 @@ static bool prepare_poll(void *arg, struct batch *batch, struct error *err)
     if (!cluster_is_leader(submissions->provisioner->cluster))
         return failure(err, ERR_UNAVAILABLE, "this gateway no longer leads");
     MAP_FOREACH(&submissions->progress, progress) {
-        struct survey survey = {
+        struct delivery_survey survey = {
             .peerstream = submissions->provisioner->peerstream,
             .arena = batch_arena(batch),
             .record = map_get(&submissions->records, MAP_KEY(progress)),
@@ -347,8 +347,10 @@ void submissions_list_unconfirmed(const struct submissions *submissions, struct 
 struct submissions *submissions_new(struct provisioner *provisioner)
 {
     static const struct table tables[] = {
-        { SUBMISSION_TABLE, &stored__submission__descriptor, on_submission, NULL },
-        { PROGRESS_TABLE, &stored__progress__descriptor, on_progress, NULL },
+        { .name = SUBMISSION_TABLE,
+          .type = &stored__submission__descriptor,
+          .changed = on_submission },
+        { .name = PROGRESS_TABLE, .type = &stored__progress__descriptor, .changed = on_progress },
     };
     struct submissions *submissions = NEW(struct submissions);
 

@@ -9,15 +9,16 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "base/pb.h"
-#include "cli/output.h"
 #include "jobs/terraform.h"
+#include "net/backoff.h"
 #include "worker/files.h"
 #include "worker/process.h"
 
 #define MAX_UNSENT MIB /* Past this, the command is held back. */
 #define MAX_STREAM (128 * KIB)
 #define GATHER_TIME ((int64_t)50)
-#define RETRY_TIME ((int64_t)200)
+#define FIRST_RETRY ((int64_t)50)
+#define LONGEST_RETRY SECOND
 #define STOP_GRACE (10 * SECOND)
 
 /* Since the lock was last renewed, in twelfths of its timeout. A call may take three. */
@@ -37,12 +38,11 @@ struct line {
     struct line *prev, *next;
 };
 
-struct attempt {
-    struct control *control;
+struct job_attempt {
+    const struct worker_options *options;
     attempt_done_fn *done;
     void *arg;
     const Peerstream__V1__AcquireJobResponse *job;
-    char *const *command;
 
     bool has_started;
     struct job_files files;
@@ -50,23 +50,25 @@ struct attempt {
     struct buffer state;
     char *failure;
     bool is_stopping;
-    bool is_over; /* The gateway has nothing more to hear from this attempt. */
+    bool was_cut_short; /* By the stop, and so through no fault of the job. */
+    bool is_over;       /* The gateway has nothing more to hear from this attempt. */
 
     struct line *unsent;
     size_t unsent_bytes;
     uint64_t last_sequence;
-    struct exchange *exchange;
+    struct control_exchange *exchange;
     uint64_t sent_through; /* The last line in it. */
     int64_t sent_at;
+    struct backoff backoff;
     struct timer *step, *doubt;
 };
 
-static int64_t twelfths(const struct attempt *attempt, int64_t count)
+static int64_t twelfths(const struct job_attempt *attempt, int64_t count)
 {
     return attempt->job->lock_timeout_ms * count / 12;
 }
 
-static bool has_result(const struct attempt *attempt)
+static bool has_result(const struct job_attempt *attempt)
 {
     return attempt->process == NULL && (attempt->has_started || attempt->is_stopping);
 }
@@ -76,7 +78,7 @@ static size_t line_size(const struct line *line)
     return sizeof(*line) + strlen(line->text);
 }
 
-static void drop_lines(struct attempt *attempt, uint64_t through)
+static void drop_lines(struct job_attempt *attempt, uint64_t through)
 {
     struct line *line, *next;
 
@@ -92,19 +94,19 @@ static void drop_lines(struct attempt *attempt, uint64_t through)
         process_set_reading(attempt->process, true);
 }
 
-static void finish(struct attempt *attempt)
+static void finish(struct job_attempt *attempt)
 {
     exchange_cancel(attempt->exchange);
     drop_lines(attempt, UINT64_MAX);
     timer_free(attempt->step);
     timer_free(attempt->doubt);
-    attempt->done(attempt->arg, attempt->failure);
+    attempt->done(attempt->arg, attempt->failure, attempt->was_cut_short && !attempt->is_over);
     buffer_fini(&attempt->state);
     free(attempt->failure);
     free(attempt);
 }
 
-static void give_up(struct attempt *attempt, const char *why)
+static void give_up(struct job_attempt *attempt, const char *why)
 {
     replace_string(&attempt->failure, why);
     attempt->is_over = true;
@@ -117,30 +119,33 @@ static void give_up(struct attempt *attempt, const char *why)
 /* A result is worth offering for as long as it takes. A running command is not safe to keep. */
 static void on_doubt(void *arg)
 {
-    struct attempt *attempt = arg;
+    struct job_attempt *attempt = arg;
 
     if (!attempt->is_over && (!has_result(attempt) || attempt->is_stopping))
         give_up(attempt, "the lock could not be renewed in time");
 }
 
 /* Whether the call succeeded. If not, it is tried again or the attempt is given up. */
-static bool note_end_of_call(struct attempt *attempt, const struct error *err)
+static bool note_end_of_call(struct job_attempt *attempt, const struct error *err)
 {
     attempt->exchange = NULL;
-    if (err == NULL)
+    if (err == NULL) {
+        attempt->backoff = (struct backoff){ 0 };
         return true;
+    }
     if (err->kind == ERR_UNAVAILABLE || err->kind == ERR_INTERNAL)
-        timer_start(attempt->step, MIN(RETRY_TIME, twelfths(attempt, 1)));
+        timer_start(attempt->step, backoff_next(&attempt->backoff, FIRST_RETRY,
+                                                MIN(LONGEST_RETRY, twelfths(attempt, 1))));
     else
         give_up(attempt, err->kind == ERR_CONFLICT ? "the lock was lost" : err->text);
     return false;
 }
 
-static void start_command(struct attempt *attempt, int64_t deadline);
+static void start_command(struct job_attempt *attempt, int64_t deadline);
 
 static void on_reported(void *arg, const struct error *err)
 {
-    struct attempt *attempt = arg;
+    struct job_attempt *attempt = arg;
 
     if (!note_end_of_call(attempt, err))
         return;
@@ -159,21 +164,21 @@ static void on_reported(void *arg, const struct error *err)
 
 static void on_result_taken(void *arg, const struct error *err)
 {
-    struct attempt *attempt = arg;
+    struct job_attempt *attempt = arg;
 
     if (note_end_of_call(attempt, err))
         finish(attempt);
 }
 
-static void start_call(struct attempt *attempt, const struct control_method *method,
+static void start_call(struct job_attempt *attempt, const struct control_method *method,
                        const struct exchange_handler *handler)
 {
     attempt->sent_at = clock_now();
-    attempt->exchange =
-        exchange_start(attempt->control, method, twelfths(attempt, CALL_LIMIT), handler, attempt);
+    attempt->exchange = exchange_start(attempt->options->control, method,
+                                       twelfths(attempt, CALL_LIMIT), handler, attempt);
 }
 
-static void send_line(const struct attempt *attempt, const struct line *line, bool is_last)
+static void send_line(const struct job_attempt *attempt, const struct line *line, bool is_last)
 {
     Peerstream__V1__StoreLogRequest event = PEERSTREAM__V1__STORE_LOG_REQUEST__INIT;
     Peerstream__V1__UpdateJobRequest update = PEERSTREAM__V1__UPDATE_JOB_REQUEST__INIT;
@@ -197,7 +202,7 @@ static void send_line(const struct attempt *attempt, const struct line *line, bo
 }
 
 /* Sends the first run of lines that are of one kind, or with none a heartbeat. */
-static void report(struct attempt *attempt)
+static void report(struct job_attempt *attempt)
 {
     static const struct exchange_handler handler = { .ended = on_reported };
     static const struct control_method
@@ -219,7 +224,7 @@ static void report(struct attempt *attempt)
     attempt->sent_through = line != NULL ? line->sequence : 0;
 }
 
-static void send_result(struct attempt *attempt)
+static void send_result(struct job_attempt *attempt)
 {
     static const struct exchange_handler handler = { .ended = on_result_taken };
     static const struct control_method complete_job = { PROVISIONER_METHOD("CompleteJob"),
@@ -233,6 +238,7 @@ static void send_result(struct attempt *attempt)
     complete.lock = cancel.lock = attempt->job->lock;
     complete.state = pb_binary(buffer_bytes(&attempt->state));
     cancel.error = attempt->failure;
+    cancel.give_back = attempt->was_cut_short;
     start_call(attempt, attempt->failure == NULL ? &complete_job : &cancel_job, &handler);
     exchange_send_last(attempt->exchange,
                        attempt->failure == NULL ? (const void *)&complete : &cancel);
@@ -240,7 +246,7 @@ static void send_result(struct attempt *attempt)
 
 static void step(void *arg)
 {
-    struct attempt *attempt = arg;
+    struct job_attempt *attempt = arg;
 
     if (attempt->is_over && attempt->process == NULL)
         finish(attempt);
@@ -254,7 +260,7 @@ static void step(void *arg)
 
 static void on_line(void *arg, const char *source, const char *text)
 {
-    struct attempt *attempt = arg;
+    struct job_attempt *attempt = arg;
     struct arena scratch = { 0 };
     struct terraform_event event;
 
@@ -278,7 +284,7 @@ static void on_line(void *arg, const char *source, const char *text)
 
 static void on_exited(void *arg, const char *failure)
 {
-    struct attempt *attempt = arg;
+    struct job_attempt *attempt = arg;
     struct error err;
 
     if (failure == NULL && !job_files_read_state(&attempt->files, &attempt->state, &err))
@@ -292,33 +298,32 @@ static void on_exited(void *arg, const char *failure)
 }
 
 /* Only once the lock is renewed, since the job may have been long on its way here. */
-static void start_command(struct attempt *attempt, int64_t deadline)
+static void start_command(struct job_attempt *attempt, int64_t deadline)
 {
     static const struct process_handler handler = { on_line, on_exited };
     struct error err;
 
-    print_note("Job %s started, with %zu instance%s.", attempt->job->job->id,
-               attempt->job->n_instances, attempt->job->n_instances == 1 ? "" : "s");
+    attempt->options->note("Job %s started, with %zu instance%s.", attempt->job->job->id,
+                           attempt->job->n_instances, attempt->job->n_instances == 1 ? "" : "s");
     attempt->has_started = true;
     if (job_files_write(&attempt->files, attempt->job, &err))
-        attempt->process = process_start(attempt->command, attempt->files.instances, deadline,
-                                         &handler, attempt, &err);
+        attempt->process = process_start(attempt->options->command, attempt->files.instances,
+                                         deadline, &handler, attempt, &err);
     if (attempt->process == NULL)
         on_exited(attempt, err.text);
 }
 
-struct attempt *attempt_start(struct control *control,
-                              const Peerstream__V1__AcquireJobResponse *job, char *const *command,
-                              attempt_done_fn *done, void *arg)
+struct job_attempt *attempt_start(const struct worker_options *options,
+                                  const Peerstream__V1__AcquireJobResponse *job,
+                                  attempt_done_fn *done, void *arg)
 {
-    struct attempt *attempt = NEW(struct attempt);
+    struct job_attempt *attempt = NEW(struct job_attempt);
 
-    *attempt = (struct attempt){
-        .control = control,
+    *attempt = (struct job_attempt){
+        .options = options,
         .done = done,
         .arg = arg,
         .job = job,
-        .command = command,
         .step = timer_new(step, attempt),
         .doubt = timer_new(on_doubt, attempt),
     };
@@ -327,10 +332,12 @@ struct attempt *attempt_start(struct control *control,
     return attempt;
 }
 
-void attempt_stop(struct attempt *attempt)
+void attempt_stop(struct job_attempt *attempt)
 {
-    if (!has_result(attempt) && attempt->failure == NULL)
+    if (!has_result(attempt) && attempt->failure == NULL) {
         attempt->failure = xstrdup("the worker was stopped");
+        attempt->was_cut_short = true;
+    }
     attempt->is_stopping = true;
     if (attempt->process != NULL)
         process_stop(attempt->process, clock_now() + STOP_GRACE);

@@ -2,16 +2,16 @@
  * ended. */
 #pragma once
 
-#include "client/control.h"
+#include "worker/worker.h"
 
-struct attempt;
+struct job_attempt;
 
 /* `failure` is NULL if the job succeeded. The attempt is freed afterwards. */
-typedef void attempt_done_fn(void *arg, const char *failure);
+typedef void attempt_done_fn(void *arg, const char *failure, bool was_given_back);
 
-/* `done` is called once, from the loop. The job and the command are borrowed until then. */
-NEVER_NULL struct attempt *attempt_start(struct control *control,
-                                         const Peerstream__V1__AcquireJobResponse *job,
-                                         char *const *command, attempt_done_fn *done, void *arg);
+/* `done` is called once, from the loop. The options and the job are borrowed until then. */
+NEVER_NULL struct job_attempt *attempt_start(const struct worker_options *options,
+                                             const Peerstream__V1__AcquireJobResponse *job,
+                                             attempt_done_fn *done, void *arg);
 /* Stops the command and gives the job back. */
-void attempt_stop(struct attempt *attempt);
+void attempt_stop(struct job_attempt *attempt);

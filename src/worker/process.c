@@ -7,6 +7,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -121,15 +123,16 @@ static void on_child_changed(evutil_socket_t number UNUSED, short what UNUSED, v
     process->handler->exited(process->arg, status == 0 ? NULL : failure);
 }
 
-static _Noreturn void be_guard(int leash, int64_t deadline)
+static _Noreturn void be_guard(const int leash[2], int64_t deadline)
 {
     struct pollfd news = { .fd = STDIN_FILENO, .events = POLLIN };
     sigset_t all;
 
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    dup2(leash, STDIN_FILENO);
-    closefrom(STDOUT_FILENO);
+    close(leash[OURS]);
+    dup2(leash[THEIRS], STDIN_FILENO);
+    syscall(SYS_close_range, STDOUT_FILENO, ~0U, 0); /* musl has no closefrom(). */
     while (poll(&news, 1, (int)MAX(deadline - clock_now(), 0)) > 0 &&
            read(STDIN_FILENO, &deadline, sizeof(deadline)) == sizeof(deadline))
         continue;
@@ -164,7 +167,7 @@ static bool spawn(struct process *process, char *const *command, const char *std
         return false;
     process->guard = fork();
     if (process->guard == 0)
-        be_guard(process->leash[THEIRS], deadline);
+        be_guard(process->leash, deadline);
     if (process->guard < 0 || setpgid(process->guard, process->guard) != 0)
         return false;
     process->command = fork();
@@ -189,6 +192,44 @@ static void listen_to(struct output *output)
     evutil_make_socket_nonblocking(output->ends[OURS]);
     output->readable = allocated(
         event_new(loop_base(), output->ends[OURS], EV_READ | EV_PERSIST, on_readable, output));
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+static bool is_in_path(const char *program)
+{
+    char *folders = xstrdup(getenv("PATH") != NULL ? getenv("PATH") : "/bin:/usr/bin");
+    bool found = false;
+
+    for (char *rest = folders; rest != NULL && !found;) {
+        const char *folder = strsep(&rest, ":");
+        char *path = xasprintf("%s/%s", is_empty(folder) ? "." : folder, program);
+
+        found = is_program(path);
+        free(path);
+    }
+    free(folders);
+    return found;
+}
+
+bool process_can_run(const char *program, struct error *err)
+{
+    if (strchr(program, '/') == NULL)
+        return is_in_path(program) ||
+               failure(err, ERR_NOT_FOUND,
+                       "cannot run \"%s\": it is not in PATH; write ./NAME for a file here, and "
+                       "give each argument as a word of its own",
+                       program);
+    if (access(program, F_OK) != 0)
+        return failure(err, ERR_NOT_FOUND, "cannot run %s: %s", program, strerror(errno));
+    return is_program(program) ||
+           failure(err, ERR_INVALID, "cannot run %s: it is not an executable file; see chmod +x",
+                   program);
 }
 
 struct process *process_start(char *const *command, const char *stdin_path, int64_t deadline,

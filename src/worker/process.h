@@ -14,6 +14,9 @@ struct process_handler {
     void (*exited)(void *arg, const char *failure);
 };
 
+/* Whether `program` is a file that may be run, here or in PATH. */
+MUST_USE bool process_can_run(const char *program, struct error *err);
+
 /* `deadline` is a clock_now(). The command is looked up in PATH, and gets our environment. */
 MUST_USE struct process *process_start(char *const *command, const char *stdin_path,
                                        int64_t deadline, const struct process_handler *handler,

@@ -1,9 +1,9 @@
 /* Plan, Provision and Status. */
 #include "base/log.h"
-#include "jobs/rpc.h"
 #include "provision/submissions.h"
 
 struct apply {
+    const struct provisioner *provisioner;
     struct rpc *rpc;
     struct config desired;
     struct plan plan;
@@ -23,10 +23,11 @@ static void start(struct rpc *rpc, const struct write_ops *ops)
     struct apply *apply = NEW(struct apply);
     struct error err;
 
+    apply->provisioner = rpc->service;
     apply->rpc = rpc;
     uuid_random(apply->token);
     if (desired_read(&apply->desired, rpc->request, &err)) {
-        db_submit(rpc->provisioner->db, (struct scope){ 0 }, ops, apply);
+        db_submit(apply->provisioner->db, (struct scope){ 0 }, ops, apply);
     } else {
         rpc_fail(rpc, &err);
         apply_free(apply);
@@ -38,8 +39,7 @@ static bool prepare_plan(void *arg, struct batch *batch, struct error *err)
 {
     struct apply *apply = arg;
 
-    apply->is_planned =
-        plan_make(&apply->plan, apply->rpc->provisioner, &apply->desired, batch, err);
+    apply->is_planned = plan_make(&apply->plan, apply->provisioner, &apply->desired, batch, err);
     return apply->is_planned && failure(err, ERR_CONFLICT, "this is only a plan");
 }
 
@@ -69,7 +69,7 @@ void serve_plan(struct rpc *rpc)
 static bool prepare_provision(void *arg, struct batch *batch, struct error *err)
 {
     struct apply *apply = arg;
-    const struct provisioner *provisioner = apply->rpc->provisioner;
+    const struct provisioner *provisioner = apply->provisioner;
 
     if (!plan_make(&apply->plan, provisioner, &apply->desired, batch, err))
         return false;
@@ -94,7 +94,7 @@ static void reply_provisioned(struct apply *apply)
         response.n_changes = apply->plan.n_changes;
     } else {
         response.result = RESULT_NO_CHANGES;
-        submissions_list_unconfirmed(rpc->provisioner->submissions, &rpc->arena, &response);
+        submissions_list_unconfirmed(apply->provisioner->submissions, &rpc->arena, &response);
     }
     rpc_reply(rpc, &response);
 }
@@ -120,14 +120,15 @@ void serve_provision(struct rpc *rpc)
 static void reply_status(void *arg, const struct error *behind)
 {
     struct rpc *rpc = arg;
+    const struct provisioner *provisioner = rpc->service;
     const Peerstream__V1__StatusRequest *request = rpc->request;
     Peerstream__V1__StatusResponse status = PEERSTREAM__V1__STATUS_RESPONSE__INIT;
     struct error err;
 
     if (behind != NULL)
         rpc_fail(rpc, behind);
-    else if (!submissions_status(rpc->provisioner->submissions, request->token, &rpc->arena,
-                                 &status, &err))
+    else if (!submissions_status(provisioner->submissions, request->token, &rpc->arena, &status,
+                                 &err))
         rpc_fail(rpc, &err);
     else
         rpc_reply(rpc, &status);
@@ -135,5 +136,7 @@ static void reply_status(void *arg, const struct error *behind)
 
 void serve_status(struct rpc *rpc)
 {
-    db_barrier(rpc->provisioner->db, reply_status, rpc);
+    const struct provisioner *provisioner = rpc->service;
+
+    db_barrier(provisioner->db, reply_status, rpc);
 }

@@ -1,6 +1,6 @@
-#include "jobs/rpc.h"
+#include "provision/rpc.h"
 
-#include "base/access.h"
+#include "cluster/cluster.h"
 #include "grpc/server.h"
 
 #define MAX_DESIRED_STATE (16 * MIB)
@@ -12,18 +12,10 @@
 #define MAX_HELD (32 * MIB)
 #define CALL_OVERHEAD KIB
 
-struct method {
-    const char *path;
-    enum access_level needs;
-    const ProtobufCMessageDescriptor *request;
-    void (*serve)(struct rpc *rpc);
-    void (*serve_stream)(struct provisioner *provisioner, struct grpc_call *call);
-};
-
-struct binding {
-    const struct method *method;
-    struct provisioner *provisioner;
-    const struct access *access;
+struct rpc_binding {
+    const struct rpc_method *method;
+    struct rpc_port port;
+    void *service;
     size_t held;
 };
 
@@ -103,7 +95,7 @@ void rpc_fail(struct rpc *rpc, const struct error *err)
 static void on_request(void *arg, struct bytes message)
 {
     struct rpc *rpc = arg;
-    const struct method *method = rpc->binding->method;
+    const struct rpc_method *method = rpc->binding->method;
     struct error err;
 
     if (rpc->request != NULL)
@@ -138,18 +130,19 @@ static void on_closed(void *arg, const struct grpc_status *status UNUSED)
         rpc->abandoned(rpc->arg);
 }
 
-static bool admit(const struct binding *binding, struct grpc_call *call)
+static bool admit(const struct rpc_binding *binding, struct grpc_call *call)
 {
     const char *token = grpc_call_metadata(call, "x-consul-token");
     const char *authorization = grpc_call_metadata(call, "authorization");
     struct error err;
     struct grpc_status refusal = { .message = err.text };
 
-    if (!access_check(binding->access, ACCESS_READ, token, authorization, &err))
+    if (!access_check(binding->port.access, ACCESS_READ, token, authorization, &err))
         refusal.code = GRPC_UNAUTHENTICATED;
-    else if (!access_check(binding->access, binding->method->needs, token, authorization, &err))
+    else if (!access_check(binding->port.access, binding->method->needs, token, authorization,
+                           &err))
         refusal.code = GRPC_PERMISSION_DENIED;
-    else if (!cluster_is_ready(binding->provisioner->cluster))
+    else if (!cluster_is_ready(binding->port.cluster))
         refusal = (struct grpc_status){ .code = GRPC_UNAVAILABLE,
                                         .message = "the gateway is starting; try again" };
     else
@@ -158,7 +151,7 @@ static bool admit(const struct binding *binding, struct grpc_call *call)
     return false;
 }
 
-static size_t largest_request(const struct method *method)
+static size_t largest_request(const struct rpc_method *method)
 {
     if (method->request == &peerstream__v1__desired_state__descriptor)
         return MAX_DESIRED_STATE;
@@ -170,61 +163,33 @@ static void begin(void *arg, struct grpc_call *call)
     static const struct grpc_handler handler = { .message = on_request,
                                                  .half_closed = on_half_closed,
                                                  .closed = on_closed };
-    struct binding *binding = arg;
+    struct rpc_binding *binding = arg;
 
     if (!admit(binding, call))
         return;
     grpc_call_trust(call, largest_request(binding->method));
     if (binding->method->serve_stream != NULL) {
-        binding->method->serve_stream(binding->provisioner, call);
+        binding->method->serve_stream(binding->service, call);
         return;
     }
     struct rpc *rpc = NEW(struct rpc);
-    rpc->provisioner = binding->provisioner;
+    rpc->service = binding->service;
     rpc->binding = binding;
     rpc->call = call;
     grpc_call_attach(call, &handler, rpc);
 }
 
-static void serve_ping(struct rpc *rpc)
+struct rpc_binding *rpc_serve(const struct rpc_port *port, const struct rpc_method *methods,
+                              void *service)
 {
-    Peerstream__V1__PingResponse response = PEERSTREAM__V1__PING_RESPONSE__INIT;
+    size_t count = 0;
 
-    response.version = PEERSTREAM_VERSION;
-    response.datacenter = (char *)cluster_datacenter(rpc->provisioner->cluster);
-    response.node = (char *)cluster_self(rpc->provisioner->cluster)->node;
-    rpc_reply(rpc, &response);
-}
-
-#define TAKES(type) (&peerstream__v1__##type##__descriptor)
-
-static const struct method methods[] = {
-    { PROVISIONER_METHOD("Ping"), ACCESS_READ, TAKES(ping_request), .serve = serve_ping },
-    { PROVISIONER_METHOD("Plan"), ACCESS_READ, TAKES(desired_state), .serve = serve_plan },
-    { PROVISIONER_METHOD("Provision"), ACCESS_ADMIN, TAKES(desired_state),
-      .serve = serve_provision },
-    { PROVISIONER_METHOD("Status"), ACCESS_READ, TAKES(status_request), .serve = serve_status },
-    { PROVISIONER_METHOD("AcquireJob"), ACCESS_ADMIN, TAKES(acquire_job_request),
-      .serve = serve_acquire_job },
-    { PROVISIONER_METHOD("UpdateJob"), ACCESS_ADMIN, .serve_stream = serve_update_job },
-    { PROVISIONER_METHOD("StoreLog"), ACCESS_ADMIN, .serve_stream = serve_store_log },
-    { PROVISIONER_METHOD("CompleteJob"), ACCESS_ADMIN, TAKES(complete_job_request),
-      .serve = serve_complete_job },
-    { PROVISIONER_METHOD("CancelJob"), ACCESS_ADMIN, TAKES(cancel_job_request),
-      .serve = serve_cancel_job },
-    { PROVISIONER_METHOD("ListJobs"), ACCESS_READ, TAKES(list_jobs_request),
-      .serve = serve_list_jobs },
-    { PROVISIONER_METHOD("GetLog"), ACCESS_READ, TAKES(follow_request), .serve = serve_get_log },
-    { PROVISIONER_METHOD("GetStateUpdate"), ACCESS_READ, TAKES(follow_request),
-      .serve = serve_get_state_update },
-};
-
-void provision_serve(struct provisioner *provisioner, struct grpc_server *control,
-                     const struct access *access)
-{
-    provisioner->bindings = xcalloc(ARRAY_LEN(methods), sizeof(struct binding));
-    for (size_t i = 0; i < ARRAY_LEN(methods); i++) {
-        provisioner->bindings[i] = (struct binding){ &methods[i], provisioner, access, 0 };
-        grpc_server_add(control, methods[i].path, begin, &provisioner->bindings[i]);
+    while (methods[count].path != NULL)
+        count++;
+    struct rpc_binding *bindings = xcalloc(count, sizeof(*bindings));
+    for (size_t i = 0; i < count; i++) {
+        bindings[i] = (struct rpc_binding){ &methods[i], *port, service, 0 };
+        grpc_server_add(port->server, methods[i].path, begin, &bindings[i]);
     }
+    return bindings;
 }
