@@ -240,18 +240,41 @@ static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
         transport->handler->writable(transport);
 }
 
+static void assign_events(struct transport *transport)
+{
+    event_assign(&transport->read_event, loop_base(), transport->fd, EV_READ | EV_PERSIST,
+                 on_readable, transport);
+    event_assign(&transport->write_event, loop_base(), transport->fd, EV_WRITE, on_writable,
+                 transport);
+}
+
 void transport_start(struct transport *transport, int fd, SSL *tls,
                      const struct transport_handler *handler)
 {
     *transport = (struct transport){ .handler = handler, .fd = fd, .tls = tls };
-    event_assign(&transport->read_event, loop_base(), fd, EV_READ | EV_PERSIST, on_readable,
-                 transport);
-    event_assign(&transport->write_event, loop_base(), fd, EV_WRITE, on_writable, transport);
+    assign_events(transport);
     if (tls != NULL)
         attach_tls(transport);
     /* A client's hello is cheap, and a server hangs up on a connection that stays silent. */
     bool speaks_first = tls != NULL && !SSL_is_server(tls);
     join_queue(transport, speaks_first ? &handshakes.under_way : &handshakes.fresh);
+}
+
+void transport_move(struct transport *to, struct transport *from,
+                    const struct transport_handler *handler)
+{
+    event_del(&from->read_event);
+    event_del(&from->write_event);
+    *to = *from;
+    *from = (struct transport){ 0 };
+    to->handler = handler;
+    assign_events(to);
+    if (to->tls != NULL)
+        BIO_set_data(SSL_get_rbio(to->tls), to);
+    event_add(&to->read_event, NULL);
+    event_active(&to->read_event, EV_READ, 0);
+    if (transport_is_blocked(to))
+        event_add(&to->write_event, NULL);
 }
 
 void transport_close(struct transport *transport)

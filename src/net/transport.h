@@ -36,6 +36,9 @@ void transport_tune(int fd);
 /* Takes the socket and the session, which is NULL for plaintext. */
 void transport_start(struct transport *transport, int fd, SSL *tls,
                      const struct transport_handler *handler);
+/* Moves an open one, leaving `from` closed. `readable` is called soon, for what is unread. */
+void transport_move(struct transport *to, struct transport *from,
+                    const struct transport_handler *handler);
 void transport_close(struct transport *transport);
 
 /* Sets `data` to the next bytes, borrowed until any transport is next read; or to none, if there is
