@@ -9,7 +9,7 @@
 #include "cli/flags.h"
 #include "cli/serve_flags.h"
 #include "gateway/gateway.h"
-#include "provision/provision.h"
+#include "jobs/jobs.h"
 
 struct serving {
     struct invocation *cli;
@@ -41,8 +41,7 @@ static bool load_config(struct invocation *cli, struct config *config, struct in
         return failure(err, ERR_INVALID,
                        "%s:%d: a peering block is for \"peerstream apply\"; remove it here",
                        config->peerings.items[0].file, config->peerings.items[0].line);
-    return file_flags_read(files, config, serve_flag_check, err) &&
-           provision_check_tasks(config, err);
+    return file_flags_read(files, config, serve_flag_check, err) && jobs_check_tasks(config, err);
 }
 
 /* Whether the command line or the environment gave it, so that the files have no say. */

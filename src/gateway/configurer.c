@@ -5,8 +5,8 @@
 #include "catalog/write.h"
 #include "checks/agent.h"
 #include "cluster/cluster.h"
+#include "jobs/jobs.h"
 #include "net/backoff.h"
-#include "provision/provision.h"
 
 /* The services go first, since only they can still be refused; then the exports. */
 struct configurer {
@@ -33,7 +33,7 @@ static void move_config(struct config *to, struct config *from)
 static void finish(struct configurer *configurer, const struct error *err)
 {
     if (err == NULL) {
-        provision_set_tasks(configurer->parts->provisioner, &configurer->applying);
+        jobs_set_tasks(configurer->parts->jobs, &configurer->applying);
         move_config(&configurer->applied, &configurer->applying);
         configurer->has_applied = true;
     }

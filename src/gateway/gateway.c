@@ -12,6 +12,7 @@
 #include "gateway/process.h"
 #include "grpc/channel.h"
 #include "grpc/server.h"
+#include "jobs/jobs.h"
 #include "peerstream/report.h"
 #include "provision/provision.h"
 #include "tls/identity.h"
@@ -192,7 +193,8 @@ static bool create_parts(struct gateway *gateway, struct error *err)
                                        parts->cluster, gateway->peering_port);
     parts->agent = agent_new(options->node_address, parts->db, parts->catalog, parts->cluster);
     parts->provisioner =
-        provision_new(parts->db, parts->catalog, parts->cluster, parts->peerstream);
+        provisioner_new(parts->db, parts->catalog, parts->cluster, parts->peerstream);
+    parts->jobs = jobs_new(parts->db, parts->catalog, parts->cluster);
     gateway->configurer = configurer_new(parts, on_configured, gateway);
     return true;
 }
@@ -228,7 +230,12 @@ static bool open_control(struct gateway *gateway, struct error *err)
     if (gateway->control_port == NULL)
         return failure_in(err, "--control");
     grpc_server_ask_no_certificates(gateway->control_port);
-    provision_serve(gateway->parts.provisioner, gateway->control_port, &gateway->access);
+
+    const struct rpc_port port = { .server = gateway->control_port,
+                                   .cluster = gateway->parts.cluster,
+                                   .access = &gateway->access };
+    provisioner_serve(gateway->parts.provisioner, &port);
+    jobs_serve(gateway->parts.jobs, &port);
     return true;
 }
 
@@ -297,7 +304,8 @@ static void free_parts(struct gateway *gateway)
     grpc_server_free(gateway->peering_port);
     if (parts->peerstream != NULL) {
         agent_free(parts->agent);
-        provision_free(parts->provisioner);
+        jobs_free(parts->jobs);
+        provisioner_free(parts->provisioner);
         peerstream_free(parts->peerstream);
     }
     configurer_free(gateway->configurer);
