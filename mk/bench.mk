@@ -7,8 +7,9 @@ FLOOR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard bench/floor/*.c))
 
 bench:
 	@scripts/packages install build bench
+	@scripts/tools $(TOOLS) kubernetes-server
 	@$(MAKE) $(SUBMAKE_FLAGS) bench-programs
-	/usr/bin/python3 bench/run.py --build $(BUILD) $(BENCH)
+	$(WITH_TOOLS) /usr/bin/python3 bench/run.py --build $(BUILD) $(BENCH)
 
 bench-docs: override BENCH += --update-docs
 bench-docs: bench
