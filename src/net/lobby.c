@@ -198,6 +198,11 @@ struct lobby *lobby_new(const char *address, const struct lobby_handler *handler
     return lobby;
 }
 
+int lobby_socket(const struct lobby *lobby)
+{
+    return listen_socket(lobby->port);
+}
+
 void lobby_free(struct lobby *lobby)
 {
     struct guest *guest, *next;

@@ -17,6 +17,7 @@ struct lobby_handler {
 
 MUST_USE struct lobby *lobby_new(const char *address, const struct lobby_handler *handler,
                                  void *arg, struct error *err);
+int lobby_socket(const struct lobby *lobby); /* The listening one. */
 /* There may be room now. */
 void lobby_call_next(struct lobby *lobby);
 void lobby_free(struct lobby *lobby); /* Accepts NULL. */
