@@ -6,12 +6,12 @@
 
 #include "base/loop.h"
 #include "base/pb.h"
-#include "grpc/http2.h"
+#include "grpc/connection.h"
 #include "tls/roots.h"
 
 #define GRACE (2 * SECOND)
 
-struct grpc_call *call_new(struct connection *connection)
+struct grpc_call *call_new(struct grpc_connection *connection)
 {
     struct grpc_call *call = NEW(struct grpc_call);
 
@@ -19,19 +19,19 @@ struct grpc_call *call_new(struct connection *connection)
     call->standing = call_is_served(call) ? CALL_STRANGER : CALL_TRUSTED;
     call->deadline = NEVER;
     call->last_data = clock_now();
-    DL_APPEND(connection->calls, call);
+    h2_stream_init(&call->stream, &connection->h2);
     return call;
 }
 
 void call_free(struct grpc_call *call)
 {
-    struct connection *connection = call->connection;
+    struct grpc_connection *connection = call->connection;
 
-    DL_DELETE(connection->calls, call);
+    h2_stream_fini(&call->stream);
     if (call->is_due)
         DL_DELETE2(connection->due, call, due_prev, due_next);
-    if (call->standing != CALL_TRUSTED && connection->cause == NULL)
-        nghttp2_session_consume_connection(connection->session, call->uncredited);
+    if (call->standing != CALL_TRUSTED)
+        h2_consume(&connection->h2, call->uncredited);
     if (call->standing == CALL_TRUSTED && call_is_served(call) && --connection->trusted_calls == 0)
         connection->owner->trust_changed(connection);
 
@@ -59,7 +59,7 @@ static void on_timeout(void *arg)
     struct grpc_call *call = arg;
 
     if (call->released) {
-        http2_reset(call, NGHTTP2_CANCEL);
+        call_reset(call, NGHTTP2_CANCEL);
     } else if (call->standing == CALL_STRANGER && call->deadline > clock_now() + SECOND) {
         call_fail(call, GRPC_DEADLINE_EXCEEDED, "no first message came within the limit of %d s",
                   (int)(STRANGER_TIMEOUT / SECOND));
@@ -101,13 +101,7 @@ void call_set_timeout(struct grpc_call *call, int64_t timeout_ms)
 
 static bool can_send(const struct grpc_call *call)
 {
-    return call->stream_id != 0 && !call->sending_ended;
-}
-
-static void push_output(struct grpc_call *call)
-{
-    nghttp2_session_resume_data(call->connection->session, call->stream_id);
-    connection_wake(call->connection);
+    return call->stream.id != 0 && !call->sending_ended;
 }
 
 static struct fields response_headers(const char *http_status)
@@ -128,7 +122,7 @@ void grpc_call_send_headers(struct grpc_call *call, const struct grpc_metadata *
     for (; metadata != NULL && metadata->name != NULL; metadata++)
         fields_add_text(&headers, metadata->name, metadata->value);
     call->sent_headers = true;
-    http2_submit_response(call, &headers, true);
+    h2_stream_respond(&call->stream, &headers, true);
     fields_fini(&headers);
 }
 
@@ -138,7 +132,7 @@ void grpc_call_send(struct grpc_call *call, struct bytes head, struct blob *tail
         return;
     grpc_call_send_headers(call, NULL);
     outbox_append(&call->outbox, head, tail);
-    push_output(call);
+    h2_stream_wake(&call->stream);
 }
 
 void grpc_call_send_message(struct grpc_call *call, const void *message)
@@ -156,7 +150,7 @@ void grpc_call_send_first(struct grpc_call *call, struct bytes message)
         return;
     grpc_call_send_headers(call, NULL);
     outbox_prepend(&call->outbox, message);
-    push_output(call);
+    h2_stream_wake(&call->stream);
 }
 
 size_t grpc_call_backlog(const struct grpc_call *call)
@@ -186,14 +180,14 @@ void grpc_call_resume(struct grpc_call *call)
 
 void grpc_call_trust(struct grpc_call *call, size_t max_message)
 {
-    struct connection *connection = call->connection;
+    struct grpc_connection *connection = call->connection;
 
     call->max_message = max_message;
     if (call->standing == CALL_TRUSTED)
         return;
     call->standing = CALL_TRUSTED;
     call_watch_time(call);
-    http2_widen(call);
+    connection_widen(call);
     call_mark_due(call);
 
     connection->was_trusted = true;
@@ -214,25 +208,25 @@ const char *grpc_call_metadata(const struct grpc_call *call, const char *name)
 
 const struct tls_chain *grpc_call_peer_chain(const struct grpc_call *call)
 {
-    return call->connection->peer_chain;
+    return call->connection->h2.peer_chain;
 }
 
 void grpc_call_forget_headers(struct grpc_call *call)
 {
     if (call->got_headers)
         fields_fini(&call->headers);
-    if (call->connection->peer_chain != NULL)
-        tls_chain_shrink(call->connection->peer_chain);
+    if (call->connection->h2.peer_chain != NULL)
+        tls_chain_shrink(call->connection->h2.peer_chain);
 }
 
 const char *grpc_call_peer_address(const struct grpc_call *call)
 {
-    return call->connection->peer_address;
+    return call->connection->h2.peer_address;
 }
 
 bool grpc_call_is_mutual(const struct grpc_call *call)
 {
-    return call->connection->is_mutual;
+    return call->connection->h2.is_mutual;
 }
 
 /* Ending. */
@@ -242,7 +236,7 @@ void grpc_call_close_send(struct grpc_call *call)
     if (!can_send(call))
         return;
     call->sending_ended = true;
-    push_output(call);
+    h2_stream_wake(&call->stream);
 }
 
 static void send_status(struct grpc_call *call, const char *http_status,
@@ -255,19 +249,24 @@ static void send_status(struct grpc_call *call, const char *http_status,
     } else {
         struct fields trailers_only = response_headers(http_status);
         fields_add_status(&trailers_only, status);
-        http2_submit_response(call, &trailers_only, false);
+        h2_stream_respond(&call->stream, &trailers_only, false);
         fields_fini(&trailers_only);
     }
     grpc_call_close_send(call);
 }
 
+void call_reset(struct grpc_call *call, uint32_t code)
+{
+    h2_stream_reset(&call->stream, code);
+    call_mark_due(call);
+}
+
 void call_release(struct grpc_call *call)
 {
     call->released = true;
-    if (call->stream_id != 0) {
+    if (call->stream.id != 0) {
         /* What is discarded must not keep the sender from reaching its own end. */
-        nghttp2_session_consume_stream(call->connection->session, call->stream_id,
-                                       call->uncredited);
+        h2_stream_consume(&call->stream, call->uncredited);
         start_timer(call, GRACE);
     }
     call_mark_due(call);
@@ -291,7 +290,7 @@ void call_refuse(struct grpc_call *call, const char *http_status, const char *me
 
 void grpc_call_cancel(struct grpc_call *call)
 {
-    http2_reset(call, NGHTTP2_CANCEL);
+    call_reset(call, NGHTTP2_CANCEL);
     call_release(call);
 }
 
@@ -310,5 +309,5 @@ void call_fail(struct grpc_call *call, enum grpc_code code, const char *format, 
     if (call_is_served(call))
         send_status(call, "200", &status);
     else
-        http2_reset(call, NGHTTP2_CANCEL);
+        call_reset(call, NGHTTP2_CANCEL);
 }

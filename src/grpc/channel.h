@@ -36,9 +36,6 @@ struct grpc_channel_handler {
 NEVER_NULL struct grpc_channel *grpc_channel_open(const struct grpc_channel_options *options,
                                                   const struct grpc_channel_handler *handler,
                                                   void *arg);
-/* Hands the channel to another user. The handler may be NULL. */
-void grpc_channel_attach(struct grpc_channel *channel, const struct grpc_channel_handler *handler,
-                         void *arg);
 
 /* After `ready`: the server asked for our certificate, and we presented one. */
 bool grpc_channel_is_mutual(const struct grpc_channel *channel);

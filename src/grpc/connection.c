@@ -1,37 +1,49 @@
+/* gRPC as a protocol over HTTP/2. */
 #include "grpc/connection.h"
 
-#include <openssl/ssl.h>
+#include <stdio.h>
 #include <utlist.h>
 
-#include "base/loop.h"
-#include "grpc/http2.h"
-#include "tls/roots.h"
-#include "tls/session.h"
+#include "base/text.h"
 
-void connection_wake(struct connection *connection)
+/* A stranger has HTTP/2's first window of 64 KiB, for all its streams together. */
+#define STREAM_WINDOW (2 * MIB)
+#define CONNECTION_WINDOW (8 * MIB)
+#define STRANGER_MAX_STREAMS 8
+#define MAX_STREAMS 256
+#define STRANGER_MAX_FRAMES 1000
+#define STRANGER_MAX_BYTES (256 * KIB)
+#define MAX_REQUEST_HEADER_BYTES (8 * KIB)
+#define MAX_RESPONSE_HEADER_BYTES (64 * KIB)
+#define MAX_QUEUED_FRAMES 4096
+
+static struct grpc_connection *connection_of(struct h2_connection *h2)
 {
-    if (connection->awake)
-        return;
-    connection->awake = true;
-    timer_defer(connection->service);
+    return CONTAINER_OF(h2, struct grpc_connection, h2);
 }
 
-void connection_break(struct connection *connection, const char *cause)
+static void on_opened(struct h2_connection *h2)
 {
-    struct grpc_call *call;
-
-    if (connection->cause != NULL)
-        return;
-    connection->cause = xstrdup(cause);
-    DL_FOREACH(connection->calls, call) {
-        call->stream_id = 0;
-        call_conclude(call, &(struct grpc_status){ .code = GRPC_UNAVAILABLE, .message = cause });
-    }
-    connection_wake(connection);
+    connection_of(h2)->owner->opened(connection_of(h2));
 }
 
-static void deliver(struct connection *connection)
+static void on_broke(struct h2_connection *h2)
 {
+    connection_of(h2)->owner->broke(connection_of(h2));
+}
+
+static void on_ended(struct h2_connection *h2)
+{
+    connection_of(h2)->owner->ended(connection_of(h2));
+}
+
+static void deliver(struct h2_connection *h2)
+{
+    struct grpc_connection *connection = connection_of(h2);
+
+    /* Frames that nghttp2 skips reach no callback. */
+    if (h2->is_server && !connection->was_trusted && h2->bytes_received > STRANGER_MAX_BYTES)
+        h2_break_for_flood(h2);
     while (connection->due != NULL) {
         struct grpc_call *call = connection->due;
         DL_DELETE2(connection->due, call, due_prev, due_next);
@@ -40,138 +52,231 @@ static void deliver(struct connection *connection)
     }
 }
 
-static void send_output(struct connection *connection)
+static bool admits_frame(struct h2_connection *h2)
 {
-    if (connection->cause == NULL && connection->transport.is_open)
-        http2_send(connection);
+    struct grpc_connection *connection = connection_of(h2);
+
+    return !h2->is_server || connection->trusted_calls > 0 ||
+           ++connection->stranger_frames <= STRANGER_MAX_FRAMES;
 }
 
-static void say_goodbye(struct connection *connection)
+static struct h2_stream *accept_call(struct h2_connection *h2)
 {
-    if (connection->cause == NULL && connection->transport.is_open) {
-        nghttp2_session_terminate_session(connection->session, NGHTTP2_NO_ERROR);
-        http2_send(connection);
+    struct grpc_call *call = call_new(connection_of(h2));
+
+    call->max_message = STRANGER_MAX_MESSAGE;
+    call_watch_time(call);
+    return &call->stream;
+}
+
+static bool on_header(struct h2_stream *stream, struct bytes name, struct bytes value, bool is_last)
+{
+    struct grpc_call *call = call_of(stream);
+    size_t limit = call_is_served(call) ? MAX_REQUEST_HEADER_BYTES : MAX_RESPONSE_HEADER_BYTES;
+
+    call->header_bytes += name.len + value.len + FIELD_OVERHEAD;
+    /* Far past the limit, even reading on so as to refuse politely costs too much. */
+    if (call->header_bytes > 16 * limit)
+        return false;
+    if (call->header_bytes > limit)
+        call_fail(call, GRPC_RESOURCE_EXHAUSTED, "the headers are over the limit of %zu KiB",
+                  limit / KIB);
+    else if (!call_is_served(call) && is_last)
+        fields_add(&call->trailers, name, value);
+    else if (!call->got_headers)
+        fields_add(&call->headers, name, value);
+    return true;
+}
+
+static enum grpc_code code_of_http_status(uint64_t status)
+{
+    switch (status) {
+    case 400:
+        return GRPC_INTERNAL;
+    case 401:
+        return GRPC_UNAUTHENTICATED;
+    case 403:
+        return GRPC_PERMISSION_DENIED;
+    case 404:
+        return GRPC_UNIMPLEMENTED;
+    case 429:
+    case 502:
+    case 503:
+    case 504:
+        return GRPC_UNAVAILABLE;
+    default:
+        return GRPC_UNKNOWN;
     }
 }
 
-static void shut(struct connection *connection)
+/* A proxy or a web server may answer in place of a gRPC server. */
+static bool check_response(struct grpc_call *call, const struct fields *fields)
 {
-    transport_close(&connection->transport);
-    nghttp2_session_del(connection->session);
-    connection->session = NULL;
+    const char *text = fields_get(fields, ":status");
+    uint64_t status = 0;
+
+    if (text != NULL && text_to_uint(text, 999, &status) &&
+        ((status == 200 && fields_are_grpc(fields)) || fields_get(fields, "grpc-status")))
+        return true;
+    call_fail(call, code_of_http_status(status), "the server answered with HTTP %u, not with gRPC",
+              (unsigned)status);
+    return false;
 }
 
-static void end(struct connection *connection)
+static void on_headers_done(struct h2_stream *stream, bool is_last)
 {
-    say_goodbye(connection);
-    shut(connection);
-    tls_chain_free(connection->peer_chain);
-    timer_free(connection->service);
-    free(connection->peer_address);
-    free(connection->cause);
-    connection->owner->ended(connection);
+    struct grpc_call *call = call_of(stream);
+
+    if (call_is_served(call))
+        call->got_headers = true;
+    else if (!call->got_headers && check_response(call, is_last ? &call->trailers : &call->headers))
+        call->got_headers = !is_last;
+    call_mark_due(call);
 }
 
-static void serve(void *arg)
+static void on_data(struct h2_stream *stream, struct bytes data)
 {
-    struct connection *connection = arg;
+    struct grpc_call *call = call_of(stream);
+    bool is_wanted = !call->released && call->outcome == NULL;
 
-    connection->awake = true;
-    do {
-        deliver(connection);
-        if (connection->cause != NULL && !connection->told_broke) {
-            connection->told_broke = true;
-            shut(connection);
-            connection->owner->broke(connection);
-        }
-        send_output(connection);
-    } while (connection->due != NULL || (connection->cause != NULL && !connection->told_broke));
-    connection->awake = false;
-    transport_end_turn(&connection->transport);
-
-    bool is_spent = connection->closing || connection->cause != NULL;
-    if (is_spent && connection->calls == NULL && !connection->held)
-        end(connection);
-}
-
-static struct connection *connection_of(struct transport *transport)
-{
-    return CONTAINER_OF(transport, struct connection, transport);
-}
-
-static void on_opened(struct transport *transport, const struct error *err)
-{
-    struct connection *connection = connection_of(transport);
-
-    connection->awake = true;
-    if (err != NULL)
-        connection_break(connection, err->text);
-    if (connection->cause == NULL && transport->tls != NULL) {
-        connection->peer_chain = tls_session_take_chain(transport->tls);
-        connection->is_mutual =
-            connection->peer_chain != NULL && tls_session_sent_certificate(transport->tls);
+    /* One paused call must not hold up the others. */
+    if (!is_wanted || call->standing == CALL_TRUSTED)
+        h2_consume(stream->connection, data.len);
+    if (!is_wanted) {
+        h2_stream_consume(stream, data.len);
+        return;
     }
-    if (connection->cause == NULL)
-        connection->owner->opened(connection);
-    serve(connection);
+    framer_add(&call->inbox, data);
+    call->uncredited += data.len;
+    call->last_data = clock_now();
+    call_mark_due(call);
 }
 
-static void on_readable(struct transport *transport)
+static void on_input_ended(struct h2_stream *stream)
 {
-    struct connection *connection = connection_of(transport);
-    struct bytes data;
-    struct error err;
+    struct grpc_call *call = call_of(stream);
 
-    connection->awake = true;
-    while (connection->cause == NULL) {
-        if (!transport_read(transport, &data, &err)) {
-            if (transport->tls == NULL && !connection->got_settings)
-                error_set(&err, err.kind, "%s before any HTTP/2; it may expect TLS", err.text);
-            connection_break(connection, err.text);
-        } else if (data.len == 0) {
-            break;
-        } else {
-            http2_receive(connection, data);
-            deliver(connection);
-        }
+    if (call_is_served(call)) {
+        call->got_end = true;
+        call_mark_due(call);
+        return;
     }
-    serve(connection);
+    call_conclude(call, NULL);
+    /* The server will read no more. If we had finished too, nghttp2 closes the stream. */
+    if (!h2_stream_has_sent_all(stream))
+        call_reset(call, NGHTTP2_NO_ERROR);
 }
 
-static void on_writable(struct transport *transport)
+static size_t pull(struct h2_stream *stream, uint8_t *out, size_t room, enum h2_next *next)
 {
-    serve(connection_of(transport));
+    struct grpc_call *call = call_of(stream);
+    size_t len = 0;
+
+    while (len < room && call->outbox.len > 0) {
+        struct bytes run = outbox_peek(&call->outbox);
+        run.len = MIN(run.len, room - len);
+        memcpy(out + len, run.data, run.len);
+        outbox_advance(&call->outbox, run.len);
+        len += run.len;
+    }
+    if (call->outbox.len > 0) {
+        *next = H2_MORE;
+    } else if (!call->sending_ended) {
+        call->owes_drained = len > 0 && call->handler != NULL && call->handler->drained != NULL;
+        if (call->owes_drained)
+            call_mark_due(call);
+    } else if (call_is_served(call)) {
+        h2_stream_send_trailers(stream, &call->trailers);
+        *next = H2_TRAILERS;
+    } else {
+        *next = H2_END;
+    }
+    return len;
 }
 
-void connection_init(struct connection *connection, const struct connection_owner *owner,
+static enum grpc_code code_of_reset(const struct grpc_call *call, uint32_t code)
+{
+    if (code == NGHTTP2_CANCEL || (code == NGHTTP2_NO_ERROR && call_is_served(call)))
+        return GRPC_CANCELLED;
+    if (code == NGHTTP2_REFUSED_STREAM)
+        return GRPC_UNAVAILABLE;
+    return code == NGHTTP2_ENHANCE_YOUR_CALM ? GRPC_RESOURCE_EXHAUSTED : GRPC_INTERNAL;
+}
+
+static void on_closed(struct h2_stream *stream, uint32_t code)
+{
+    struct grpc_call *call = call_of(stream);
+    struct grpc_status status = { .code = GRPC_UNAVAILABLE, .message = stream->connection->cause };
+    char text[64];
+
+    if (status.message == NULL) {
+        snprintf(text, sizeof(text), "the stream was reset (%s)", nghttp2_http2_strerror(code));
+        status = (struct grpc_status){ .code = code_of_reset(call, code), .message = text };
+    }
+    call_conclude(call, &status);
+}
+
+void connection_init(struct grpc_connection *connection, const struct grpc_owner *owner,
                      const char *peer_address)
 {
+    static const struct h2_protocol grpc = {
+        .opened = on_opened,
+        .deliver = deliver,
+        .broke = on_broke,
+        .ended = on_ended,
+        .admits_frame = admits_frame,
+        .accept = accept_call,
+        .header = on_header,
+        .headers_done = on_headers_done,
+        .data = on_data,
+        .input_ended = on_input_ended,
+        .pull = pull,
+        .closed = on_closed,
+    };
+
     connection->owner = owner;
-    connection->peer_address = xstrdup(peer_address);
-    connection->service = timer_new(serve, connection);
+    h2_init(&connection->h2, &grpc, peer_address);
 }
 
-void connection_start(struct connection *connection, int fd, SSL *tls)
+void connection_start_http2(struct grpc_connection *connection)
 {
-    static const struct transport_handler handler = { on_opened, on_readable, on_writable };
+    static const struct h2_settings server = {
+        .is_server = true,
+        .max_streams = STRANGER_MAX_STREAMS,
+        .max_header_bytes = MAX_REQUEST_HEADER_BYTES,
+        .max_queued_frames = MAX_QUEUED_FRAMES,
+    };
+    static const struct h2_settings client = {
+        .max_streams = STRANGER_MAX_STREAMS,
+        .stream_window = STREAM_WINDOW,
+        .connection_window = CONNECTION_WINDOW,
+    };
 
-    transport_start(&connection->transport, fd, tls, &handler);
+    h2_start(&connection->h2, connection->owner->is_server ? &server : &client);
 }
 
-void connection_end_now(struct connection *connection, const char *cause)
+void connection_widen(struct grpc_call *call)
 {
-    struct grpc_call *call;
+    struct grpc_connection *connection = call->connection;
 
-    connection->awake = true;
-    DL_FOREACH(connection->calls, call) {
+    if (!connection->was_trusted)
+        h2_widen(&connection->h2, MAX_STREAMS, CONNECTION_WINDOW);
+    h2_consume(&connection->h2, call->uncredited);
+    if (!call->got_end)
+        h2_stream_set_window(&call->stream, STREAM_WINDOW);
+}
+
+void connection_end_now(struct grpc_connection *connection, const char *cause)
+{
+    struct h2_stream *stream;
+
+    DL_FOREACH(connection->h2.streams, stream) {
+        struct grpc_call *call = call_of(stream);
+
         if (call->outcome != NULL)
             call->outcome->is_orderly = false;
         call_fail(call, GRPC_UNAVAILABLE, "%s", cause);
         call_mark_due(call);
     }
-    send_output(connection);
-    say_goodbye(connection);
-    connection_break(connection, cause);
-    deliver(connection);
-    end(connection);
+    h2_end_now(&connection->h2, cause);
 }

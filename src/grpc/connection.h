@@ -1,52 +1,39 @@
 /* The insides of connections and calls. For src/grpc only.
  *
- * nghttp2's callbacks (http2.h) and users (call.c) only change state, and wake the connection. It
- * is then served from the loop (connection.c): users hear what has happened (delivery.c), output
- * leaves, and what is over is freed. Nothing else frees, so no callback can pull an object from
- * under its caller, and nghttp2 is never entered twice. */
+ * HTTP/2's callbacks (connection.c) and users (call.c) only change state, and mark the call due.
+ * Users then hear what has happened from the loop (delivery.c), where what is over is freed.
+ * Nothing else frees, so no callback can pull an object from under its caller. */
 #pragma once
 
 #include "base/clock.h"
 #include "grpc/call.h"
 #include "grpc/fields.h"
 #include "grpc/framer.h"
-#include "grpc/transport.h"
+#include "h2/connection.h"
 
 #define STRANGER_MAX_MESSAGE (4 * KIB)
 #define STRANGER_TIMEOUT (10 * SECOND)
 
-struct connection;
+struct grpc_connection;
 
 /* How a connection tells the server or channel that it is embedded in. */
-struct connection_owner {
+struct grpc_owner {
     bool is_server;
-    void (*opened)(struct connection *connection);
-    void (*broke)(struct connection *connection); /* Its calls have been told; see `cause`. */
-    void (*ended)(struct connection *connection); /* Free it. */
+    void (*opened)(struct grpc_connection *connection);
+    void (*broke)(struct grpc_connection *connection); /* Its calls have been told. */
+    void (*ended)(struct grpc_connection *connection); /* Free it. */
     /* Only a server's: a new call, and a change of whether any call is trusted. */
-    void (*request)(struct connection *connection, struct grpc_call *call);
-    void (*trust_changed)(struct connection *connection);
+    void (*request)(struct grpc_connection *connection, struct grpc_call *call);
+    void (*trust_changed)(struct grpc_connection *connection);
 };
 
-struct connection {
-    const struct connection_owner *owner;
-    struct transport transport;
-    struct nghttp2_session *session; /* A server's is NULL until the handshake is over. */
-    struct tls_chain *peer_chain;
-    char *peer_address;
-    char *cause; /* Why it broke, or NULL. */
-
-    struct grpc_call *calls;
+struct grpc_connection {
+    struct h2_connection h2;
+    const struct grpc_owner *owner;
     struct grpc_call *due; /* Those with something to tell their users. */
-    struct timer *service;
-    uint64_t bytes_received;
     unsigned trusted_calls;
     unsigned stranger_frames; /* Received since any call was last trusted. */
-
-    bool held;    /* Its owner still needs it, even if broken. */
-    bool closing; /* It takes no new calls, and ends after the last. */
-    bool awake;   /* It is being served, or will be in this turn. */
-    bool was_trusted, was_flooded, is_mutual, got_settings, told_broke;
+    bool was_trusted;
 };
 
 /* A stranger's call moves from the first to the second when its first message is delivered. */
@@ -64,11 +51,11 @@ struct outcome {
 };
 
 struct grpc_call {
-    struct connection *connection;
-    struct grpc_call *prev, *next, *due_prev, *due_next;
+    struct h2_stream stream;
+    struct grpc_connection *connection;
+    struct grpc_call *due_prev, *due_next;
     const struct grpc_handler *handler;
     void *arg;
-    int32_t stream_id; /* 0 once the stream is gone. */
     enum call_standing standing;
     struct timer *timer; /* For the limit on a first message, then the deadline, then the grace. */
     int64_t deadline, last_data;
@@ -88,6 +75,11 @@ struct grpc_call {
     bool sent_headers, sending_ended, owes_drained;
 };
 
+static inline struct grpc_call *call_of(const struct h2_stream *stream)
+{
+    return CONTAINER_OF(stream, struct grpc_call, stream);
+}
+
 static inline bool call_is_served(const struct grpc_call *call)
 {
     return call->connection->owner->is_server;
@@ -95,25 +87,24 @@ static inline bool call_is_served(const struct grpc_call *call)
 
 /* connection.c */
 
-void connection_init(struct connection *connection, const struct connection_owner *owner,
+void connection_init(struct grpc_connection *connection, const struct grpc_owner *owner,
                      const char *peer_address);
-/* Takes the socket and the session, which is NULL for plaintext. */
-void connection_start(struct connection *connection, int fd, SSL *tls);
-void connection_wake(struct connection *connection);
-/* The first cause counts. Safe anywhere: the socket is closed when the connection is next served.
- */
-void connection_break(struct connection *connection, const char *cause);
+void connection_start_http2(struct grpc_connection *connection);
+/* Gives a call, and its connection, the room that strangers do not get. */
+void connection_widen(struct grpc_call *call);
 /* Writes what the socket takes, closes every call, and ends. Not from within a gRPC callback. */
-void connection_end_now(struct connection *connection, const char *cause);
+void connection_end_now(struct grpc_connection *connection, const char *cause);
 
 /* call.c */
 
-NEVER_NULL struct grpc_call *call_new(struct connection *connection);
+NEVER_NULL struct grpc_call *call_new(struct grpc_connection *connection);
 void call_free(struct grpc_call *call);
 void call_set_timeout(struct grpc_call *call, int64_t timeout_ms);
 /* Ends a call for a reason of our own, and tells both the other end and the user. */
 void call_fail(struct grpc_call *call, enum grpc_code code, const char *format, ...)
     PRINTF_LIKE(3, 4);
+/* Resets its stream, if that is still open. */
+void call_reset(struct grpc_call *call, uint32_t code);
 void call_release(struct grpc_call *call);
 /* Restarts the timer after a change of standing or deadline. */
 void call_watch_time(struct grpc_call *call);

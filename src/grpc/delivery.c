@@ -1,7 +1,7 @@
 /* Telling a call's user what has happened, in order. The user may end the call in any callback. */
 #include <utlist.h>
 
-#include "grpc/http2.h"
+#include "grpc/connection.h"
 
 void call_mark_due(struct grpc_call *call)
 {
@@ -9,7 +9,7 @@ void call_mark_due(struct grpc_call *call)
         return;
     call->is_due = true;
     DL_APPEND2(call->connection->due, call, due_prev, due_next);
-    connection_wake(call->connection);
+    h2_wake(&call->connection->h2);
 }
 
 void call_conclude(struct grpc_call *call, const struct grpc_status *status)
@@ -31,7 +31,7 @@ void call_conclude(struct grpc_call *call, const struct grpc_status *status)
 
 static void deliver_headers(struct grpc_call *call)
 {
-    struct connection *connection = call->connection;
+    struct grpc_connection *connection = call->connection;
 
     if (!call->got_headers || call->told_headers || call->released)
         return;
@@ -75,9 +75,8 @@ static void await_input(struct grpc_call *call)
 
     if (ended_well && framer_held(&call->inbox) > 0) {
         reject_input(call, FRAME_INCOMPLETE);
-    } else if (call->standing == CALL_TRUSTED && call->stream_id != 0 && call->uncredited > 0) {
-        nghttp2_session_consume_stream(call->connection->session, call->stream_id,
-                                       call->uncredited);
+    } else if (call->standing == CALL_TRUSTED && call->stream.id != 0 && call->uncredited > 0) {
+        h2_stream_consume(&call->stream, call->uncredited);
         call->uncredited = 0;
     }
 }
@@ -140,6 +139,6 @@ void call_deliver(struct grpc_call *call)
     deliver_messages(call);
     deliver_progress(call);
     deliver_outcome(call);
-    if (call->released && call->stream_id == 0)
+    if (call->released && call->stream.id == 0)
         call_free(call);
 }

@@ -1,23 +1,9 @@
-/* Header fields, and how gRPC writes a status and a timeout in them. */
+/* How gRPC writes a status and a timeout in header fields. */
 #pragma once
 
 #include "base/arena.h"
 #include "grpc/status.h"
-
-/* Names and values in turn, each with a NUL after it. Zeroed means empty. */
-struct fields {
-    struct buffer text;
-};
-
-/* Neither holds a NUL. */
-void fields_add(struct fields *fields, struct bytes name, struct bytes value);
-void fields_add_text(struct fields *fields, const char *name, const char *value);
-/* The first value of that name, or NULL. Borrowed until the next change. */
-const char *fields_get(const struct fields *fields, const char *name);
-/* Steps through the fields; `*position` starts at 0. */
-bool fields_next(const struct fields *fields, size_t *position, const char **name,
-                 const char **value);
-void fields_fini(struct fields *fields);
+#include "h2/fields.h"
 
 void fields_add_status(struct fields *fields, const struct grpc_status *status);
 /* Never fails: what cannot be read is left out. The status lives in `arena`. */

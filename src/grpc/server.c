@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/map.h"
-#include "grpc/http2.h"
-#include "grpc/lobby.h"
+#include "grpc/connection.h"
+#include "net/lobby.h"
 #include "tls/session.h"
 
 /* A connection is a stranger while none of its calls is trusted. When others are waiting, it has
@@ -21,7 +21,7 @@ struct method {
 };
 
 struct client {
-    struct connection connection;
+    struct grpc_connection connection;
     struct grpc_server *server;
     struct client *prev, *next;
     struct timer *expiry; /* Only a stranger has one. */
@@ -33,11 +33,13 @@ struct grpc_server {
     struct tls_identity *identity;
     bool ask_certificates;
     struct map methods;
+    grpc_divert_fn *divert;
+    void *divert_arg;
     struct client *strangers, *known; /* Oldest first. */
     size_t stranger_count;
 };
 
-static struct client *client_of(struct connection *connection)
+static struct client *client_of(struct grpc_connection *connection)
 {
     return CONTAINER_OF(connection, struct client, connection);
 }
@@ -45,10 +47,10 @@ static struct client *client_of(struct connection *connection)
 /* Calls that have begun may go on: each has a time limit of its own. */
 static void on_expiry(void *arg)
 {
-    struct connection *connection = arg;
+    struct grpc_connection *connection = arg;
 
-    connection->closing = true;
-    connection_wake(connection);
+    connection->h2.closing = true;
+    h2_wake(&connection->h2);
 }
 
 static void enlist(struct client *client)
@@ -81,14 +83,14 @@ static void delist(struct client *client)
         lobby_call_next(server->lobby);
 }
 
-static void on_trust_changed(struct connection *connection)
+static void on_trust_changed(struct grpc_connection *connection)
 {
-    connection->closing = false;
+    connection->h2.closing = false;
     delist(client_of(connection));
     enlist(client_of(connection));
 }
 
-static void on_request(struct connection *connection, struct grpc_call *call)
+static void on_request(struct grpc_connection *connection, struct grpc_call *call)
 {
     const char *path = grpc_call_metadata(call, ":path");
     const char *verb = grpc_call_metadata(call, ":method");
@@ -107,15 +109,25 @@ static void on_request(struct connection *connection, struct grpc_call *call)
     }
 }
 
-static void on_broke(struct connection *connection)
+static void on_opened(struct grpc_connection *connection)
 {
-    /* Otherwise it is an ordinary end, which the methods report if it matters. */
-    if (!connection->got_settings || connection->was_flooded)
-        log_throttled(LOG_LEVEL_INFO, "a connection from %s failed: %s", connection->peer_address,
-                      connection->cause);
+    const struct grpc_server *server = client_of(connection)->server;
+
+    if (server->divert != NULL && tls_session_is_tunnel(connection->h2.transport.tls))
+        server->divert(server->divert_arg, &connection->h2);
+    else
+        connection_start_http2(connection);
 }
 
-static void on_ended(struct connection *connection)
+static void on_broke(struct grpc_connection *connection)
+{
+    /* Otherwise it is an ordinary end, which the methods report if it matters. */
+    if (!connection->h2.got_settings || connection->h2.was_flooded)
+        log_throttled(LOG_LEVEL_INFO, "a connection from %s failed: %s",
+                      connection->h2.peer_address, connection->h2.cause);
+}
+
+static void on_ended(struct grpc_connection *connection)
 {
     delist(client_of(connection));
     free(client_of(connection));
@@ -123,9 +135,9 @@ static void on_ended(struct connection *connection)
 
 static void admit(void *arg, int fd, const char *peer_address)
 {
-    static const struct connection_owner owner = {
+    static const struct grpc_owner owner = {
         .is_server = true,
-        .opened = http2_start,
+        .opened = on_opened,
         .broke = on_broke,
         .ended = on_ended,
         .request = on_request,
@@ -133,13 +145,14 @@ static void admit(void *arg, int fd, const char *peer_address)
     };
     struct grpc_server *server = arg;
     struct client *client = NEW(struct client);
+    enum tls_protocol protocol = server->divert ? TLS_HTTP2_OR_TUNNEL : TLS_HTTP2;
     SSL *tls = server->identity
-                   ? tls_session_server(server->identity, TLS_HTTP2, server->ask_certificates)
+                   ? tls_session_server(server->identity, protocol, server->ask_certificates)
                    : NULL;
 
     client->server = server;
     connection_init(&client->connection, &owner, peer_address);
-    connection_start(&client->connection, fd, tls);
+    h2_attach(&client->connection.h2, fd, tls);
     enlist(client);
 }
 
@@ -147,10 +160,10 @@ static void admit(void *arg, int fd, const char *peer_address)
  */
 static bool waits_for_us(const struct client *client)
 {
-    const struct grpc_call *call;
+    const struct h2_stream *stream;
 
-    DL_FOREACH(client->connection.calls, call) {
-        if (call->standing == CALL_JUDGED && !call->released)
+    DL_FOREACH(client->connection.h2.streams, stream) {
+        if (call_of(stream)->standing == CALL_JUDGED && !call_of(stream)->released)
             return true;
     }
     return false;
@@ -166,7 +179,7 @@ static bool evict(void *arg)
             break;
         if (!waits_for_us(client)) {
             log_throttled(LOG_LEVEL_WARN, "dropped %s, which has not authenticated, for another",
-                          client->connection.peer_address);
+                          client->connection.h2.peer_address);
             connection_end_now(&client->connection, "too many connections wait to authenticate");
             return true;
         }
@@ -211,6 +224,17 @@ void grpc_server_add(struct grpc_server *server, const char *path, grpc_method_f
 
     *method = (struct method){ begin, arg };
     free(map_put(&server->methods, path, method));
+}
+
+void grpc_server_divert_tunnels(struct grpc_server *server, grpc_divert_fn *divert, void *arg)
+{
+    server->divert = divert;
+    server->divert_arg = arg;
+}
+
+int grpc_server_socket(const struct grpc_server *server)
+{
+    return lobby_socket(server->lobby);
 }
 
 void grpc_server_free(struct grpc_server *server)

@@ -4,6 +4,7 @@
 #include "grpc/call.h"
 
 struct grpc_server;
+struct h2_connection;
 struct tls_identity;
 
 /* Gets each new call of a method, and must attach a handler or end the call. */
@@ -20,6 +21,13 @@ void grpc_server_ask_no_certificates(struct grpc_server *server);
 /* `path` is "/package.Service/Method", and is borrowed. */
 void grpc_server_add(struct grpc_server *server, const char *path, grpc_method_fn *begin,
                      void *arg);
+
+/* A client whose TLS handshake asks for TLS_TUNNEL goes to `divert`, for h2_take_over(). */
+typedef void grpc_divert_fn(void *arg, struct h2_connection *connection);
+void grpc_server_divert_tunnels(struct grpc_server *server, grpc_divert_fn *divert, void *arg);
+
+/* The one that listens. Borrowed. */
+int grpc_server_socket(const struct grpc_server *server);
 
 /* Closes the calls that are still open with UNAVAILABLE, writes out what the sockets take without
  * waiting, and frees. Not from within a gRPC callback. Accepts NULL. */

@@ -8,11 +8,14 @@
 
 #define MAX_CLIENT_CHAIN_SIZE (32 * KIB)
 #define MAX_CHATTER_BURST 32
+#define TUNNEL_ALPN "peerstream-tunnel/1"
 
 /* As on the wire: a length, then the name. */
 static const char *const alpn_names[] = {
     [TLS_HTTP1] = "\x08http/1.1",
     [TLS_HTTP2] = "\x02h2",
+    [TLS_TUNNEL] = "\x13" TUNNEL_ALPN,
+    [TLS_HTTP2_OR_TUNNEL] = "\x02h2\x13" TUNNEL_ALPN,
 };
 
 static int select_protocol(SSL *session, const uint8_t **selected, uint8_t *selected_len,
@@ -193,6 +196,15 @@ void tls_session_explain(const SSL *session, unsigned long code, struct error *e
     else
         explain_protocol(session, code, err);
     ERR_clear_error();
+}
+
+bool tls_session_is_tunnel(const SSL *session)
+{
+    const uint8_t *name;
+    unsigned len;
+
+    SSL_get0_alpn_selected(session, &name, &len);
+    return len == strlen(TUNNEL_ALPN) && memcmp(name, TUNNEL_ALPN, len) == 0;
 }
 
 struct tls_chain *tls_session_take_chain(SSL *session)

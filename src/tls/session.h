@@ -15,6 +15,8 @@ struct tls_roots;
 enum tls_protocol {
     TLS_HTTP1,
     TLS_HTTP2,
+    TLS_TUNNEL,          /* A data connection. This one must be named: tls_session_is_tunnel(). */
+    TLS_HTTP2_OR_TUNNEL, /* For a server. */
 };
 
 /* With `ask_certificate` the handshake finishes whatever the client presents; see tls_chain. */
@@ -29,6 +31,8 @@ NEVER_NULL SSL *tls_session_client(const struct tls_identity *identity, enum tls
 /* Why a handshake or a read failed. `code` is from ERR_peek_error() or
  * bufferevent_get_openssl_error(), and may be 0. Clears OpenSSL's error queue. */
 void tls_session_explain(const SSL *session, unsigned long code, struct error *err);
+
+bool tls_session_is_tunnel(const SSL *session);
 
 /* Moves what the other end presented out of a session whose handshake is over; NULL if nothing. */
 struct tls_chain *tls_session_take_chain(SSL *session);

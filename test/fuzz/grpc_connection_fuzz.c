@@ -6,7 +6,7 @@
 
 #include "base/loop.h"
 #include "fuzz.h"
-#include "grpc/http2.h"
+#include "grpc/connection.h"
 
 #define MAX_SIZE (64 * KIB) /* What a socket takes without a reader. */
 
@@ -37,7 +37,7 @@ static void on_closed(void *call UNUSED, const struct grpc_status *status UNUSED
     open_calls--;
 }
 
-static void adopt(struct connection *connection UNUSED, struct grpc_call *call)
+static void adopt(struct grpc_connection *connection UNUSED, struct grpc_call *call)
 {
     static const struct grpc_handler handler = { .message = on_message, .closed = on_closed };
 
@@ -45,7 +45,7 @@ static void adopt(struct connection *connection UNUSED, struct grpc_call *call)
     open_calls++;
 }
 
-static void start_call(struct connection *connection)
+static void start_call(struct grpc_connection *connection)
 {
     struct grpc_call *call = call_new(connection);
     struct fields headers = { 0 };
@@ -54,23 +54,23 @@ static void start_call(struct connection *connection)
     call->max_message = KIB;
     call->sent_headers = true;
     fields_add_text(&headers, ":method", "POST");
-    http2_submit_request(call, &headers);
+    h2_stream_request(&call->stream, &headers);
     fields_fini(&headers);
 }
 
-static void on_opened(struct connection *connection)
+static void on_opened(struct grpc_connection *connection)
 {
-    http2_start(connection);
+    connection_start_http2(connection);
     for (int i = 0; !connection->owner->is_server && i < 2; i++)
         start_call(connection);
 }
 
-static void on_ended(struct connection *connection UNUSED)
+static void on_ended(struct grpc_connection *connection UNUSED)
 {
     has_ended = true;
 }
 
-static void ignore(struct connection *connection UNUSED)
+static void ignore(struct grpc_connection *connection UNUSED)
 {
 }
 
@@ -84,19 +84,17 @@ static void tell(int fd, const void *data, size_t len)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char empty_settings[] = { 0, 0, 0, NGHTTP2_SETTINGS, 0, 0, 0, 0, 0 };
-    struct connection connection = { 0 };
+    struct grpc_connection connection = { 0 };
     int ends[2];
 
     if (size == 0 || size > MAX_SIZE ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0)
         return 0;
 
-    const struct connection_owner owner = {
-        data[0] & 1, on_opened, ignore, on_ended, adopt, ignore
-    };
+    const struct grpc_owner owner = { data[0] & 1, on_opened, ignore, on_ended, adopt, ignore };
     has_ended = false;
     connection_init(&connection, &owner, "test");
-    connection_start(&connection, ends[0], NULL);
+    h2_attach(&connection.h2, ends[0], NULL);
     tell(ends[1], NGHTTP2_CLIENT_MAGIC, owner.is_server ? NGHTTP2_CLIENT_MAGIC_LEN : 0);
     tell(ends[1], empty_settings, sizeof(empty_settings));
     tell(ends[1], data + 1, size / 2);
@@ -104,7 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!has_ended)
         connection_end_now(&connection, "the input is over");
     close(ends[1]);
-    if (open_calls != 0 || connection.calls != NULL)
+    if (open_calls != 0 || connection.h2.streams != NULL)
         abort();
     return 0;
 }

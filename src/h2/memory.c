@@ -1,4 +1,4 @@
-#include "grpc/memory.h"
+#include "h2/memory.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -45,7 +45,7 @@ static void release(void *block, void *arg UNUSED)
     free(block);
 }
 
-nghttp2_mem http2_memory = {
+nghttp2_mem h2_memory = {
     .malloc = allocate,
     .free = release,
     .calloc = allocate_zeroed,
