@@ -11,7 +11,8 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 # Programs from conda-forge come last on the PATH. Debian's Prometheus lacks Consul discovery.
 TOOLS ?= $(CURDIR)/build/tools
-WITH_TOOLS = PATH="$$PATH:$(TOOLS)/bin" PROMETHEUS="$${PROMETHEUS:-$(wildcard $(TOOLS)/bin/prometheus)}"
+FULL_PROMETHEUS = $(or $(wildcard $(TOOLS)/bin/prometheus),prometheus)
+WITH_TOOLS = PATH="$$PATH:$(TOOLS)/bin" PROMETHEUS="$${PROMETHEUS:-$(FULL_PROMETHEUS)}"
 TEST_TOOLS := kubernetes-server prometheus opentofu
 
 # Debian's python3 is the one that sees Debian's modules. Tests mostly wait, hence two to a core.
