@@ -17,7 +17,7 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 endif
 
 LIBRARIES := libnghttp2 libevent libevent_openssl openssl libprotobuf-c sqlite3 jansson ldns \
-             libcurl yaml-0.1
+             libcurl yaml-0.1 libpcre2-8
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
             -Wundef $(if $(WERROR),-Werror)
 GENERATED := build/generated
