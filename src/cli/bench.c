@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "bench/bench.h"
+#include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
@@ -87,7 +88,6 @@ static bool read_scenarios(struct invocation *cli, struct bench_options *options
 static bool read_options(struct invocation *cli, struct bench_options *o, struct error *err)
 {
     *o = (struct bench_options){
-        .api = { .address = flag_text(cli, "http-addr"), .ca_file = flag_text(cli, "ca-file") },
         .client_certificates = flag_is_on(cli, "client-certs"),
         .pid = flag_text(cli, "pid"),
         .progress = show_progress,
@@ -102,7 +102,7 @@ static bool read_options(struct invocation *cli, struct bench_options *o, struct
            read_time(cli, "heartbeat-interval", &o->heartbeat_interval_ms, err) &&
            read_time(cli, "duration", &o->duration_ms, err) &&
            read_time(cli, "timeout", &o->patience_ms, err) && read_scenarios(cli, o, err) &&
-           cli_token(cli, &o->api.token, err);
+           api_options(cli, &o->api, err);
 }
 
 /* The table has a column for each scenario, and those of these rows that any of them fills. */

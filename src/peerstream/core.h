@@ -37,7 +37,8 @@ struct peerstream {
     uint64_t admissions;       /* The last of peering->admission. */
     struct peering_watcher *watchers;
     const struct tunnel_hooks *tunnel_hooks; /* NULL if this gateway offers no tunnels. */
-    void *tunnel_arg;
+    bool (*diagnose_tunnels)(void *arg, const char *peer, struct error *finding);
+    void *tunnel_arg, *diagnose_arg;
 
     struct exporter exporter;
     struct stream *runnable;

@@ -12,6 +12,15 @@ void peerstream_offer_tunnels(struct peerstream *ps, const struct tunnel_hooks *
     ps->tunnel_arg = arg;
 }
 
+void peerstream_diagnose_tunnels(struct peerstream *ps,
+                                 bool (*diagnose)(void *arg, const char *peer,
+                                                  struct error *finding),
+                                 void *arg)
+{
+    ps->diagnose_tunnels = diagnose;
+    ps->diagnose_arg = arg;
+}
+
 bool peering_terms(const struct peerstream *ps, const char *peer, struct peering_terms *terms,
                    struct error *err)
 {

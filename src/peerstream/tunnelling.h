@@ -58,10 +58,14 @@ MUST_USE bool peering_target(const struct peerstream *ps, const char *peer,
 struct tunnel_hooks {
     /* As the dialer: the acceptor has asked for a data connection. A peer may ask at any rate. */
     void (*connection_requested)(void *arg, const char *peer);
-    /* For `peering diagnose`, on the leader, about a peering that is linked. Fills `finding` and
-     * returns whether tunnels work; leaves its text empty if none is in use. May be NULL. */
-    bool (*diagnose)(void *arg, const char *peer, struct error *finding);
 };
 
 /* Before the loop runs. Without this call no tunnels are offered. `hooks` is borrowed. */
 void peerstream_offer_tunnels(struct peerstream *ps, const struct tunnel_hooks *hooks, void *arg);
+
+/* For `peering diagnose`, on the leader, about a peering that is linked. `diagnose` fills `finding`
+ * and returns whether tunnels work; it leaves the text empty if none is in use. */
+void peerstream_diagnose_tunnels(struct peerstream *ps,
+                                 bool (*diagnose)(void *arg, const char *peer,
+                                                  struct error *finding),
+                                 void *arg);

@@ -8,7 +8,6 @@
 #include "peerstream/report.h"
 #include "peerstream/report/questions.h"
 #include "peerstream/stream.h"
-#include "peerstream/tunnelling.h"
 
 #define PROBE_TIMEOUT (3 * SECOND)
 #define LONGEST_WAIT (4 * SECOND)
@@ -98,10 +97,10 @@ static bool report_tunnels(json_t *steps, const struct stream *stream)
     const struct peerstream *ps = stream->peering->ps;
     struct error finding = { 0 };
 
-    if (ps->tunnel_hooks == NULL || ps->tunnel_hooks->diagnose == NULL)
+    if (ps->diagnose_tunnels == NULL)
         return true;
 
-    bool ok = ps->tunnel_hooks->diagnose(ps->tunnel_arg, stream->peering->name, &finding);
+    bool ok = ps->diagnose_tunnels(ps->diagnose_arg, stream->peering->name, &finding);
     if (!is_empty(finding.text))
         add_step(steps, "tunnels", stream->address, ok, finding.text);
     return ok;
