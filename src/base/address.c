@@ -93,6 +93,15 @@ bool host_is_wildcard(const char *host)
            (inet_pton(AF_INET6, host, &v6) == 1 && IN6_IS_ADDR_UNSPECIFIED(&v6));
 }
 
+bool host_spell_ip(const char *host, char out[INET6_ADDRSTRLEN])
+{
+    int family = strchr(host, ':') ? AF_INET6 : AF_INET;
+    struct in6_addr ip;
+
+    return inet_pton(family, strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host, &ip) == 1 &&
+           inet_ntop(family, &ip, out, INET6_ADDRSTRLEN) != NULL;
+}
+
 /* -1 with errno set on failure. */
 static int bind_socket(const struct addrinfo *info)
 {

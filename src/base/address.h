@@ -1,6 +1,7 @@
 /* HOST:PORT, with an IPv6 address in brackets, and the sockets that listen on one. */
 #pragma once
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include "base/error.h"
@@ -23,6 +24,8 @@ struct address_text address_of_socket(const struct sockaddr *socket_address);
 bool host_is_ip(const char *host);
 bool host_is_loopback(const char *host);
 bool host_is_wildcard(const char *host);
+/* The usual spelling of an IP address, or of "localhost". False for any other name. */
+MUST_USE bool host_spell_ip(const char *host, char out[INET6_ADDRSTRLEN]);
 
 /* A non-blocking socket bound to `text`, listening if `type` is SOCK_STREAM, or -1. May block to
  * resolve a name, so it is for start-up. */

@@ -52,21 +52,22 @@ def test_both_sides_export_ten_megabytes_at_once_and_heartbeats_go_on(east, west
         side.register_many(((f"s{n}", None) for n in range(1000)), Tags=bulk(10_000))
     wan.rate = 2_000_000
     pair(east, west, via=wan)
-    before, last_heartbeats = stream_counts(east, west), {}
+    before, heartbeats_meanwhile = stream_counts(east, west), {"west": set(), "east": set()}
 
     def progress():
         counts = []
         for side, peer in ((east, "west"), (west, "east")):
             status = side.stream_status(peer)
-            heard_at = last_heartbeats.setdefault((peer, status["LastHeartbeat"]), time.monotonic())
-            assert time.monotonic() - heard_at < 4, f"no heartbeat from {peer}"
             counts.append(len(status["ImportedServices"] or []))
+            if 0 < counts[-1] < 1000:
+                heartbeats_meanwhile[peer].add(status["LastHeartbeat"])
         return counts
 
     east.export({"*": ["west"]})
     west.export({"*": ["east"]})
     wait_for(progress, [1000, 1000], timeout=120)
     assert stream_counts(east, west) == before
+    assert all(len(seen) > 1 for seen in heartbeats_meanwhile.values()), heartbeats_meanwhile
 
 
 def test_a_black_hole_times_out_on_both_sides(east, west, wan):

@@ -2,25 +2,21 @@
  * to one member, whose sockets follow its records. */
 #pragma once
 
-#include <jansson.h>
-
 #include "store/db.h"
-#include "tunnel_records.pb-c.h"
+#include "tunnel/front/listener.h"
 
 #define MAX_LISTENERS 1024 /* For one member. */
-#define MAX_LISTENER_PEERS 32
 #define LISTENERS_SCOPE ((struct scope){ "listeners", NULL })
 
+struct catalog;
+struct cluster;
 struct listeners;
+struct tunnels;
 
-/* Judges what can be judged without a gateway, and respells `listen` in the arena. */
-MUST_USE bool listener_check(Stored__Listener *listener, struct arena *arena, struct error *err);
-
-/* What its maker should know, as text in the arena; or NULL. */
-const char *listener_warning(const Stored__Listener *listener, struct arena *arena);
-
-/* {"Node", "Listen", "Service", "Peers", "Port", "Origin"}. A new reference. */
-json_t *listener_json(const Stored__Listener *listener);
+/* Adds its table to the db, which is not open yet. */
+NEVER_NULL struct listeners *listeners_new(struct db *db, struct cluster *cluster,
+                                           const struct catalog *catalog, struct tunnels *tunnels);
+void listeners_free(struct listeners *listeners);
 
 /* All that one source, such as --config or one owner's `apply`, wants this member to have. */
 struct listener_set {
@@ -46,6 +42,17 @@ MUST_USE bool listeners_stage_add(const struct listeners *listeners, struct batc
 MUST_USE bool listeners_stage_removal(const struct listeners *listeners, struct batch *batch,
                                       const char *node, const char *listen, struct error *err);
 
-/* This member's, or every member's, in order. This member's also have "Listening", and "Problem" if
- * that is false. A new reference. */
+/* As listener_json(), in order. This member's also have "Listening", and "Problem", which is empty
+ * unless a client would be turned away now. A new reference. */
 json_t *listeners_list(const struct listeners *listeners, bool every_member);
+/* This member's on that address, likewise; or NULL. */
+json_t *listeners_find(const struct listeners *listeners, const char *listen);
+
+/* Fails if one of this member's that names the peer could not serve by way of it. Otherwise `count`
+ * is how many name it. */
+MUST_USE bool listeners_check_peer(const struct listeners *listeners, const char *peer,
+                                   size_t *count, struct error *err);
+/* Whether any member has one on that port, at any address. */
+bool listeners_use_port(const struct listeners *listeners, uint16_t port);
+/* How many of this member's are listening, or are not. */
+size_t listeners_count(const struct listeners *listeners, bool listening);
