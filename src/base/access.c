@@ -6,17 +6,9 @@
 
 #include "base/address.h"
 #include "base/file.h"
+#include "base/text.h"
 
 #define LARGEST_TOKEN_FILE (4 * KIB)
-
-static struct bytes trimmed(struct bytes text)
-{
-    while (text.len > 0 && isspace(text.data[0]))
-        text = bytes_of(text.data + 1, text.len - 1);
-    while (text.len > 0 && isspace(text.data[text.len - 1]))
-        text.len--;
-    return text;
-}
 
 static bool is_one_word(struct bytes text)
 {
@@ -31,7 +23,7 @@ static bool hash_token_file(const char *path, uint8_t hash[SHA256_SIZE], struct 
 {
     struct buffer contents = { 0 };
     bool ok = file_read(path, LARGEST_TOKEN_FILE, &contents, err);
-    struct bytes token = trimmed(buffer_bytes(&contents));
+    struct bytes token = text_trim(buffer_bytes(&contents));
 
     if (ok && !is_one_word(token))
         ok = failure(err, ERR_INVALID,
@@ -98,7 +90,7 @@ static enum access_level level_of(const struct access *access, const char *token
 {
     uint8_t hash[SHA256_SIZE];
 
-    sha256(trimmed(bytes_of_string(token)), hash);
+    sha256(text_trim(bytes_of_string(token)), hash);
     if (access->has_admin && hashes_equal(hash, access->admin_hash))
         return ACCESS_ADMIN;
     return access->has_read && hashes_equal(hash, access->read_hash) ? ACCESS_READ : ACCESS_NONE;

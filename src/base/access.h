@@ -7,6 +7,7 @@
 enum access_level {
     ACCESS_NONE,
     ACCESS_READ,
+    ACCESS_WRITE, /* A limited token will do: the call has no effect but through the db. */
     ACCESS_ADMIN,
 };
 

@@ -109,6 +109,17 @@ struct blob *blob_new(size_t len)
     return blob;
 }
 
+struct blob *blob_of_buffer(struct buffer *buffer)
+{
+    struct blob *blob = xreallocarray(buffer->data, 1, sizeof(*blob) + buffer->len);
+
+    memmove(blob->data, blob, buffer->len);
+    blob->references = 1;
+    blob->len = buffer->len;
+    *buffer = (struct buffer){ 0 };
+    return blob;
+}
+
 struct blob *blob_ref(struct blob *blob)
 {
     if (blob != NULL)

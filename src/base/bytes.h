@@ -54,5 +54,7 @@ struct blob {
 
 /* `len` bytes for the caller to fill, with one reference. */
 NEVER_NULL struct blob *blob_new(size_t len);
+/* Takes the contents, without a second copy, and empties the buffer. */
+NEVER_NULL struct blob *blob_of_buffer(struct buffer *buffer);
 struct blob *blob_ref(struct blob *blob);
 void blob_unref(struct blob *blob); /* Both accept NULL. */

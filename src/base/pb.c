@@ -9,22 +9,16 @@ enum {
     WIRE_TYPE_BITS = 3,
 };
 
-struct field {
-    uint32_t number;
-    ProtobufCWireType wire_type;
-    struct bytes value; /* Of a length-prefixed field. */
-};
-
-static bool take_field(struct bytes *in, struct field *field)
+bool pb_take_field(struct bytes *in, struct pb_field *field)
 {
     uint64_t tag, number;
 
     if (!take_varint(in, &tag) || tag > UINT32_MAX || tag >> WIRE_TYPE_BITS == 0)
         return false;
-    *field = (struct field){ .number = tag >> WIRE_TYPE_BITS, .wire_type = tag & 7 };
+    *field = (struct pb_field){ .number = tag >> WIRE_TYPE_BITS, .wire_type = tag & 7 };
     switch (field->wire_type) {
     case PROTOBUF_C_WIRE_TYPE_VARINT:
-        return take_varint(in, &number);
+        return take_varint(in, &field->varint);
     case PROTOBUF_C_WIRE_TYPE_64BIT:
         return take_bytes(in, 8, &field->value);
     case PROTOBUF_C_WIRE_TYPE_32BIT:
@@ -46,9 +40,9 @@ static bool check(const ProtobufCMessageDescriptor *type, struct bytes in, unsig
         return failure(err, ERR_INVALID, "messages are nested over %d deep", DEEPEST);
     *cost += type->sizeof_message;
     while (in.len > 0) {
-        struct field field;
+        struct pb_field field;
 
-        if (!take_field(&in, &field))
+        if (!pb_take_field(&in, &field))
             return failure(err, ERR_INVALID, "%s is not valid protobuf", type->short_name);
         *cost += SCAN_COST_PER_FIELD;
 
@@ -216,13 +210,27 @@ void *pb_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, str
     return unpack_checked(arena, type, data, err);
 }
 
+void *pb_unpack_unbounded(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                          struct bytes data, struct error *err)
+{
+    size_t cost = 0;
+
+    return check(type, data, 0, &cost, err) ? unpack_checked(arena, type, data, err) : NULL;
+}
+
+void *pb_unpack_again(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                      struct bytes data)
+{
+    struct error impossible;
+
+    return allocated(unpack_checked(arena, type, data, &impossible));
+}
+
 void *pb_unpack_stored(struct arena *arena, const ProtobufCMessageDescriptor *type,
                        struct bytes data, struct error *err)
 {
     struct arena scratch = { 0 };
-    size_t cost = 0;
-    void *message =
-        check(type, data, 0, &cost, err) ? unpack_checked(&scratch, type, data, err) : NULL;
+    void *message = pb_unpack_unbounded(&scratch, type, data, err);
 
     if (message != NULL) {
         arena_reserve(arena, pb_footprint(message));
@@ -255,8 +263,8 @@ bool pb_find(struct bytes message, uint32_t field, struct bytes *value)
 {
     bool found = false;
 
-    for (struct field next; message.len > 0;) {
-        if (!take_field(&message, &next))
+    for (struct pb_field next; message.len > 0;) {
+        if (!pb_take_field(&message, &next))
             return false;
         if (next.number == field && next.wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
             *value = next.value;

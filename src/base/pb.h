@@ -13,7 +13,13 @@
 MUST_USE void *pb_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type,
                          struct bytes data, struct error *err);
 
-/* For bytes that we packed: as above with no budget, in one allocation of just the size needed. */
+/* For bytes that we packed: as above with no budget. */
+MUST_USE void *pb_unpack_unbounded(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                                   struct bytes data, struct error *err);
+/* For bytes that were unpacked as this type before, and so need no check. */
+NEVER_NULL void *pb_unpack_again(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                                 struct bytes data);
+/* As pb_unpack_unbounded(), in one allocation of just the size needed, to be kept for long. */
 MUST_USE void *pb_unpack_stored(struct arena *arena, const ProtobufCMessageDescriptor *type,
                                 struct bytes data, struct error *err);
 
@@ -26,6 +32,16 @@ size_t pb_footprint(const void *message);
 
 /* Appends the tag and length that go before `len` bytes of a string or message field. */
 void pb_put_prefix(struct buffer *out, uint32_t field, size_t len);
+
+struct pb_field {
+    uint32_t number;
+    ProtobufCWireType wire_type;
+    uint64_t varint;
+    struct bytes value; /* Of a length-prefixed field. */
+};
+
+/* False at the end of `in`, and at what is not protobuf. */
+MUST_USE bool pb_take_field(struct bytes *in, struct pb_field *field);
 
 /* Finds the last value of a string or message field without a schema. */
 MUST_USE bool pb_find(struct bytes message, uint32_t field, struct bytes *value);

@@ -75,6 +75,19 @@ bool text_is_dns_label(const char *text)
     return len >= 1 && len <= 63 && text[len] == '\0' && text[0] != '-' && text[len - 1] != '-';
 }
 
+struct bytes text_trim(struct bytes text)
+{
+    static const uint8_t mark[] = { 0xef, 0xbb, 0xbf };
+
+    if (text.len >= sizeof(mark) && memcmp(text.data, mark, sizeof(mark)) == 0)
+        text = bytes_of(text.data + sizeof(mark), text.len - sizeof(mark));
+    while (text.len > 0 && isspace(text.data[0]))
+        text = bytes_of(text.data + 1, text.len - 1);
+    while (text.len > 0 && isspace(text.data[text.len - 1]))
+        text.len--;
+    return text;
+}
+
 char *text_lower(char *text)
 {
     for (char *c = text; *c != '\0'; c++)

@@ -15,6 +15,9 @@ bool text_is_datacenter(const char *text);
 /* One to 63 lower-case letters, digits and inner hyphens. */
 bool text_is_dns_label(const char *text);
 
+/* Without the byte order mark and the white space that an editor leaves around it. */
+struct bytes text_trim(struct bytes text);
+
 /* Lowers the ASCII letters in place. Returns `text`. */
 char *text_lower(char *text);
 

@@ -168,7 +168,7 @@ static bool restore_db(struct invocation *cli, struct restore *restore, struct d
 /* The services that its agent registered are on the snapshot's node, so the folder takes that name,
  * and the datacenter's. */
 static bool restore_folder(struct invocation *cli, struct restore *restore,
-                           const struct data_folder *folder, struct error *err)
+                           struct data_folder *folder, struct error *err)
 {
     struct store *store = data_folder_store(folder, err);
 
@@ -183,6 +183,7 @@ static bool restore_folder(struct invocation *cli, struct restore *restore,
     char *node = ok ? data_folder_node(folder, restore->snapshot.header->node, err) : NULL;
     ok = node != NULL &&
          data_folder_keep_datacenter(folder, restore->snapshot.header->datacenter, err);
+    data_folder_forget_former_node(folder);
     free(node);
     return ok;
 }

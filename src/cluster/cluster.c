@@ -1,5 +1,6 @@
 #include "cluster/private.h"
 
+#include <strings.h>
 #include <utlist.h>
 
 #include "base/log.h"
@@ -299,6 +300,27 @@ const struct member *cluster_members(const struct cluster *cluster, size_t *coun
 const char *cluster_datacenter(const struct cluster *cluster)
 {
     return cluster->options.datacenter;
+}
+
+bool cluster_has_node(void *arg, const char *node)
+{
+    const struct cluster *cluster = arg;
+
+    for (size_t i = 0; i < cluster->member_count; i++) {
+        if (strcasecmp(cluster->members[i].node, node) == 0)
+            return true;
+    }
+    return false;
+}
+
+const char *cluster_former_node(const struct cluster *cluster)
+{
+    return data_folder_former_node(cluster->folder);
+}
+
+void cluster_forget_former_node(struct cluster *cluster)
+{
+    data_folder_forget_former_node(cluster->folder);
 }
 
 struct authority *cluster_authority(const struct cluster *cluster)

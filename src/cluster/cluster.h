@@ -65,6 +65,12 @@ int64_t cluster_last_contact(const struct cluster *cluster);
 const struct member *cluster_self(const struct cluster *cluster);
 const struct member *cluster_members(const struct cluster *cluster, size_t *count);
 const char *cluster_datacenter(const struct cluster *cluster);
+/* Whether a member has that name, in any letter case. The first argument is the cluster. */
+bool cluster_has_node(void *cluster, const char *node);
+/* The name that this gateway's node had before `--node` changed it, or NULL. It is remembered,
+ * across restarts too, until what was registered under it has moved. */
+const char *cluster_former_node(const struct cluster *cluster);
+void cluster_forget_former_node(struct cluster *cluster);
 struct authority *cluster_authority(const struct cluster *cluster);
 
 /* `changed` is called from the loop, with the records settled, after any of the above changed, the

@@ -9,17 +9,17 @@
 #include "base/loop.h"
 #include "cluster.pb-c.h"
 #include "cluster/methods.h"
-#include "store/encoding.h"
 
 #define RESEND_MS 20
 /* Losing the leader or etcd ends a write much sooner. */
-#define GIVE_UP_MS MINUTE
+#define GIVE_UP_MS (5 * MINUTE)
 
 struct forwarded {
     struct forwarder *forwarder;
     struct write *write; /* NULL while it is being prepared again, and we only keep the call. */
     char *area, *item;
-    struct buffer proposal;
+    struct buffer proposal; /* Up to its actions. */
+    struct blob *actions;
     uint64_t tag; /* Zero if it changes nothing. */
     struct grpc_call *call;
     int64_t give_up_at;
@@ -62,6 +62,7 @@ static struct write *release(struct forwarded *forwarded)
     DL_DELETE(forwarded->forwarder->writes, forwarded);
     timer_free(forwarded->timer);
     buffer_fini(&forwarded->proposal);
+    blob_unref(forwarded->actions);
     free(forwarded->area);
     free(forwarded->item);
     free(forwarded);
@@ -81,12 +82,11 @@ static void give_up(struct forwarded *forwarded)
     finish(forwarded, forwarded->tag != 0 ? &in_doubt : &leaderless);
 }
 
-/* The db prepares it later in this turn of the loop, and forward() then finds the call again. */
+/* Once the db has prepared it, forward() finds the call again. */
 static void prepare_again(struct forwarded *forwarded)
 {
     write_retry(forwarded->write);
     forwarded->write = NULL;
-    timer_start(forwarded->timer, 0);
 }
 
 static void act_on_verdict(struct forwarded *forwarded)
@@ -147,7 +147,7 @@ static void send_proposal(struct forwarded *forwarded)
         return;
     if (forwarded->call == NULL)
         forwarded->call = grpc_channel_call(channel, FORWARD_PATH, NULL, 0, &handler, forwarded);
-    grpc_call_send(forwarded->call, buffer_bytes(&forwarded->proposal), NULL);
+    grpc_call_send(forwarded->call, buffer_bytes(&forwarded->proposal), forwarded->actions);
 }
 
 static void on_timer(void *arg)
@@ -187,7 +187,6 @@ static void forward(void *arg, struct write *write, const struct proposal *propo
     struct forwarded *forwarded = find_or_add(arg, proposal->scope);
     bool changes = proposal->action_count > 0 || proposal->least_index > 0;
     Cluster__Proposal message = CLUSTER__PROPOSAL__INIT;
-    struct arena arena = { 0 };
 
     forwarded->write = write;
     forwarded->tag = changes ? 1 + random_below(UINT64_MAX) : 0;
@@ -199,11 +198,11 @@ static void forward(void *arg, struct write *write, const struct proposal *propo
     message.base_index = proposal->base_index;
     message.least_index = proposal->least_index;
     message.tag = forwarded->tag;
-    message.actions = actions_encode(&arena, proposal->actions, proposal->action_count);
-    message.n_actions = proposal->action_count;
+    message.is_reviewed = true;
     forwarded->proposal.len = 0;
     pb_pack(&forwarded->proposal, &message);
-    arena_fini(&arena);
+    blob_unref(forwarded->actions);
+    forwarded->actions = blob_of_buffer(proposal->packed_actions);
     send_proposal(forwarded);
 }
 

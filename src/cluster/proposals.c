@@ -9,8 +9,13 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "cluster.pb-c.h"
+#include "store/actor.h"
+#include "store/encoding.h"
+#include "store/review.h"
 
 #define HOLD_MS (2 * SECOND)
+/* A large write takes the follower longer to prepare again. */
+#define BYTES_PER_MORE_MS KIB
 
 struct proposer {
     struct cluster *cluster;
@@ -18,6 +23,7 @@ struct proposer {
     struct grpc_call *call; /* NULL once the follower has gone. */
     struct arena arena;
     const Cluster__Proposal *proposal; /* NULL until the write is submitted. */
+    struct bytes later_steps, unread;  /* It has only the first step of a large write. */
     struct write *held;
     uint64_t turn_came_at; /* The index when it got its scope; zero until then. */
     struct timer *let_go;
@@ -42,6 +48,18 @@ static void send_verdict(const struct proposer *proposer, bool stale)
     grpc_call_send_message(proposer->call, &verdict);
 }
 
+static void add_actions(struct batch *batch, const Cluster__Proposal *proposal)
+{
+    for (size_t i = 0; i < proposal->n_actions; i++) {
+        const Stored__Action *action = proposal->actions[i];
+
+        if (action->kind == STORED__ACTION__KIND__KIND_REMOVE)
+            batch_remove(batch, xstrdup(action->key));
+        else
+            batch_put_packed(batch, xstrdup(action->key), pb_bytes(action->value));
+    }
+}
+
 static bool prepare(void *arg, struct batch *batch, struct error *err)
 {
     struct proposer *proposer = arg;
@@ -55,20 +73,26 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
         proposer->turn_came_at = db_index(proposer->cluster->db);
     if (proposal->base_index < proposer->turn_came_at) {
         proposer->held = batch_postpone(batch);
-        timer_start(proposer->let_go, HOLD_MS);
+        timer_start(proposer->let_go,
+                    HOLD_MS + (int64_t)(proposer->later_steps.len / BYTES_PER_MORE_MS));
         send_verdict(proposer, true);
         return true;
     }
-    for (size_t i = 0; i < proposal->n_actions; i++) {
-        const Stored__Action *action = proposal->actions[i];
-
-        if (action->kind == STORED__ACTION__KIND__KIND_REMOVE)
-            batch_remove(batch, xstrdup(action->key));
-        else
-            batch_put_packed(batch, xstrdup(action->key), pb_bytes(action->value));
+    if (batch_round(batch) == 0) {
+        proposer->unread = proposer->later_steps;
+        batch_raise_index(batch, proposal->least_index);
+        batch_tag(batch, proposal->tag);
+        if (proposal->is_reviewed)
+            batch_vouch(batch);
+    } else {
+        proposal = pb_unpack_unbounded(batch_arena(batch), &cluster__proposal__descriptor,
+                                       step_take(&proposer->unread, PROPOSAL_ACTIONS), err);
+        if (proposal == NULL)
+            return false;
     }
-    batch_raise_index(batch, proposal->least_index);
-    batch_tag(batch, proposal->tag);
+    add_actions(batch, proposal);
+    if (proposer->unread.len > 0)
+        batch_continue(batch);
     return true;
 }
 
@@ -101,9 +125,22 @@ static void stop_waiting(struct proposer *proposer, const struct error *err)
         done(proposer, err);
 }
 
-static void on_proposal(void *arg, struct bytes message)
+/* A member of an earlier release does not say for whom it writes, so the audit trail names it. */
+static void submit(struct proposer *proposer)
 {
     static const struct write_ops ops = { prepare, done };
+    const Stored__Member *member = map_get(&proposer->cluster->roster.members, proposer->member_id);
+    struct actor *actor = actor_new(
+        arena_printf(&proposer->arena, "member %s", member ? member->node : proposer->member_id),
+        "");
+    struct actor *outer = actor_enter(actor);
+
+    db_submit(proposer->cluster->db, scope_of(proposer->proposal), &ops, proposer);
+    actor_release(actor_enter(outer));
+}
+
+static void on_proposal(void *arg, struct bytes message)
+{
     static const struct error deposed = { ERR_UNAVAILABLE, "this member no longer leads" };
     struct proposer *proposer = arg;
     struct write *held = proposer->held;
@@ -112,8 +149,10 @@ static void on_proposal(void *arg, struct bytes message)
     if (!awaits_proposal(proposer))
         return;
     arena_fini(&proposer->arena);
-    proposer->proposal =
-        pb_unpack_stored(&proposer->arena, &cluster__proposal__descriptor, message, &err);
+    proposer->proposal = pb_unpack_unbounded(&proposer->arena, &cluster__proposal__descriptor,
+                                             step_take(&message, PROPOSAL_ACTIONS), &err);
+    proposer->later_steps =
+        bytes_of(arena_copy(&proposer->arena, message.data, message.len), message.len);
     if (proposer->proposal == NULL || !proposer->cluster->leads) {
         stop_waiting(proposer, proposer->proposal ? &deposed : &err);
     } else if (held != NULL) {
@@ -121,7 +160,7 @@ static void on_proposal(void *arg, struct bytes message)
         timer_stop(proposer->let_go);
         write_retry(held);
     } else {
-        db_submit(proposer->cluster->db, scope_of(proposer->proposal), &ops, proposer);
+        submit(proposer);
     }
 }
 

@@ -84,12 +84,8 @@ static bool read_own_records(struct startup *startup, struct error *err)
 
     if (!has_run_alone(startup))
         return keep_own_records(startup, &(struct commit){ .index = STORE_FIRST_INDEX }, err);
-
-    struct database *database =
-        database_open(data_folder_records_path(startup->cluster->folder), &listener, startup, err);
-    bool ok = database != NULL;
-    database_close(database);
-    return ok;
+    return sqlite_file_read(data_folder_records_path(startup->cluster->folder), &listener, startup,
+                            err);
 }
 
 static bool on_admitted(void *arg, const Cluster__JoinReply *reply, struct error *err)

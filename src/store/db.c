@@ -6,12 +6,17 @@
 
 #include "base/id.h"
 #include "base/loop.h"
+#include "base/slices.h"
+#include "base/turns.h"
+#include "store/actor.h"
 #include "store/group.h"
+#include "store/preparation.h"
 #include "store/replica.h"
 #include "store/scopes.h"
 
 enum {
     WRITES_PER_TURN = 1024,
+    ROUNDS_AT_ONCE = 8, /* So that a write which turns out small is like any other. */
     MOST_FORWARDED = 128,
 };
 
@@ -20,8 +25,11 @@ struct write {
     struct db *db;
     const struct write_ops *ops;
     void *arg;
+    struct actor *actor;
     uint64_t term;
-    struct error *refusal; /* Kept until it is known to rest on current records. */
+    /* From when its turn comes. A refusal is kept until it is known to rest on current records. */
+    struct preparation *preparation;
+    struct sliced_work *rounds; /* While a large one is being prepared. */
     bool forwarded;
     struct write *prev, *next; /* In `committing` or `handed_out`. */
 };
@@ -35,11 +43,19 @@ struct db {
     uint64_t term; /* Rises whenever it stops leading. */
     const struct db_forwarder *forwarder;
     void *forwarder_arg;
+    struct reviewing reviewing;
 
     struct scopes scopes;
     struct timer *pump;
     bool pumping;
     struct group group;
+    enum {
+        GROUP_GATHERS,
+        GROUP_SEALS,
+        GROUP_COMMITS,
+        GROUP_APPLIES,
+    } group_stage;
+    struct sliced_work *large_commit;
     struct write *committing, *handed_out;
     size_t forwarded;
 };
@@ -77,65 +93,183 @@ static void wake(struct db *db)
         timer_defer(db->pump);
 }
 
+static void drop_preparation(struct write *write)
+{
+    sliced_work_free(write->rounds);
+    if (write->preparation != NULL)
+        preparation_fini(write->preparation);
+    free(write->preparation);
+    write->rounds = NULL;
+    write->preparation = NULL;
+}
+
 static void finish(struct write *write, const struct error *err)
 {
+    const struct reviewing *reviewing = &write->db->reviewing;
+    const struct preparation *preparation = write->preparation;
+    struct actor *outer = actor_enter(write->actor);
+
+    if (err == NULL && preparation != NULL)
+        err = preparation->refusal;
+    if (err == NULL && preparation != NULL && preparation->remarks.len > 0)
+        reviewing->reviewer->committed(reviewing->arg, (const char *)preparation->remarks.data);
     scopes_release(&write->db->scopes, &write->claim);
-    write->ops->done(write->arg, err ? err : write->refusal);
-    free(write->refusal);
+    write->ops->done(write->arg, err);
+    actor_enter(outer);
+    actor_release(write->actor);
+    drop_preparation(write);
     free(write);
 }
 
-static void prepare(struct write *write, struct batch *batch)
+static void take_back(struct write *write)
 {
-    struct error err;
-    bool accepted = write->ops->prepare(write->arg, batch, &err);
-
-    free(write->refusal);
-    write->refusal = NULL;
-    if (!batch->postponed && (!accepted || batch->spoilt)) {
-        write->refusal = NEW(struct error);
-        *write->refusal = accepted ? batch->spoilt_by : err;
-        batch_clear(batch);
-    }
+    DL_DELETE(write->db->handed_out, write);
+    write->db->forwarded -= write->forwarded;
+    write->forwarded = false;
 }
 
-static void forward(struct db *db, struct write *write, const struct batch *batch)
+static void forward(struct db *db, struct write *write)
 {
-    struct action *actions = xcalloc(batch_count(batch) + 1, sizeof(*actions));
-    struct proposal proposal = {
+    const struct batch *batch = write->preparation->batch;
+    const struct proposal proposal = {
         .scope = claim_scope(&write->claim),
-        .base_index = db->records.index,
+        .base_index = batch->base_index,
         .least_index = batch->least_index,
-        .actions = actions,
+        .packed_actions = &write->preparation->packed_actions,
+        .action_count = batch_count(batch),
     };
-    const struct entry *entry;
 
-    MAP_FOREACH(&batch->changes, entry)
-        actions[proposal.action_count++] = entry_action(entry);
     write->forwarded = true;
     db->forwarded++;
-    DL_APPEND(db->handed_out, write);
     db->forwarder->forward(db->forwarder_arg, write, &proposal);
-    free(actions);
+}
+
+static bool advance(struct write *write)
+{
+    struct actor *outer = actor_enter(write->actor);
+    bool more = preparation_advance(write->preparation);
+
+    actor_enter(outer);
+    return more;
+}
+
+/* Once it is ready, a leader's large write goes back to the head of the queue. */
+static bool prepare_in_slices(void *arg)
+{
+    struct write *write = arg;
+    struct db *db = write->db;
+    bool packs = write->preparation->packs;
+
+    if (write->term != db->term || db->role != (packs ? DB_FOLLOWS : DB_LEADS)) {
+        write_retry(write);
+        return false;
+    }
+    if (advance(write))
+        return true;
+    sliced_work_free(write->rounds);
+    write->rounds = NULL;
+    if (packs) {
+        forward(db, write);
+    } else {
+        take_back(write);
+        scopes_put_back(&db->scopes, &write->claim);
+        wake(db);
+    }
+    return false;
+}
+
+/* Returns whether it is ready. */
+static bool begin_preparing(struct db *db, struct write *write)
+{
+    struct batch *batch = batch_new(&db->records, write);
+
+    batch->keeps_voids = write->actor != NULL && write->actor->is_limited;
+    write->preparation = NEW(struct preparation);
+    *write->preparation = (struct preparation){
+        .ops = write->ops,
+        .arg = write->arg,
+        .reviewing = &db->reviewing,
+        .packs = db->role == DB_FOLLOWS,
+        .batch = batch,
+    };
+    while (advance(write)) {
+        if (batch->round > ROUNDS_AT_ONCE || batch->step > 1) {
+            write->rounds = sliced_work_new("preparing a large write", prepare_in_slices, write);
+            sliced_work_wake(write->rounds);
+            return false;
+        }
+    }
+    return true;
 }
 
 static void start(struct db *db, struct write *write)
 {
-    struct batch batch = { .records = &db->records, .write = write };
+    if (write->preparation != NULL && db->role != DB_LEADS)
+        drop_preparation(write);
 
-    prepare(write, &batch);
-    if (batch.postponed) {
+    bool is_ready = write->preparation != NULL || begin_preparing(db, write);
+    struct batch *batch = write->preparation->batch;
+
+    if (!is_ready || batch->postponed) {
         DL_APPEND(db->handed_out, write);
     } else if (db->role == DB_FOLLOWS) {
-        forward(db, write, &batch);
-    } else if (batch_count(&batch) > 0 || batch.least_index > 0 || db->store->ops->shared) {
+        DL_APPEND(db->handed_out, write);
+        forward(db, write);
+    } else if (batch_count(batch) > 0 || batch->least_index > 0 || db->store->ops->shared) {
         /* A leader that was deposed unawares must not even refuse, so that too takes a commit. */
-        group_add(&db->group, &batch);
+        group_add(&db->group, batch);
         DL_APPEND(db->committing, write);
     } else {
         finish(write, NULL);
     }
-    batch_fini(&batch);
+}
+
+static bool is_large(const struct write *write)
+{
+    return write->preparation != NULL && write->preparation->batch->step > 1;
+}
+
+/* A large write has a commit to itself. */
+static bool has_room_for_next(const struct db *db)
+{
+    return db->committing == NULL || (!group_is_full(&db->group) && !is_large(db->committing) &&
+                                      !is_large(write_of(db->scopes.granted)));
+}
+
+static void end_group(struct db *db, const struct error *err)
+{
+    struct write *writes = db->committing, *write, *next;
+
+    group_fini(&db->group);
+    db->group_stage = GROUP_GATHERS;
+    db->committing = NULL;
+    DL_FOREACH_SAFE(writes, write, next)
+        finish(write, err);
+    wake(db);
+}
+
+/* Returns whether more can be done at once. */
+static bool advance_group(void *arg)
+{
+    struct db *db = arg;
+
+    if (db->group_stage == GROUP_SEALS) {
+        if (db->committing->term != db->term) {
+            end_group(db, &deposed);
+        } else if (!group_seal_some(&db->group, &db->records)) {
+            db->group_stage = GROUP_COMMITS;
+            db->store->ops->commit(db->store, &db->group.commit);
+        }
+    } else if (db->group_stage == GROUP_APPLIES && !group_apply_some(&db->group, &db->records)) {
+        end_group(db, NULL);
+    }
+    return db->group_stage == GROUP_SEALS || db->group_stage == GROUP_APPLIES;
+}
+
+static void finish_applying(struct db *db)
+{
+    while (db->group_stage == GROUP_APPLIES)
+        advance_group(db);
 }
 
 static void pump(void *arg)
@@ -144,8 +278,9 @@ static void pump(void *arg)
 
     if (db->committing != NULL)
         return;
+    turn_note_work("preparing writes");
     db->pumping = true;
-    for (int n = 0; n < WRITES_PER_TURN && can_start_next(db) && !group_is_full(&db->group); n++) {
+    for (int n = 0; n < WRITES_PER_TURN && can_start_next(db) && has_room_for_next(db); n++) {
         struct write *write = write_of(scopes_next(&db->scopes));
 
         if (write->term != db->term)
@@ -156,31 +291,35 @@ static void pump(void *arg)
             start(db, write);
     }
     db->pumping = false;
-    if (db->committing != NULL)
-        db->store->ops->commit(db->store, group_seal(&db->group, &db->records));
-    else if (can_start_next(db))
+    if (db->committing != NULL) {
+        db->group_stage = GROUP_SEALS;
+        if (advance_group(db))
+            sliced_work_wake(db->large_commit);
+    } else if (can_start_next(db)) {
         timer_start(db->pump, 0);
+    }
 }
 
 static void committed(void *arg, const struct error *err)
 {
     struct db *db = arg;
-    struct write *writes = db->committing, *write, *next;
 
-    if (err == NULL)
-        group_apply(&db->group, &db->records);
-    else
-        group_discard(&db->group);
-    db->committing = NULL;
-    DL_FOREACH_SAFE(writes, write, next)
-        finish(write, err);
-    wake(db);
+    if (err != NULL) {
+        end_group(db, err);
+        return;
+    }
+    turn_note_work("applying a commit");
+    db->group_stage = GROUP_APPLIES;
+    if (advance_group(db))
+        sliced_work_wake(db->large_commit);
 }
 
 static bool received(void *arg, const struct commit *commit, struct error *err)
 {
     struct db *db = arg;
 
+    turn_note_work("applying a commit");
+    finish_applying(db);
     if (!records_receive(&db->records, commit, err))
         return false;
     if (db->forwarder != NULL)
@@ -188,18 +327,24 @@ static bool received(void *arg, const struct commit *commit, struct error *err)
     return true;
 }
 
-static void recall(void *arg, struct commit *whole)
+static bool recall(void *db, struct held_records *all)
 {
-    records_recall(&((struct db *)arg)->records, whole);
+    return db_hold_all(db, all);
+}
+
+static bool damaged(void *arg, const char *key)
+{
+    return records_can_lose(&((struct db *)arg)->records, key);
 }
 
 struct db *db_new(void)
 {
     struct db *db = NEW(struct db);
 
-    db->records.index = STORE_FIRST_INDEX;
+    records_init(&db->records);
     db->role = DB_WAITS;
     db->pump = timer_new(pump, db);
+    db->large_commit = sliced_work_new("a large commit", advance_group, db);
     return db;
 }
 
@@ -210,7 +355,7 @@ void db_add_table(struct db *db, const struct table *table, void *arg)
 
 bool db_open(struct db *db, struct store *store, struct error *err)
 {
-    static const struct store_listener listener = { received, committed, recall };
+    static const struct store_listener listener = { received, committed, recall, damaged };
 
     db->store = store;
     db->open = store->ops->open(store, &listener, db, err);
@@ -228,9 +373,9 @@ void db_close(struct db *db)
     db->closed = true;
     if (db->open)
         db->store->ops->close(db->store);
-    /* A group is left over only if a `done` closes the db while the pump is gathering it. */
-    if (db->committing != NULL)
-        committed(db, &shutting_down);
+    finish_applying(db);
+    if (db->committing != NULL) /* It had not reached the store. */
+        end_group(db, &shutting_down);
     DL_FOREACH_SAFE(db->handed_out, write, next)
         write_finish(write, &shutting_down);
     while ((write = write_of(scopes_next(&db->scopes))) != NULL)
@@ -246,12 +391,13 @@ void db_free(struct db *db)
         db->store->ops->free(db->store);
     records_fini(&db->records);
     timer_free(db->pump);
+    sliced_work_free(db->large_commit);
     free(db);
 }
 
 const struct record *db_get(const struct db *db, const char *key)
 {
-    const struct entry *entry = map_get(&db->records.entries, key);
+    const struct entry *entry = entry_set_get(&db->records.entries, key);
 
     return entry ? &entry->record : NULL;
 }
@@ -263,10 +409,26 @@ uint64_t db_index(const struct db *db)
 
 void db_walk(const struct db *db, void (*visit)(void *arg, const struct record *record), void *arg)
 {
-    const struct entry *entry;
+    for (size_t i = 0; i < db->records.entries.count; i++)
+        visit(arg, &db->records.entries.all[i]->record);
+}
 
-    MAP_FOREACH(&db->records.entries, entry)
-        visit(arg, &entry->record);
+bool db_hold_all(const struct db *db, struct held_records *held)
+{
+    if (db->group_stage == GROUP_APPLIES || db->records.is_between_steps)
+        return false;
+    records_hold_all(&db->records, held);
+    return true;
+}
+
+size_t db_retired_bytes(const struct db *db UNUSED)
+{
+    return entries_retired_bytes();
+}
+
+bool db_is_current(const struct db *db)
+{
+    return db->records.is_loaded && db->role != DB_REFUSES;
 }
 
 void db_submit(struct db *db, struct scope scope, const struct write_ops *ops, void *arg)
@@ -277,6 +439,7 @@ void db_submit(struct db *db, struct scope scope, const struct write_ops *ops, v
     }
     struct write *write = NEW(struct write);
     *write = (struct write){ .db = db, .ops = ops, .arg = arg, .term = db->term };
+    write->actor = actor_hold(actor_present());
     scopes_claim(&db->scopes, &write->claim, scope);
     wake(db);
 }
@@ -327,11 +490,9 @@ void db_set_forwarder(struct db *db, const struct db_forwarder *forwarder, void 
     db->forwarder_arg = arg;
 }
 
-static void take_back(struct write *write)
+void db_set_reviewer(struct db *db, const struct db_reviewer *reviewer, void *arg)
 {
-    DL_DELETE(write->db->handed_out, write);
-    write->db->forwarded -= write->forwarded;
-    write->forwarded = false;
+    db->reviewing = (struct reviewing){ reviewer, arg };
 }
 
 void write_finish(struct write *write, const struct error *err)
@@ -346,6 +507,7 @@ void write_finish(struct write *write, const struct error *err)
 void write_retry(struct write *write)
 {
     take_back(write);
+    drop_preparation(write);
     scopes_put_back(&write->db->scopes, &write->claim);
     wake(write->db);
 }

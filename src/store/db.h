@@ -7,6 +7,10 @@
 
 #include "base/pb.h"
 
+/* Until every table is written with designated fields. */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
+struct actor;
 struct db;
 struct store;
 
@@ -14,9 +18,21 @@ struct store;
 struct record {
     const char *key;
     struct bytes value;
-    const void *message; /* The value, unpacked as its table's type. */
+    const void *message; /* The value, unpacked as its table's type, unless that stays packed. */
     uint64_t create_index, modify_index;
 };
+
+/* The message of a record of any table that was added. If the table stays packed, it lasts only
+ * until the caller returns to the loop or to the db, so keep the record and not the message. */
+NEVER_NULL const void *record_message(const struct record *record);
+
+/* A held record stays valid after it is replaced or removed. Release it before db_free(). Both
+ * accept NULL. */
+const struct record *record_hold(const struct record *record);
+void record_release(const struct record *record);
+
+/* A held record that is in no db: `like`, with another message of the same type. */
+NEVER_NULL const struct record *record_variant(const struct record *like, const void *message);
 
 /* A key is its table's name and then any parts, joined by '/', with '/' and '%' escaped within a
  * part. The caller frees it. */
@@ -28,6 +44,12 @@ NEVER_NULL char *db_key(const char *const *parts);
 #define DB_MEMBERSHIP_PREFIX "cluster."
 bool db_key_is_membership(const char *key);
 
+/* A record as the audit trail tells of it. Nothing in it may be secret. */
+struct description {
+    const char *kind, *name; /* "peering", "shop-1" */
+    const char *state;       /* One line. NULL if it counts as absent, as a tombstone does. */
+};
+
 /* How a module keeps its own view of one kind of record. */
 struct table {
     const char *name;
@@ -38,6 +60,17 @@ struct table {
     /* Every table has seen all of a commit or a load, so the views are whole again. Called after
      * each, in the order in which the tables were added. May be NULL. */
     void (*settled)(void *arg);
+
+    /* For tables that grow large: see record_message(). */
+    bool stays_packed;
+    /* A damaged record is dropped at start, and does not stop it, since it will be made again. */
+    bool is_expendable;
+    /* If set, each change to a record's description goes into the audit trail. */
+    struct description (*describe)(struct arena *arena, const void *message);
+    /* For the bookkeeping that goes with a limited token's writes. Either message may be NULL.
+     * Without it, such a token changes only the catalog, as far as its rights go. */
+    bool (*is_open_to)(const struct actor *actor, const char *key, const void *old,
+                       const void *now);
 };
 
 NEVER_NULL struct db *db_new(void);
@@ -57,6 +90,24 @@ uint64_t db_index(const struct db *db);
 /* Every record, in no particular order. One of a table that nobody added has no message. */
 void db_walk(const struct db *db, void (*visit)(void *arg, const struct record *record), void *arg);
 
+/* The records at one moment, for work that reads them all in slices. Zeroed means empty. */
+struct held_records {
+    uint64_t index;
+    const struct record **records;
+    size_t count, taken;
+};
+
+/* False while a large commit is being applied, when they are a state that was never stored. */
+MUST_USE bool db_hold_all(const struct db *db, struct held_records *held);
+/* Releases the one before. NULL after the last. */
+const struct record *held_records_next(struct held_records *held);
+void held_records_fini(struct held_records *held);
+
+/* Of the records that were replaced or removed, and are still held. */
+size_t db_retired_bytes(const struct db *db);
+/* Whether this member has its records, and has not lost touch with those who may change them. */
+bool db_is_current(const struct db *db);
+
 /* The actions of one write. They are applied together or not at all. */
 struct batch;
 
@@ -70,9 +121,27 @@ void batch_remove(struct batch *batch, char *key);
 void batch_put_packed(struct batch *batch, char *key, struct bytes value);
 /* The commit's index will be at least this, even if the batch is empty. */
 void batch_raise_index(struct batch *batch, uint64_t index);
+/* For a write that acts on a record without changing it, as one that renews a TTL does: it is
+ * judged as a change to that record would be. */
+void batch_touch(struct batch *batch, const struct record *record);
 size_t batch_count(const struct batch *batch);
 /* Scratch memory that lasts until `prepare` has returned. */
 struct arena *batch_arena(struct batch *batch);
+
+/* A large write is prepared in rounds, each a small unit such as one instance, between which the
+ * loop goes on. A `prepare` that calls this and returns true is called again with the same batch.
+ * The write still becomes durable whole or not at all, but it is applied in slices too, so readers
+ * may see the records as any round left them. Between rounds, records outside the write's scope may
+ * change, and on a follower any may: keep names or held records, not pointers into views. A key
+ * that several rounds change has its last value from the first of them on. */
+void batch_continue(struct batch *batch);
+/* From 0. At 0 `prepare` starts afresh, whatever it had done before. */
+size_t batch_round(const struct batch *batch);
+
+/* Adds rounds to this write: once `prepare` has no more, `step` is called until it returns false.
+ * Several run in the order given. `release` is called once, whatever becomes of the write. */
+void batch_defer(struct batch *batch, bool (*step)(void *arg, struct batch *batch),
+                 void (*release)(void *arg), void *arg);
 
 struct write_ops {
     /* Reads the present state, decides, and fills the batch; false refuses the write. It may run

@@ -7,42 +7,40 @@ _Static_assert((int)ACTION_CREATE == (int)STORED__ACTION__KIND__KIND_CREATE &&
                    (int)ACTION_REMOVE == (int)STORED__ACTION__KIND__KIND_REMOVE,
                "the kinds are converted by a cast");
 
-Stored__Action **actions_encode(struct arena *arena, const struct action *actions, size_t count)
+enum {
+    ACTION_MODIFY_INDEX = 5
+};
+
+void action_pack(struct buffer *out, enum actions_field field, const struct action *action)
 {
-    Stored__Action **encoded = ARENA_ARRAY(arena, Stored__Action *, count);
+    Stored__Action message = STORED__ACTION__INIT;
 
-    for (size_t i = 0; i < count; i++) {
-        Stored__Action *action = encoded[i] = ARENA_NEW(arena, Stored__Action);
-
-        stored__action__init(action);
-        action->kind = (Stored__Action__Kind)actions[i].kind;
-        action->key = (char *)actions[i].key;
-        action->value = pb_binary(actions[i].value);
-        action->create_index = actions[i].create_index;
-        action->modify_index = actions[i].modify_index;
-    }
-    return encoded;
+    message.kind = (Stored__Action__Kind)action->kind;
+    message.key = (char *)action->key;
+    message.value = pb_binary(action->value);
+    message.create_index = action->create_index;
+    message.modify_index = action->modify_index;
+    pb_put_prefix(out, field, stored__action__get_packed_size(&message));
+    pb_pack(out, &message);
 }
 
 void commit_pack(struct buffer *out, const struct commit *commit)
 {
-    Stored__Commit message = STORED__COMMIT__INIT;
-    struct arena arena = { 0 };
+    Stored__Commit rest = STORED__COMMIT__INIT;
 
-    message.index = commit->index;
-    message.actions = actions_encode(&arena, commit->actions, commit->action_count);
-    message.n_actions = commit->action_count;
-    message.tags = (uint64_t *)commit->tags;
-    message.n_tags = commit->tag_count;
-    pb_pack(out, &message);
-    arena_fini(&arena);
+    for (size_t i = 0; i < commit->action_count; i++)
+        action_pack(out, COMMIT_ACTIONS, &commit->actions[i]);
+    rest.index = commit->index;
+    rest.tags = (uint64_t *)commit->tags;
+    rest.n_tags = commit->tag_count;
+    pb_pack(out, &rest);
 }
 
 bool commit_unpack(struct arena *arena, struct bytes packed, struct commit *commit,
                    struct error *err)
 {
     const Stored__Commit *message =
-        pb_unpack_stored(arena, &stored__commit__descriptor, packed, err);
+        pb_unpack_unbounded(arena, &stored__commit__descriptor, packed, err);
 
     if (message == NULL)
         return false;
@@ -66,4 +64,31 @@ bool commit_unpack(struct arena *arena, struct bytes packed, struct commit *comm
         .tag_count = message->n_tags,
     };
     return true;
+}
+
+static uint64_t step_of(struct bytes action)
+{
+    for (struct pb_field field; pb_take_field(&action, &field);) {
+        if (field.number == ACTION_MODIFY_INDEX)
+            return field.varint;
+    }
+    return 0;
+}
+
+/* An earlier release gives a removal no index. What cannot be read is left for unpacking to find.
+ */
+struct bytes step_take(struct bytes *packed, enum actions_field field)
+{
+    struct bytes all = *packed, ahead = *packed;
+    uint64_t step = 0;
+
+    for (struct pb_field next; pb_take_field(&ahead, &next); *packed = ahead) {
+        uint64_t its = next.number == (uint32_t)field ? step_of(next.value) : 0;
+
+        if (step != 0 && its != 0 && its != step)
+            return bytes_of(all.data, all.len - packed->len);
+        step = MAX(step, its);
+    }
+    packed->len = 0;
+    return all;
 }

@@ -15,7 +15,8 @@
 
 struct data_folder {
     int fd; /* Holds the lock. */
-    char *path, *records_path, *member_path, *node_path, *datacenter_path;
+    char *path, *records_path, *member_path, *node_path, *former_node_path, *datacenter_path;
+    char *former_node;
 };
 
 /* A crash must not lose the folder after something in it was acknowledged. */
@@ -94,6 +95,7 @@ struct data_folder *data_folder_open(const char *path, struct error *err)
         .records_path = xasprintf("%s/records.db", path),
         .member_path = xasprintf("%s/member", path),
         .node_path = xasprintf("%s/node", path),
+        .former_node_path = xasprintf("%s/former-node", path),
         .datacenter_path = xasprintf("%s/datacenter", path),
     };
     return folder;
@@ -108,6 +110,8 @@ void data_folder_close(struct data_folder *folder)
     free(folder->records_path);
     free(folder->member_path);
     free(folder->node_path);
+    free(folder->former_node_path);
+    free(folder->former_node);
     free(folder->datacenter_path);
     free(folder);
 }
@@ -137,14 +141,13 @@ struct store *data_folder_store(const struct data_folder *folder, struct error *
 static bool read_name(const char *path, char **name, struct error *err)
 {
     struct buffer text = { 0 };
-    bool ok = file_read(path, LONGEST_NAME + 1, &text, err);
+    bool ok = file_read(path, 2 * LONGEST_NAME, &text, err);
+    struct bytes line = text_trim(buffer_bytes(&text));
 
-    if (ok && text.len > 0 && text.data[text.len - 1] == '\n')
-        text.len--;
-    if (ok && (text.len == 0 || !text_is_valid(buffer_bytes(&text))))
+    if (ok && (line.len == 0 || !text_is_valid(line)))
         ok = failure(err, ERR_INVALID, "%s is damaged; write the name into it again", path);
     if (ok)
-        *name = xstrndup((const char *)text.data, text.len);
+        *name = xstrndup((const char *)line.data, line.len);
     buffer_fini(&text);
     return ok || err->kind == ERR_NOT_FOUND;
 }
@@ -158,34 +161,60 @@ static bool write_name(const char *path, const char *name, struct error *err)
     return ok;
 }
 
-static bool write_node(const struct data_folder *folder, const char *node, struct error *err)
+static bool check_node(const char *node, struct error *err)
 {
     if (is_empty(node) || strlen(node) > LONGEST_NAME || !text_is_valid(bytes_of_string(node)))
         return failure(err, ERR_INVALID,
                        "a node's name is 1 to %zu bytes of text; give one with --node",
                        LONGEST_NAME);
-    return write_name(folder->node_path, node, err);
+    return true;
 }
 
-char *data_folder_node(const struct data_folder *folder, const char *wanted, struct error *err)
+/* If a former name is not forgotten yet, nothing has moved from it, so it stays the one. */
+static bool note_renaming(struct data_folder *folder, const char *from, const char *to,
+                          struct error *err)
+{
+    log_info("this node was %s and is now %s", from, to);
+    if (folder->former_node != NULL)
+        return true;
+    folder->former_node = xstrdup(from);
+    return write_name(folder->former_node_path, from, err);
+}
+
+char *data_folder_node(struct data_folder *folder, const char *wanted, struct error *err)
 {
     char host[LONGEST_NAME + 1] = "";
     char *remembered = NULL;
 
-    if (!read_name(folder->node_path, &remembered, err))
+    replace_string(&folder->former_node, NULL);
+    if (!read_name(folder->former_node_path, &folder->former_node, err) ||
+        !read_name(folder->node_path, &remembered, err))
         return NULL;
-    if (remembered != NULL && (wanted == NULL || streq(wanted, remembered)))
-        return remembered;
-    if (remembered != NULL)
-        log_warn("this node was %s and is now %s; what its agent registered stays on the old node, "
-                 "unchecked, until it is deregistered",
-                 remembered, wanted);
-    free(remembered);
-    if (wanted == NULL && gethostname(host, sizeof(host) - 1) != 0)
+    if (wanted == NULL && remembered == NULL && gethostname(host, sizeof(host) - 1) != 0)
         host[0] = '\0';
 
-    const char *node = wanted ? wanted : host;
-    return write_node(folder, node, err) ? xstrdup(node) : NULL;
+    const char *usual = remembered ? remembered : host, *node = wanted ? wanted : usual;
+    bool is_same = remembered != NULL && streq(node, remembered);
+    bool ok = is_same || (check_node(node, err) &&
+                          (remembered == NULL || note_renaming(folder, remembered, node, err)) &&
+                          write_name(folder->node_path, node, err));
+    char *result = ok ? xstrdup(node) : NULL;
+
+    if (ok && folder->former_node != NULL && streq(folder->former_node, node))
+        data_folder_forget_former_node(folder);
+    free(remembered);
+    return result;
+}
+
+const char *data_folder_former_node(const struct data_folder *folder)
+{
+    return folder->former_node;
+}
+
+void data_folder_forget_former_node(struct data_folder *folder)
+{
+    replace_string(&folder->former_node, NULL);
+    unlink(folder->former_node_path);
 }
 
 char *data_folder_datacenter(const struct data_folder *folder, const char *wanted,
@@ -194,12 +223,12 @@ char *data_folder_datacenter(const struct data_folder *folder, const char *wante
     char *remembered = NULL;
 
     if (wanted != NULL)
-        return xstrdup(wanted);
+        return text_lower(xstrdup(wanted));
     if (!read_name(folder->datacenter_path, &remembered, err))
         return NULL;
     if (remembered == NULL)
         return xstrdup("dc1");
-    if (text_is_datacenter(remembered))
+    if (text_is_datacenter(text_lower(remembered)))
         return remembered;
     error_set(err, ERR_INVALID, "%s is damaged; give the name with --datacenter",
               folder->datacenter_path);

@@ -20,8 +20,12 @@ MUST_USE struct store *data_folder_store(const struct data_folder *folder, struc
 
 /* The name of its node, for the caller to free: `wanted`, which is remembered; or if that is NULL,
  * the one remembered; or at first start, the host's name. */
-MUST_USE char *data_folder_node(const struct data_folder *folder, const char *wanted,
-                                struct error *err);
+MUST_USE char *data_folder_node(struct data_folder *folder, const char *wanted, struct error *err);
+
+/* After the above: the name that it had before it was last given another, until that is forgotten.
+ * Borrowed, or NULL. */
+const char *data_folder_former_node(const struct data_folder *folder);
+void data_folder_forget_former_node(struct data_folder *folder);
 
 /* The name of a lone gateway's datacenter, for the caller to free: `wanted`; or if that is NULL,
  * the one that was last kept; or "dc1". Keep it only once the start has worked, so that a refused

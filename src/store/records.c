@@ -2,142 +2,104 @@
 
 #include <utlist.h>
 
-struct view {
-    const struct table *table;
-    void *arg;
-    size_t name_len;
-    struct view *next;
-};
+#include "base/log.h"
+
+void records_init(struct records *records)
+{
+    *records = (struct records){ .cache = message_cache_new(), .index = STORE_FIRST_INDEX };
+}
 
 void records_add_table(struct records *records, const struct table *table, void *arg)
 {
-    struct view *view = NEW(struct view);
+    struct added_table *added = NEW(struct added_table);
 
-    *view = (struct view){ .table = table, .arg = arg, .name_len = strlen(table->name) };
-    LL_APPEND(records->views, view);
+    *added = (struct added_table){
+        .table = table, .arg = arg, .cache = records->cache, .name_len = strlen(table->name)
+    };
+    LL_APPEND(records->tables, added);
 }
 
 void records_fini(struct records *records)
 {
-    struct view *view, *next;
+    struct added_table *added, *next;
 
-    map_fini(&records->entries, entry_free);
-    LL_FOREACH_SAFE(records->views, view, next)
-        free(view);
+    message_cache_free(records->cache);
+    entry_set_fini(&records->entries);
+    LL_FOREACH_SAFE(records->tables, added, next)
+        free(added);
 }
 
-static const struct view *view_of(const struct records *records, const char *key)
+const struct added_table *records_table_of(const struct records *records, const char *key)
 {
     size_t len = strcspn(key, "/");
-    const struct view *view;
+    const struct added_table *added;
 
-    LL_FOREACH(records->views, view) {
-        if (view->name_len == len && memcmp(view->table->name, key, len) == 0)
+    LL_FOREACH(records->tables, added) {
+        if (added->name_len == len && memcmp(added->table->name, key, len) == 0)
             break;
     }
-    return view;
-}
-
-static struct entry *entry_alloc(const char *key, struct bytes value)
-{
-    size_t key_size = strlen(key) + 1;
-    struct entry *entry = xmalloc(sizeof(*entry) + key_size + value.len);
-    char *copy = entry->key_and_value;
-
-    memset(entry, 0, sizeof(*entry));
-    entry->record.key = copy;
-    entry->record.value = bytes_of(copy + key_size, value.len);
-    memcpy(copy, key, key_size);
-    if (value.len > 0)
-        memcpy(copy + key_size, value.data, value.len);
-    return entry;
-}
-
-struct entry *entry_new(const struct records *records, const char *key, struct bytes value,
-                        struct error *err)
-{
-    struct entry *entry = entry_alloc(key, value);
-
-    entry->view = view_of(records, key);
-    if (entry->view == NULL)
-        return entry;
-    entry->record.message =
-        pb_unpack_stored(&entry->unpacked, entry->view->table->type, entry->record.value, err);
-    if (entry->record.message == NULL) {
-        error_prefix(err, "record %s", key);
-        entry_free(entry);
-        return NULL;
-    }
-    return entry;
-}
-
-struct entry *entry_new_removal(const char *key)
-{
-    struct entry *entry = entry_alloc(key, bytes_of(NULL, 0));
-
-    entry->removal = true;
-    return entry;
-}
-
-void entry_free(void *entry)
-{
-    if (entry != NULL)
-        arena_fini(&((struct entry *)entry)->unpacked);
-    free(entry);
-}
-
-struct action entry_action(const struct entry *entry)
-{
-    const struct record *record = &entry->record;
-
-    if (entry->removal)
-        return (struct action){ .kind = ACTION_REMOVE, .key = record->key };
-    return (struct action){
-        .kind = record->create_index == record->modify_index ? ACTION_CREATE : ACTION_UPDATE,
-        .key = record->key,
-        .value = record->value,
-        .create_index = record->create_index,
-        .modify_index = record->modify_index,
-    };
+    return added;
 }
 
 static void tell_table(const struct entry *old, const struct entry *now)
 {
     const struct entry *either = old ? old : now;
 
-    if (either != NULL && either->view != NULL && either->view->table->changed != NULL)
-        either->view->table->changed(either->view->arg, old ? &old->record : NULL,
-                                     now ? &now->record : NULL);
+    if (either != NULL && either->added != NULL && either->added->table->changed != NULL)
+        either->added->table->changed(either->added->arg, old ? &old->record : NULL,
+                                      now ? &now->record : NULL);
+}
+
+static void settle(struct records *records)
+{
+    const struct added_table *added;
+
+    records->is_loaded = true;
+    LL_FOREACH(records->tables, added) {
+        if (added->table->settled != NULL)
+            added->table->settled(added->arg);
+    }
+}
+
+static void apply(struct records *records, struct entry *const *changes, size_t count,
+                  bool then_settle)
+{
+    struct entry **replaced = xcalloc(count + 1, sizeof(struct entry *));
+
+    for (size_t i = 0; i < count; i++)
+        replaced[i] = changes[i]->is_removal
+                          ? entry_set_remove(&records->entries, changes[i]->record.key)
+                          : entry_set_put(&records->entries, changes[i]);
+    for (size_t i = 0; i < count; i++)
+        tell_table(replaced[i], changes[i]->is_removal ? NULL : changes[i]);
+    if (then_settle)
+        settle(records);
+    for (size_t i = 0; i < count; i++) {
+        entry_retire(replaced[i]);
+        if (changes[i]->is_removal)
+            entry_release(changes[i]);
+    }
+    free(replaced);
 }
 
 void records_apply(struct records *records, struct entry *const *changes, size_t count,
                    uint64_t index)
 {
-    struct entry **replaced = xcalloc(count + 1, sizeof(struct entry *));
-    const struct view *view;
-
     records->index = index;
-    for (size_t i = 0; i < count; i++) {
-        const char *key = changes[i]->record.key;
-
-        replaced[i] = changes[i]->removal ? map_remove(&records->entries, key)
-                                          : map_put(&records->entries, key, changes[i]);
-    }
-    for (size_t i = 0; i < count; i++)
-        tell_table(replaced[i], changes[i]->removal ? NULL : changes[i]);
-    LL_FOREACH(records->views, view) {
-        if (view->table->settled != NULL)
-            view->table->settled(view->arg);
-    }
-    for (size_t i = 0; i < count; i++) {
-        entry_free(replaced[i]);
-        if (changes[i]->removal)
-            entry_free(changes[i]);
-    }
-    free(replaced);
+    apply(records, changes, count, true);
 }
 
-struct changes {
+bool records_can_lose(const struct records *records, const char *key)
+{
+    const struct added_table *added = records_table_of(records, key);
+
+    if (added == NULL || !added->table->is_expendable)
+        return false;
+    log_throttled(LOG_LEVEL_WARN, "dropped the damaged record %s, which will be made again", key);
+    return true;
+}
+
+struct received_changes {
     struct entry **entries;
     size_t count;
 };
@@ -145,72 +107,97 @@ struct changes {
 /* A reload tells the tables only of what differs. */
 static bool is_present_already(struct records *records, const struct action *action)
 {
-    struct entry *present = map_get(&records->entries, action->key);
+    struct entry *present = entry_set_get(&records->entries, action->key);
 
     if (present == NULL)
         return false;
-    present->reloaded = true;
+    present->is_reloaded = true;
     return present->record.modify_index == action->modify_index &&
            bytes_equal(present->record.value, action->value);
 }
 
-static bool add_change(struct records *records, struct changes *changes,
+static bool add_change(struct records *records, struct received_changes *changes,
                        const struct action *action, struct error *err)
 {
+    const struct added_table *added = records_table_of(records, action->key);
     struct entry *entry = action->kind == ACTION_REMOVE
-                              ? entry_new_removal(action->key)
-                              : entry_new(records, action->key, action->value, err);
+                              ? entry_new_removal(added, action->key)
+                              : entry_new(added, action->key, action->value, err);
 
+    if (entry == NULL && !records_can_lose(records, action->key))
+        return failure_in(err, "record %s", action->key);
     if (entry == NULL)
-        return false;
+        entry = entry_new_removal(added, action->key);
     entry->record.create_index = action->create_index;
     entry->record.modify_index = action->modify_index;
     changes->entries[changes->count++] = entry;
     return true;
 }
 
-static void remove_unmentioned(struct records *records, struct changes *changes)
+static void remove_unmentioned(struct records *records, struct received_changes *changes)
 {
-    struct entry *entry;
+    for (size_t i = 0; i < records->entries.count; i++) {
+        struct entry *entry = records->entries.all[i];
 
-    MAP_FOREACH(&records->entries, entry) {
-        if (!entry->reloaded)
-            changes->entries[changes->count++] = entry_new_removal(entry->record.key);
-        entry->reloaded = false;
+        if (!entry->is_reloaded)
+            changes->entries[changes->count++] = entry_new_removal(entry->added, entry->record.key);
+        entry->is_reloaded = false;
     }
 }
 
 bool records_receive(struct records *records, const struct commit *commit, struct error *err)
 {
-    size_t most = commit->action_count + (commit->whole ? map_count(&records->entries) : 0);
-    struct changes changes = { .entries = xcalloc(most + 1, sizeof(struct entry *)) };
+    bool is_reload = commit->whole && records->is_loaded;
+    bool is_part_of_load = commit->whole && commit->continues;
+    size_t most = commit->action_count + (is_reload ? records->entries.count : 0);
+    struct received_changes changes = { .entries = xcalloc(most + 1, sizeof(struct entry *)) };
     bool ok = true;
 
     for (size_t i = 0; ok && i < commit->action_count; i++) {
-        if (!commit->whole || !is_present_already(records, &commit->actions[i]))
+        if (!is_reload || !is_present_already(records, &commit->actions[i]))
             ok = add_change(records, &changes, &commit->actions[i], err);
     }
-    if (commit->whole)
+    if (is_reload)
         remove_unmentioned(records, &changes);
-    if (ok)
-        records_apply(records, changes.entries, changes.count, commit->index);
+    if (ok) {
+        records->index = commit->index;
+        records->is_between_steps = commit->continues;
+        apply(records, changes.entries, changes.count, !is_part_of_load);
+    }
     for (size_t i = 0; !ok && i < changes.count; i++)
-        entry_free(changes.entries[i]);
+        entry_release(changes.entries[i]);
     free(changes.entries);
+    if (is_part_of_load)
+        message_cache_empty(records->cache);
     return ok;
 }
 
-void records_recall(const struct records *records, struct commit *whole)
+void records_hold_all(const struct records *records, struct held_records *held)
 {
-    struct action *actions = xcalloc(map_count(&records->entries) + 1, sizeof(*actions));
-    const struct entry *entry;
-    size_t count = 0;
+    const struct entry_set *entries = &records->entries;
 
-    MAP_FOREACH(&records->entries, entry) {
-        actions[count] = entry_action(entry);
-        actions[count++].kind = ACTION_CREATE;
-    }
-    *whole = (struct commit){
-        .index = records->index, .whole = true, .actions = actions, .action_count = count
+    *held = (struct held_records){
+        .index = records->index,
+        .records = xreallocarray(NULL, entries->count + 1, sizeof(struct record *)),
+        .count = entries->count,
     };
+    for (size_t i = 0; i < entries->count; i++) {
+        entries->all[i]->references++;
+        held->records[i] = &entries->all[i]->record;
+    }
+}
+
+const struct record *held_records_next(struct held_records *held)
+{
+    if (held->taken > 0 && held->taken <= held->count)
+        record_release(held->records[held->taken - 1]);
+    return held->taken++ < held->count ? held->records[held->taken - 1] : NULL;
+}
+
+void held_records_fini(struct held_records *held)
+{
+    while (held_records_next(held) != NULL) {
+    }
+    free((void *)held->records);
+    *held = (struct held_records){ 0 };
 }

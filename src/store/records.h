@@ -1,38 +1,22 @@
 /* The db's records in memory, and the apply step that changes them and tells the tables. */
 #pragma once
 
-#include "base/map.h"
-#include "store/db.h"
-#include "store/store.h"
+#include "store/entry_set.h"
 
-/* A record that is present, or a change that is on its way to being applied. */
-struct entry {
-    struct record record;
-    struct arena unpacked;
-    const struct view *view; /* NULL if nobody added its table. */
-    bool removal;
-    bool reloaded; /* Marks what a whole commit has mentioned so far. */
-    char key_and_value[];
-};
-
-/* Zeroed means empty. */
 struct records {
-    struct map entries;
-    struct view *views;
+    struct entry_set entries;
+    struct added_table *tables;
+    struct message_cache *cache;
     uint64_t index;
+    bool is_loaded, is_between_steps;
 };
 
+void records_init(struct records *records);
 void records_add_table(struct records *records, const struct table *table, void *arg);
 void records_fini(struct records *records);
 
-/* Both copy their arguments. The first fails if the value is not of its table's type. */
-MUST_USE struct entry *entry_new(const struct records *records, const char *key, struct bytes value,
-                                 struct error *err);
-NEVER_NULL struct entry *entry_new_removal(const char *key);
-void entry_free(void *entry); /* Accepts NULL. */
-
-/* The action that would make this change. It borrows from the entry. */
-struct action entry_action(const struct entry *entry);
+/* NULL if nobody added the key's table. */
+const struct added_table *records_table_of(const struct records *records, const char *key);
 
 /* Takes the entries, whose keys are distinct, but not their array. */
 void records_apply(struct records *records, struct entry *const *changes, size_t count,
@@ -41,6 +25,7 @@ void records_apply(struct records *records, struct entry *const *changes, size_t
 /* Applies what came from the store. On failure nothing changes. */
 MUST_USE bool records_receive(struct records *records, const struct commit *commit,
                               struct error *err);
+/* As store_listener's `damaged`. */
+bool records_can_lose(const struct records *records, const char *key);
 
-/* As store_listener's `recall`. */
-void records_recall(const struct records *records, struct commit *whole);
+void records_hold_all(const struct records *records, struct held_records *held);

@@ -29,9 +29,9 @@ void write_retry(struct write *write);
 /* What a follower decided on its own records. A refusal has no actions. */
 struct proposal {
     struct scope scope;
-    uint64_t base_index;  /* Of the records that it read. */
-    uint64_t least_index; /* From batch_raise_index(). */
-    const struct action *actions;
+    uint64_t base_index;           /* Of the records that it read. */
+    uint64_t least_index;          /* From batch_raise_index(). */
+    struct buffer *packed_actions; /* As PROPOSAL_ACTIONS. The forwarder may take them. */
     size_t action_count;
 };
 

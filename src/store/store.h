@@ -13,7 +13,7 @@
 enum action_kind {
     ACTION_CREATE,
     ACTION_UPDATE,
-    ACTION_REMOVE, /* Uses only the key. */
+    ACTION_REMOVE, /* Has no value. */
 };
 
 struct action {
@@ -23,10 +23,12 @@ struct action {
     uint64_t create_index, modify_index;
 };
 
-/* Actions on distinct keys, which become durable together or not at all. */
+/* Actions on distinct keys, which become durable together or not at all. A large commit has steps:
+ * runs of actions with the same `modify_index`, which rises. Each may be applied by itself. */
 struct commit {
     uint64_t index; /* The store's, afterwards. */
     bool whole;     /* It creates every record that there is, so any other is gone. */
+    bool continues; /* It is a step, or a part of a local store's load, and not the last. */
     const struct action *actions;
     size_t action_count;
     /* A shared store passes these on, so that a follower can recognise the writes it asked for. */
@@ -34,15 +36,18 @@ struct commit {
     size_t tag_count;
 };
 
+struct held_records;
+
 struct store_listener {
     /* What the store holds, whole, and after that each commit of another member. Borrowed for the
      * call. False means that it cannot be read, and nothing was applied. */
     bool (*received)(void *arg, const struct commit *commit, struct error *err);
     /* The commit in flight has ended. After ERR_UNAVAILABLE it may yet turn up as received. */
     void (*committed)(void *arg, const struct error *err);
-    /* Fills in a whole commit of all that was received and committed. The store frees its array of
-     * actions, and borrows the rest until it returns to the loop. */
-    void (*recall)(void *arg, struct commit *whole);
+    /* Holds all that was received and committed. False while some is still being applied. */
+    bool (*recall)(void *arg, struct held_records *all);
+    /* A local store has found this record damaged. True means that it is to be dropped. */
+    bool (*damaged)(void *arg, const char *key);
 };
 
 /* The first member of each kind of store. */

@@ -68,7 +68,9 @@ static void assert_told(struct fixture *f, const char *expected)
 
 static void open_db(struct fixture *f)
 {
-    static const struct table pairs = { "pair", &wire__pair__descriptor, changed, settled };
+    static const struct table pairs = {
+        .name = "pair", .type = &wire__pair__descriptor, .changed = changed, .settled = settled
+    };
     struct error err;
 
     f->db = db_new();

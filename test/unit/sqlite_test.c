@@ -24,23 +24,24 @@ struct fixture {
 
 static bool count_loaded(void *arg, const struct commit *whole, struct error *err UNUSED)
 {
-    ((struct fixture *)arg)->loaded = whole->action_count;
+    ((struct fixture *)arg)->loaded += whole->action_count;
     return true;
 }
 
-static struct database *open_database(struct fixture *f)
+static struct sqlite_file *open_file(struct fixture *f)
 {
     static const struct store_listener listener = { .received = count_loaded };
 
-    return database_open(f->path, &listener, f, &f->err);
+    f->loaded = 0;
+    return sqlite_file_open(f->path, &listener, f, &f->err);
 }
 
-static bool create(struct fixture *f, struct database *database, const char *key, size_t size)
+static bool create(struct fixture *f, struct sqlite_file *file, const char *key, size_t size)
 {
     void *value = memset(xmalloc(size), 'v', size);
     const struct action action = { ACTION_CREATE, key, bytes_of(value, size), 2, 2 };
     const struct commit commit = { .index = 2, .actions = &action, .action_count = 1 };
-    bool ok = database_commit(database, &commit, &f->err);
+    bool ok = sqlite_file_commit(file, &commit, &f->err);
 
     free(value);
     return ok;
@@ -54,9 +55,9 @@ static int setup(void **state)
     f->path = xasprintf("%s/records.db", f->folder);
     f->log_path = xasprintf("%s-wal", f->path);
 
-    struct database *database = open_database(f);
-    assert_true(create(f, database, "first", 20000));
-    database_close(database);
+    struct sqlite_file *file = open_file(f);
+    assert_true(create(f, file, "first", 20000));
+    sqlite_file_close(file);
     return 0;
 }
 
@@ -93,7 +94,7 @@ static void assert_refused_untouched(struct fixture *f, const char *words)
 {
     struct buffer before = both_files(f);
 
-    assert_null(open_database(f));
+    assert_null(open_file(f));
     assert_error(f, words);
     struct buffer after = both_files(f);
     assert_true(bytes_equal(buffer_bytes(&before), buffer_bytes(&after)));
@@ -148,23 +149,23 @@ static void an_index_that_fell_is_refused(void **state)
 static void a_full_disk_fails_commits_until_there_is_room(void **state)
 {
     struct fixture *f = *state;
-    struct database *database = open_database(f);
+    struct sqlite_file *file = open_file(f);
     struct rlimit usual, small;
 
     getrlimit(RLIMIT_FSIZE, &usual);
     small = (struct rlimit){ 256 * KIB, usual.rlim_max };
     signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &small);
-    bool large_fits = create(f, database, "large", MIB);
-    bool small_fits = create(f, database, "small", 10);
+    bool large_fits = create(f, file, "large", MIB);
+    bool small_fits = create(f, file, "small", 10);
     setrlimit(RLIMIT_FSIZE, &usual);
 
     assert_false(large_fits);
     assert_error(f, "cannot write to the database");
     assert_true(small_fits);
-    assert_true(create(f, database, "large", MIB));
-    database_close(database);
-    database_close(open_database(f));
+    assert_true(create(f, file, "large", MIB));
+    sqlite_file_close(file);
+    sqlite_file_close(open_file(f));
     assert_int_equal(f->loaded, 3);
 }
 
@@ -189,7 +190,7 @@ static void a_folder_is_private_and_has_one_user(void **state)
     free(path);
 }
 
-static void assert_node(const struct data_folder *folder, const char *wanted, const char *expected)
+static void assert_node(struct data_folder *folder, const char *wanted, const char *expected)
 {
     struct error err;
     char *node = data_folder_node(folder, wanted, &err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "store/db.h"
 #include "store/etcd/store.h"
 #include "store/etcd/upload.h"
 
@@ -31,8 +32,11 @@ struct etcd_store {
 
     int64_t fence;
     const struct commit *commit; /* In flight. */
+    size_t actions_packed;
     struct upload entry, checkpoint;
-    struct root next_root; /* Of the last checkpoint begun under this fence. */
+    struct held_records unpacked; /* What the checkpoint has yet to hold, */
+    struct bytes founding;        /* or all of the first. */
+    struct root next_root;        /* Of the last checkpoint begun under this fence. */
     struct etcd_call *confirming, *compacting;
     struct timer *refuse;
 };

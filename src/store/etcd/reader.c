@@ -8,14 +8,17 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/slices.h"
 #include "base/text.h"
+#include "net/backoff.h"
 #include "store/encoding.h"
 
 enum {
-    PAGE_KEYS = 64
+    PAGE_KEYS = 32
 };
 
-#define RETRY_MS 50
+#define FIRST_RETRY_MS 50
+#define LONGEST_RETRY_MS 500
 #define RETRY_UNREADABLE_MS SECOND
 
 struct reader {
@@ -31,6 +34,12 @@ struct reader {
     struct map offices; /* As read so far. */
     struct part awaited;
     struct buffer payload; /* The parts before that one. */
+    struct backoff backoff;
+
+    /* A large commit is delivered a step at a time, and nothing more is read meanwhile. */
+    struct bytes undelivered;
+    uint64_t step_index;
+    struct sliced_work *delivery;
 };
 
 static void start_over(struct reader *reader, int64_t delay_ms)
@@ -38,6 +47,7 @@ static void start_over(struct reader *reader, int64_t delay_ms)
     etcd_cancel(&reader->call);
     map_fini(&reader->offices, free);
     buffer_fini(&reader->payload);
+    reader->undelivered.len = 0;
     reader->awaited = (struct part){ 0 };
     reader->store->current = false;
     timer_start(reader->restart, delay_ms);
@@ -47,7 +57,7 @@ static void interrupted(struct reader *reader, const struct error *err)
 {
     log_throttled(reader->store->founded ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
                   "reading the records from etcd again: %s", err->text);
-    start_over(reader, RETRY_MS);
+    start_over(reader, backoff_next(&reader->backoff, FIRST_RETRY_MS, LONGEST_RETRY_MS));
 }
 
 static void unreadable(struct reader *reader, struct error *err)
@@ -67,27 +77,66 @@ static bool damaged(struct error *err, const char *name, const char *how)
                    name, how);
 }
 
-static bool deliver(struct reader *reader, struct part last, struct error *err)
+static bool is_delivering(const struct reader *reader)
+{
+    return reader->undelivered.len > 0;
+}
+
+static void note_delivered(struct reader *reader, const struct commit *commit)
 {
     struct etcd_store *store = reader->store;
-    struct arena arena = { 0 };
-    struct commit commit;
-    bool ok = commit_unpack(&arena, buffer_bytes(&reader->payload), &commit, err);
 
-    /* Once there are records, only another leader can have written what we lack. */
-    if (store->index != 0)
-        etcd_store_set_fence(store, 0);
-    commit.whole = reader->in_checkpoint;
-    ok = ok && store->listener->received(store->listener_arg, &commit, err);
-    if (ok) {
-        store->index = commit.index;
-        store->newest = last;
-        store->log_cost = commit.whole ? 0 : store->log_cost + reader->payload.len + LOG_ENTRY_COST;
-    }
-    arena_fini(&arena);
+    store->index = commit->index;
+    store->newest = reader->awaited;
+    store->log_cost = commit->whole ? 0 : store->log_cost + reader->payload.len + LOG_ENTRY_COST;
     buffer_fini(&reader->payload);
     reader->awaited = (struct part){ 0 };
+}
+
+static bool deliver_step(struct reader *reader, struct error *err)
+{
+    struct etcd_store *store = reader->store;
+    struct bytes step = reader->undelivered;
+    struct arena arena = { 0 };
+    struct commit commit;
+
+    if (reader->in_checkpoint)
+        reader->undelivered.len = 0;
+    else
+        step = step_take(&reader->undelivered, COMMIT_ACTIONS);
+
+    bool ok = commit_unpack(&arena, step, &commit, err);
+    if (ok) {
+        commit.whole = reader->in_checkpoint;
+        commit.continues = is_delivering(reader);
+        if (commit.continues)
+            commit.index = commit.actions[0].modify_index;
+        /* After a failure, the steps before it are read a second time. */
+        if (!commit.continues || commit.index > reader->step_index)
+            ok = store->listener->received(store->listener_arg, &commit, err);
+    }
+    if (ok)
+        reader->step_index = MAX(reader->step_index, commit.index);
+    if (ok && !commit.continues)
+        note_delivered(reader, &commit);
+    arena_fini(&arena);
     return ok;
+}
+
+static bool deliver(struct reader *reader, struct part last, struct error *err)
+{
+    /* Once there are records, only another leader can have written what we lack. */
+    if (reader->store->index != 0)
+        etcd_store_set_fence(reader->store, 0);
+    reader->awaited = last;
+    reader->undelivered = buffer_bytes(&reader->payload);
+    if (!deliver_step(reader, err))
+        return false;
+    if (is_delivering(reader)) {
+        etcd_cancel(&reader->call);
+        sliced_work_wake(reader->delivery);
+    }
+    return true;
 }
 
 static bool take_part(struct reader *reader, const char *name, struct part part, struct bytes value,
@@ -200,7 +249,7 @@ static void on_events(void *arg, const void *message, const struct error *lost)
         interrupted(reader, lost ? lost : &cancelled);
         return;
     }
-    for (size_t i = 0; i < reply->n_events; i++) {
+    for (size_t i = 0; i < reply->n_events && !is_delivering(reader); i++) {
         const Etcd__Event *event = reply->events[i];
 
         if (event->item == NULL)
@@ -214,9 +263,8 @@ static void on_events(void *arg, const void *message, const struct error *lost)
     arena_fini(&arena);
 }
 
-static void watch(struct reader *reader)
+static void send_watch(struct reader *reader)
 {
-    struct etcd_store *store = reader->store;
     Etcd__Watch__Create create = ETCD__WATCH__CREATE__INIT;
     Etcd__Watch request = ETCD__WATCH__INIT;
     struct arena arena = { 0 };
@@ -228,7 +276,14 @@ static void watch(struct reader *reader)
     request.create = &create;
     etcd_send(reader->etcd, &reader->call, ETCD_WATCH, &request, on_events, reader);
     arena_fini(&arena);
+}
 
+static void watch(struct reader *reader)
+{
+    struct etcd_store *store = reader->store;
+
+    send_watch(reader);
+    reader->backoff = (struct backoff){ 0 };
     map_fini(&store->offices, free);
     store->offices = reader->offices;
     reader->offices = (struct map){ 0 };
@@ -271,6 +326,24 @@ static void read_what_we_lack(struct reader *reader)
         read_page(reader, part_name(LOG, (struct part){ .index = store->index }).text);
 }
 
+static bool deliver_in_slices(void *arg)
+{
+    struct reader *reader = arg;
+    struct error err;
+
+    if (!is_delivering(reader))
+        return false;
+    if (!deliver_step(reader, &err))
+        unreadable(reader, &err);
+    else if (is_delivering(reader))
+        return true;
+    else if (reader->store->current)
+        send_watch(reader);
+    else
+        read_what_we_lack(reader);
+    return false;
+}
+
 static bool take_item(struct reader *reader, const char *name, const Etcd__Item *item,
                       struct error *err)
 {
@@ -292,6 +365,8 @@ static bool take_page(struct reader *reader, const Etcd__RangeReply *page, struc
         name = etcd_name(reader->etcd, arena, page->items[i]->key);
         if (!take_item(reader, name, page->items[i], err))
             return false;
+        if (is_delivering(reader))
+            return true;
     }
     if (page->more && name != NULL)
         read_page(reader, arena_printf(arena, "%s\x01", name));
@@ -401,6 +476,7 @@ struct reader *reader_new(struct etcd_store *store)
     reader->store = store;
     reader->etcd = store->options.etcd;
     reader->restart = timer_new(read_root, reader);
+    reader->delivery = sliced_work_new("a large commit", deliver_in_slices, reader);
     read_root(reader);
     return reader;
 }
@@ -409,5 +485,6 @@ void reader_free(struct reader *reader)
 {
     start_over(reader, 0);
     timer_free(reader->restart);
+    sliced_work_free(reader->delivery);
     free(reader);
 }

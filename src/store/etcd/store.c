@@ -28,6 +28,7 @@ static void stop_writing(struct etcd_store *store, const char *cause)
     struct error err;
 
     upload_stop(&store->checkpoint);
+    held_records_fini(&store->unpacked);
     store->next_root = (struct root){ 0 };
     if (store->fence != 0)
         store->options.changed(store->options.arg);
@@ -39,11 +40,44 @@ static void stop_writing(struct etcd_store *store, const char *cause)
     end_commit(store, &err);
 }
 
+static bool pack_entry(void *arg, struct buffer *out)
+{
+    struct etcd_store *store = arg;
+    struct commit rest = *store->commit;
+
+    if (store->actions_packed < rest.action_count) {
+        action_pack(out, COMMIT_ACTIONS, &rest.actions[store->actions_packed++]);
+        return true;
+    }
+    rest.action_count = 0;
+    commit_pack(out, &rest);
+    return false;
+}
+
+static bool pack_checkpoint(void *arg, struct buffer *out)
+{
+    struct etcd_store *store = arg;
+
+    if (store->index == 0) {
+        buffer_append(out, store->founding.data, store->founding.len);
+        return false;
+    }
+    const struct record *record = held_records_next(&store->unpacked);
+    if (record == NULL) {
+        commit_pack(out, &(struct commit){ .index = store->unpacked.index });
+        held_records_fini(&store->unpacked);
+        return false;
+    }
+    action_pack(out, COMMIT_ACTIONS,
+                &(struct action){ ACTION_CREATE, record->key, record->value, record->create_index,
+                                  record->modify_index });
+    return true;
+}
+
 static void write_checkpoint(struct etcd_store *store, uint64_t index)
 {
     store->next_root = (struct root){
         .index = index,
-        .size = store->checkpoint.payload.len,
         .fence = store->fence,
         .revision = store->root.revision, /* Until it is written: of the one that it replaces. */
     };
@@ -61,7 +95,7 @@ static void conclude_checkpoint(void *arg, struct txn *txn)
     root.cluster_id = (char *)store->options.cluster_id;
     root.index = next->index;
     root.fence = next->fence;
-    root.size = next->size;
+    root.size = store->checkpoint.size;
     pb_pack(&packed, &root);
 
     /* Otherwise a delayed copy could bring back a checkpoint that has been deleted since. */
@@ -108,7 +142,6 @@ static bool checkpoint_is_due(const struct etcd_store *store)
 static void on_entry_done(void *arg, const struct error *err)
 {
     struct etcd_store *store = arg;
-    struct commit whole;
 
     if (err != NULL) {
         log_warn("cannot commit: %s", err->text);
@@ -117,13 +150,10 @@ static void on_entry_done(void *arg, const struct error *err)
     }
     store->index = store->commit->index;
     store->newest = store->entry.part;
+    store->log_cost += store->entry.size + LOG_ENTRY_COST;
     end_commit(store, NULL);
-    if (checkpoint_is_due(store)) {
-        store->listener->recall(store->listener_arg, &whole);
-        commit_pack(&store->checkpoint.payload, &whole);
-        free((void *)whole.actions);
-        write_checkpoint(store, whole.index);
-    }
+    if (checkpoint_is_due(store) && store->listener->recall(store->listener_arg, &store->unpacked))
+        write_checkpoint(store, store->index);
 }
 
 bool writer_recognises(struct etcd_store *store, struct part part)
@@ -173,8 +203,7 @@ static void etcd_commit(struct store *base, const struct commit *commit)
     } else if (commit->index == store->index) {
         confirm_fence(store);
     } else {
-        commit_pack(&store->entry.payload, commit);
-        store->log_cost += store->entry.payload.len + LOG_ENTRY_COST;
+        store->actions_packed = 0;
         upload_start(&store->entry, store->index, store->fence);
     }
 }
@@ -227,8 +256,10 @@ struct etcd_store *etcd_store_new(const struct etcd_store_options *options)
     store->entry = store->checkpoint =
         (struct upload){ .etcd = options->etcd, .key = &store->options.key, .arg = store };
     store->entry.folder = LOG;
+    store->entry.pack_some = pack_entry;
     store->entry.done = on_entry_done;
     store->checkpoint.folder = CHECKPOINTS;
+    store->checkpoint.pack_some = pack_checkpoint;
     store->checkpoint.conclude = conclude_checkpoint;
     store->checkpoint.done = on_checkpoint_done;
     return store;
@@ -267,6 +298,6 @@ int64_t etcd_store_fence(const struct etcd_store *store)
 
 void etcd_store_found(struct etcd_store *store, uint64_t index, struct bytes packed)
 {
-    buffer_append(&store->checkpoint.payload, packed.data, packed.len);
+    store->founding = packed;
     write_checkpoint(store, index);
 }

@@ -50,5 +50,5 @@ void etcd_store_set_fence(struct etcd_store *store, int64_t fence);
 int64_t etcd_store_fence(const struct etcd_store *store);
 
 /* With a fence, on an empty prefix: gives it its first records, which it then receives. `packed` is
- * a whole commit with this index, from commit_pack(), and is copied. */
+ * a whole commit with this index, from commit_pack(), and is borrowed until it is received. */
 void etcd_store_found(struct etcd_store *store, uint64_t index, struct bytes packed);

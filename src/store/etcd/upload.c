@@ -24,17 +24,34 @@ static void on_reply(void *arg, const void *message, const struct error *err)
     send_part(upload);
 }
 
+static struct bytes next_part(struct upload *upload)
+{
+    struct buffer *packed = &upload->packed;
+
+    if (!upload->is_all_packed && upload->sent > 0 && packed->len - upload->sent <= PART_SIZE) {
+        packed->len -= upload->sent;
+        memmove(packed->data, packed->data + upload->sent, packed->len);
+        upload->sent = 0;
+    }
+    while (!upload->is_all_packed && packed->len - upload->sent <= PART_SIZE)
+        upload->is_all_packed = !upload->pack_some(upload->arg, packed);
+
+    struct bytes part =
+        bytes_of(packed->data + upload->sent, MIN(packed->len - upload->sent, PART_SIZE));
+    upload->sent += part.len;
+    upload->size += part.len;
+    upload->part.last = upload->sent == packed->len;
+    return part;
+}
+
 static void send_part(struct upload *upload)
 {
-    size_t offset = upload->part.number * PART_SIZE, rest = upload->payload.len - offset;
+    struct bytes plain = next_part(upload);
+    const struct part_name name = part_name(upload->folder, upload->part);
     struct buffer sealed = { 0 };
     struct txn txn;
 
-    upload->part.last = rest <= PART_SIZE;
-    const struct part_name name = part_name(upload->folder, upload->part);
-    seal(upload->key, name.text, bytes_of(upload->payload.data + offset, MIN(rest, PART_SIZE)),
-         &sealed);
-
+    seal(upload->key, name.text, plain, &sealed);
     txn_init(&txn, upload->etcd);
     txn_if_created_at(&txn, LEADER_KEY, upload->part.fence);
     txn_put(&txn, name.text, buffer_bytes(&sealed), 0);
@@ -48,6 +65,8 @@ static void send_part(struct upload *upload)
 void upload_start(struct upload *upload, uint64_t index, int64_t fence)
 {
     upload->part = (struct part){ .index = index, .fence = fence };
+    upload->sent = upload->size = 0;
+    upload->is_all_packed = false;
     send_part(upload);
 }
 
@@ -59,5 +78,5 @@ bool upload_is_running(const struct upload *upload)
 void upload_stop(struct upload *upload)
 {
     etcd_cancel(&upload->call);
-    buffer_fini(&upload->payload);
+    buffer_fini(&upload->packed);
 }

@@ -11,6 +11,8 @@ enum {
     APPLICATION_ID = 0x70656572
 }; /* "peer" */
 
+#define ROWS_AT_A_TIME 512
+
 #define SCHEMA                                                                                     \
     "PRAGMA application_id = %d; PRAGMA user_version = %d;"                                        \
     "CREATE TABLE records (key TEXT PRIMARY KEY, value BLOB NOT NULL,"                             \
@@ -30,7 +32,7 @@ enum statement {
 };
 
 static const char *const statement_texts[SQL_COUNT] = {
-    [SQL_CREATE] = "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5)",
+    [SQL_CREATE] = "REPLACE INTO records VALUES (?1, ?2, ?3, ?4, ?5)",
     [SQL_UPDATE] = ("UPDATE records SET value = ?2, create_index = ?3, modify_index = ?4,"
                     " checksum = ?5 WHERE key = ?1"),
     [SQL_REMOVE] = "DELETE FROM records WHERE key = ?1",
@@ -39,10 +41,11 @@ static const char *const statement_texts[SQL_COUNT] = {
     [SQL_COMMIT] = "COMMIT",
 };
 
-struct database {
+struct sqlite_file {
     char *path;
     sqlite3 *sqlite;
     sqlite3_stmt *statements[SQL_COUNT];
+    struct buffer dropped; /* The keys of damaged rows that are to go, each with its NUL. */
 };
 
 /* FNV-1a, which tells of accidents but not of forgery. It is part of the storage format. */
@@ -64,53 +67,52 @@ static int64_t checksum_of(const struct action *action)
     return (int64_t)(sum >> 1);
 }
 
-static bool damaged(const struct database *database, const char *how, struct error *err)
+static bool damaged(const struct sqlite_file *file, const char *how, struct error *err)
 {
     return failure(err, ERR_INVALID,
                    "the database %s is damaged (%.200s) and was left as it is; restore a snapshot "
                    "into an empty data folder",
-                   database->path, how);
+                   file->path, how);
 }
 
-static bool unreadable(const struct database *database, struct error *err)
+static bool unreadable(const struct sqlite_file *file, struct error *err)
 {
-    int code = sqlite3_errcode(database->sqlite);
+    int code = sqlite3_errcode(file->sqlite);
 
     /* SQLITE_ERROR here means that a table or a column is missing. */
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
-        return damaged(database, sqlite3_errmsg(database->sqlite), err);
-    return failure(err, ERR_INTERNAL, "cannot open the database %s: %s; check the disk",
-                   database->path, sqlite3_errmsg(database->sqlite));
+        return damaged(file, sqlite3_errmsg(file->sqlite), err);
+    return failure(err, ERR_INTERNAL, "cannot open the database %s: %s; check the disk", file->path,
+                   sqlite3_errmsg(file->sqlite));
 }
 
-static bool execute(const struct database *database, const char *sql, struct error *err)
+static bool execute(const struct sqlite_file *file, const char *sql, struct error *err)
 {
-    return sqlite3_exec(database->sqlite, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           unreadable(database, err);
+    return sqlite3_exec(file->sqlite, sql, NULL, NULL, NULL) == SQLITE_OK || unreadable(file, err);
 }
 
 /* A statement that stands at its first row, for the caller to finalize. */
-static sqlite3_stmt *first_row(const struct database *database, const char *sql, struct error *err)
+static sqlite3_stmt *first_row(const struct sqlite_file *file, const char *sql, struct error *err)
 {
     sqlite3_stmt *query = NULL;
-    int code = sqlite3_prepare_v2(database->sqlite, sql, -1, &query, NULL);
+    int code = sqlite3_prepare_v2(file->sqlite, sql, -1, &query, NULL);
 
     if (code == SQLITE_OK)
         code = sqlite3_step(query);
     if (code == SQLITE_ROW)
         return query;
     if (code == SQLITE_DONE)
-        damaged(database, "a row is missing", err);
+        damaged(file, "a row is missing", err);
     else
-        unreadable(database, err);
+        unreadable(file, err);
     sqlite3_finalize(query);
     return NULL;
 }
 
-static bool read_number(const struct database *database, const char *sql, int64_t *number,
+static bool read_number(const struct sqlite_file *file, const char *sql, int64_t *number,
                         struct error *err)
 {
-    sqlite3_stmt *query = first_row(database, sql, err);
+    sqlite3_stmt *query = first_row(file, sql, err);
 
     if (query == NULL)
         return false;
@@ -143,54 +145,54 @@ static bool create_file(const char *path, struct error *err)
     return ok;
 }
 
-static bool connect_to_file(struct database *database, struct error *err)
+static bool connect_to_file(struct sqlite_file *file, struct error *err)
 {
-    char *log_path = xasprintf("%s-wal", database->path);
+    char *log_path = xasprintf("%s-wal", file->path);
     bool has_log = access(log_path, F_OK) == 0;
     struct stat status;
 
     free(log_path);
-    if (stat(database->path, &status) == 0) {
+    if (stat(file->path, &status) == 0) {
         if (status.st_size == 0)
-            return damaged(database, "it is empty", err);
+            return damaged(file, "it is empty", err);
     } else if (has_log) {
-        return damaged(database, "only its log is left", err);
-    } else if (!create_file(database->path, err)) {
+        return damaged(file, "only its log is left", err);
+    } else if (!create_file(file->path, err)) {
         return false;
     }
-    if (sqlite3_open_v2(database->path, &database->sqlite,
-                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
-        return unreadable(database, err);
+    if (sqlite3_open_v2(file->path, &file->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK)
+        return unreadable(file, err);
     /* Closing would fold the log into a file that we may yet refuse. */
-    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log, NULL);
-    return execute(database, "PRAGMA locking_mode = EXCLUSIVE", err);
+    sqlite3_db_config(file->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log, NULL);
+    return execute(file, "PRAGMA locking_mode = EXCLUSIVE", err);
 }
 
-static bool check_format(const struct database *database, struct error *err)
+static bool check_format(const struct sqlite_file *file, struct error *err)
 {
     int64_t application, format;
 
-    if (!read_number(database, "PRAGMA application_id", &application, err) ||
-        !read_number(database, "PRAGMA user_version", &format, err))
+    if (!read_number(file, "PRAGMA application_id", &application, err) ||
+        !read_number(file, "PRAGMA user_version", &format, err))
         return false;
     if (application != APPLICATION_ID || format < 1)
-        return damaged(database, "it was not written by peerstream", err);
+        return damaged(file, "it was not written by peerstream", err);
     if (format > STORE_FORMAT)
         return failure(err, ERR_CONFLICT,
                        "the database %s is in format %lld, newer than this version's format %d, "
                        "and was left as it is; run a newer peerstream",
-                       database->path, (long long)format, STORE_FORMAT);
+                       file->path, (long long)format, STORE_FORMAT);
     return true;
 }
 
-static bool check_structure(const struct database *database, struct error *err)
+static bool check_structure(const struct sqlite_file *file, struct error *err)
 {
-    sqlite3_stmt *query = first_row(database, "PRAGMA quick_check(1)", err);
+    sqlite3_stmt *query = first_row(file, "PRAGMA quick_check(1)", err);
 
     if (query == NULL)
         return false;
     const char *verdict = allocated((char *)sqlite3_column_text(query, 0));
-    bool ok = streq(verdict, "ok") || damaged(database, verdict, err);
+    bool ok = streq(verdict, "ok") || damaged(file, verdict, err);
     sqlite3_finalize(query);
     return ok;
 }
@@ -211,109 +213,110 @@ static bool read_row(sqlite3_stmt *query, struct arena *arena, struct action *ac
     return checksum_of(action) == sqlite3_column_int64(query, 4);
 }
 
-static bool read_records(const struct database *database, struct arena *arena,
-                         struct buffer *actions, struct error *err)
-{
-    sqlite3_stmt *query = NULL;
-    int code = sqlite3_prepare_v2(database->sqlite, "SELECT * FROM records", -1, &query, NULL);
-    struct action action;
+struct loading {
+    struct sqlite_file *file;
+    const struct store_listener *listener;
+    void *arg;
+    struct arena arena;
+    struct action rows[ROWS_AT_A_TIME];
+    struct commit part;
+};
 
-    if (code != SQLITE_OK)
-        return unreadable(database, err);
-    while ((code = sqlite3_step(query)) == SQLITE_ROW && read_row(query, arena, &action))
-        buffer_append(actions, &action, sizeof(action));
-    if (code == SQLITE_ROW)
-        damaged(database, "a record does not match its checksum", err);
-    else if (code != SQLITE_DONE)
-        unreadable(database, err);
-    sqlite3_finalize(query);
-    return code == SQLITE_DONE;
-}
-
-/* The index has no checksum, and must not fall unnoticed. */
-static bool check_index(const struct database *database, const struct commit *whole,
-                        struct error *err)
+static bool pass_on(struct loading *loading, bool continues, struct error *err)
 {
-    for (size_t i = 0; i < whole->action_count; i++) {
-        if (whole->actions[i].modify_index > whole->index)
-            return damaged(database, "a record is newer than its index", err);
-    }
-    return true;
-}
-
-static bool load(const struct database *database, const struct store_listener *listener, void *arg,
-                 struct error *err)
-{
-    struct arena arena = { 0 };
-    struct buffer actions = { 0 };
     struct error cause;
-    int64_t index;
-    bool ok = read_number(database, "SELECT last_index FROM state", &index, err) &&
-              read_records(database, &arena, &actions, err);
 
-    if (ok) {
-        const struct commit whole = {
-            .index = (uint64_t)index,
-            .whole = true,
-            .actions = (const struct action *)actions.data,
-            .action_count = actions.len / sizeof(struct action),
-        };
-        ok = check_index(database, &whole, err) &&
-             (listener->received(arg, &whole, &cause) || damaged(database, cause.text, err));
-    }
-    buffer_fini(&actions);
-    arena_fini(&arena);
+    loading->part.continues = continues;
+    bool ok = loading->listener->received(loading->arg, &loading->part, &cause) ||
+              damaged(loading->file, cause.text, err);
+    loading->part.action_count = 0;
+    arena_fini(&loading->arena);
     return ok;
 }
 
-static bool begin_writing(struct database *database, struct error *err)
+static bool drop_row(struct loading *loading, const char *key, struct error *err)
 {
-    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-    if (!execute(database,
+    const struct store_listener *listener = loading->listener;
+
+    if (listener->damaged == NULL || !listener->damaged(loading->arg, key))
+        return failure(err, ERR_INVALID,
+                       "the record %.120s in the database %s is damaged, and was left as it is; "
+                       "restore a snapshot into an empty data folder, or first make one of all the "
+                       "other records with `peerstream snapshot salvage`",
+                       key, loading->file->path);
+    buffer_append(&loading->file->dropped, key, strlen(key) + 1);
+    return true;
+}
+
+static bool load_row(struct loading *loading, sqlite3_stmt *query, struct error *err)
+{
+    struct action *row = &loading->rows[loading->part.action_count];
+
+    if (!read_row(query, &loading->arena, row))
+        return drop_row(loading, row->key, err);
+    /* The index has no checksum, and must not fall unnoticed. */
+    if (row->modify_index > loading->part.index)
+        return damaged(loading->file, "a record is newer than its index", err);
+    return ++loading->part.action_count < ROWS_AT_A_TIME || pass_on(loading, true, err);
+}
+
+static bool load(struct sqlite_file *file, const struct store_listener *listener, void *arg,
+                 struct error *err)
+{
+    struct loading loading = { .file = file, .listener = listener, .arg = arg };
+    sqlite3_stmt *query = NULL;
+    int64_t index;
+    int code;
+
+    if (!read_number(file, "SELECT last_index FROM state", &index, err))
+        return false;
+    if (sqlite3_prepare_v2(file->sqlite, "SELECT * FROM records", -1, &query, NULL) != SQLITE_OK)
+        return unreadable(file, err);
+    loading.part =
+        (struct commit){ .index = (uint64_t)index, .whole = true, .actions = loading.rows };
+    while ((code = sqlite3_step(query)) == SQLITE_ROW && load_row(&loading, query, err)) {
+    }
+    bool ok = code == SQLITE_DONE ? pass_on(&loading, false, err)
+                                  : code != SQLITE_ROW && unreadable(file, err);
+    sqlite3_finalize(query);
+    arena_fini(&loading.arena);
+    return ok;
+}
+
+static bool begin_writing(struct sqlite_file *file, struct error *err)
+{
+    sqlite3_db_config(file->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    if (!execute(file,
                  "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                  "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY",
                  err))
         return false;
     for (size_t i = 0; i < SQL_COUNT; i++) {
-        if (sqlite3_prepare_v3(database->sqlite, statement_texts[i], -1, SQLITE_PREPARE_PERSISTENT,
-                               &database->statements[i], NULL) != SQLITE_OK)
-            return unreadable(database, err);
+        if (sqlite3_prepare_v3(file->sqlite, statement_texts[i], -1, SQLITE_PREPARE_PERSISTENT,
+                               &file->statements[i], NULL) != SQLITE_OK)
+            return unreadable(file, err);
     }
     return true;
 }
 
-struct database *database_open(const char *path, const struct store_listener *listener, void *arg,
-                               struct error *err)
+static bool run(const struct sqlite_file *file, enum statement which, struct error *err)
 {
-    struct database *database = NEW(struct database);
-
-    database->path = xstrdup(path);
-    if (connect_to_file(database, err) && check_format(database, err) &&
-        check_structure(database, err) && load(database, listener, arg, err) &&
-        begin_writing(database, err))
-        return database;
-    database_close(database);
-    return NULL;
-}
-
-static bool run(const struct database *database, enum statement which, struct error *err)
-{
-    bool ok = sqlite3_step(database->statements[which]) == SQLITE_DONE;
+    bool ok = sqlite3_step(file->statements[which]) == SQLITE_DONE;
 
     if (!ok)
         error_set(err, ERR_INTERNAL,
                   "cannot write to the database %s: %s; free some space or mend the disk, and try "
                   "again",
-                  database->path, sqlite3_errmsg(database->sqlite));
-    sqlite3_reset(database->statements[which]);
+                  file->path, sqlite3_errmsg(file->sqlite));
+    sqlite3_reset(file->statements[which]);
     return ok;
 }
 
-static bool write_action(const struct database *database, const struct action *action,
+static bool write_action(const struct sqlite_file *file, const struct action *action,
                          struct error *err)
 {
     enum statement which = (enum statement)action->kind;
-    sqlite3_stmt *statement = database->statements[which];
+    sqlite3_stmt *statement = file->statements[which];
 
     sqlite3_clear_bindings(statement);
     sqlite3_bind_text(statement, 1, action->key, -1, SQLITE_STATIC);
@@ -326,37 +329,84 @@ static bool write_action(const struct database *database, const struct action *a
         sqlite3_bind_int64(statement, 4, (int64_t)action->modify_index);
         sqlite3_bind_int64(statement, 5, checksum_of(action));
     }
-    if (!run(database, which, err))
+    if (!run(file, which, err))
         return false;
-    return sqlite3_changes(database->sqlite) == 1 ||
+    return sqlite3_changes(file->sqlite) == 1 ||
            failure(err, ERR_INTERNAL, "the database %s has lost the record %s; check the disk",
-                   database->path, action->key);
+                   file->path, action->key);
 }
 
-bool database_commit(struct database *database, const struct commit *commit, struct error *err)
+/* One whose key is out of place is not found, and so is dropped again at each start. */
+static void remove_dropped(const struct sqlite_file *file)
 {
-    bool ok = run(database, SQL_BEGIN, err);
+    const char *keys = (const char *)file->dropped.data;
+    struct error ignored;
+
+    for (size_t at = 0; at < file->dropped.len; at += strlen(keys + at) + 1)
+        write_action(file, &(struct action){ .kind = ACTION_REMOVE, .key = keys + at }, &ignored);
+}
+
+static struct sqlite_file *open_and_load(const char *path, const struct store_listener *listener,
+                                         void *arg, struct error *err)
+{
+    struct sqlite_file *file = NEW(struct sqlite_file);
+
+    file->path = xstrdup(path);
+    if (connect_to_file(file, err) && check_format(file, err) && check_structure(file, err) &&
+        load(file, listener, arg, err))
+        return file;
+    sqlite_file_close(file);
+    return NULL;
+}
+
+struct sqlite_file *sqlite_file_open(const char *path, const struct store_listener *listener,
+                                     void *arg, struct error *err)
+{
+    struct sqlite_file *file = open_and_load(path, listener, arg, err);
+
+    if (file == NULL || !begin_writing(file, err)) {
+        sqlite_file_close(file);
+        return NULL;
+    }
+    remove_dropped(file);
+    return file;
+}
+
+bool sqlite_file_read(const char *path, const struct store_listener *listener, void *arg,
+                      struct error *err)
+{
+    struct sqlite_file *file = open_and_load(path, listener, arg, err);
+    bool ok = file != NULL;
+
+    sqlite_file_close(file);
+    return ok;
+}
+
+bool sqlite_file_commit(struct sqlite_file *file, const struct commit *commit, struct error *err)
+{
+    bool ok = run(file, SQL_BEGIN, err);
 
     for (size_t i = 0; ok && i < commit->action_count; i++)
-        ok = write_action(database, &commit->actions[i], err);
-    sqlite3_bind_int64(database->statements[SQL_SET_INDEX], 1, (int64_t)commit->index);
-    if (ok && run(database, SQL_SET_INDEX, err) && run(database, SQL_COMMIT, err))
+        ok = write_action(file, &commit->actions[i], err);
+    sqlite3_bind_int64(file->statements[SQL_SET_INDEX], 1, (int64_t)commit->index);
+    if (ok && run(file, SQL_SET_INDEX, err) && run(file, SQL_COMMIT, err))
         return true;
 
-    if (!sqlite3_get_autocommit(database->sqlite))
-        sqlite3_exec(database->sqlite, "ROLLBACK", NULL, NULL, NULL);
+    if (!sqlite3_get_autocommit(file->sqlite))
+        sqlite3_exec(file->sqlite, "ROLLBACK", NULL, NULL, NULL);
     /* On a full disk, starting the log over may leave room for the next commit. */
-    sqlite3_wal_checkpoint_v2(database->sqlite, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    sqlite3_wal_checkpoint_v2(file->sqlite, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
     return false;
 }
 
-void database_close(struct database *database)
+void sqlite_file_close(struct sqlite_file *file)
 {
-    if (database == NULL)
+    if (file == NULL)
         return;
     for (size_t i = 0; i < SQL_COUNT; i++)
-        sqlite3_finalize(database->statements[i]);
-    sqlite3_close(database->sqlite);
-    free(database->path);
-    free(database);
+        sqlite3_finalize(file->statements[i]);
+    sqlite3_close(file->sqlite);
+    buffer_fini(&file->dropped);
+    free(file->path);
+    free(file);
 }

@@ -24,7 +24,7 @@ struct sqlite_store {
     struct event *on_doorbell;
 
     /* These belong to the helper from `started` until `ended`, and otherwise to the loop. */
-    struct database *database;
+    struct sqlite_file *file;
     const struct commit *commit; /* NULL tells the helper to leave. */
     bool ok;
     struct error err;
@@ -46,7 +46,7 @@ static void *helper_main(void *arg)
     struct sqlite_store *self = arg;
 
     for (await(&self->started); self->commit != NULL; await(&self->started)) {
-        self->ok = database_commit(self->database, self->commit, &self->err);
+        self->ok = sqlite_file_commit(self->file, self->commit, &self->err);
         sem_post(&self->ended);
         eventfd_write(self->doorbell, 1);
     }
@@ -90,8 +90,8 @@ static bool sqlite_open(struct store *store, const struct store_listener *listen
 
     self->listener = listener;
     self->arg = arg;
-    self->database = database_open(self->path, listener, arg, err);
-    if (self->database == NULL)
+    self->file = sqlite_file_open(self->path, listener, arg, err);
+    if (self->file == NULL)
         return false;
 
     self->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -127,7 +127,7 @@ static void sqlite_free(struct store *store)
 {
     struct sqlite_store *self = sqlite_of(store);
 
-    database_close(self->database);
+    sqlite_file_close(self->file);
     if (self->doorbell >= 0)
         close(self->doorbell);
     sem_destroy(&self->started);

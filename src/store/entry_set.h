@@ -1,0 +1,22 @@
+/* Entries by key, at two pointers each. It grows by one bucket at a time (linear hashing), so no
+ * step costs more in a large set than in a small one. Zeroed means empty. */
+#pragma once
+
+#include "store/entry.h"
+
+struct entry_set {
+    struct entry **all; /* In the order of insertion, until one is removed. */
+    size_t count;
+    struct entry **buckets;
+    size_t bucket_count, capacity;
+};
+
+struct entry *entry_set_get(const struct entry_set *set, const char *key);
+/* Takes the reference. Returns the entry whose place it takes, or NULL. */
+struct entry *entry_set_put(struct entry_set *set, struct entry *entry);
+/* Returns the entry that was there, or NULL. */
+struct entry *entry_set_remove(struct entry_set *set, const char *key);
+
+/* Empties the set: the first releases its entries, and the second leaves them to the caller. */
+void entry_set_fini(struct entry_set *set);
+void entry_set_forget(struct entry_set *set);
