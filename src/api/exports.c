@@ -6,6 +6,8 @@
 #include "peerstream/report.h"
 
 #define KIND "exported-services"
+/* `consul services export` looks for these words before it makes the first entry. */
+#define NOT_FOUND "Config entry not found: "
 
 static const struct interest exports_interest = {
     .topics = { { .kind = TOPIC_EXPORTS } },
@@ -21,7 +23,7 @@ static bool names_the_exports(struct request *request)
         request_refuse(request, ERR_INVALID, "the only kind of entry is " KIND ", not \"%.80s\"",
                        kind);
     else if (name != NULL && !streq(name, "default"))
-        request_refuse(request, ERR_NOT_FOUND, "the only entry is \"default\", not \"%.80s\"",
+        request_refuse(request, ERR_NOT_FOUND, NOT_FOUND "the only one is \"default\", not \"%.80s\"",
                        name);
     else
         return true;
@@ -45,7 +47,7 @@ static void answer_entry(struct request *request, void *arg UNUSED)
         request_reply_json(request, view_entry(record));
     else
         request_refuse(request, ERR_NOT_FOUND,
-                       "there is no " KIND " entry; `peerstream services export` makes one");
+                       NOT_FOUND "nothing is exported yet; `peerstream services export` makes the entry");
 }
 
 static void answer_entries(struct request *request, void *arg UNUSED)
@@ -149,10 +151,10 @@ static void get_resolved(struct request *request)
 }
 
 const struct route exports_routes[] = {
-    { .method = "PUT", .path = "/v1/config", .handle = put_entry },
+    { .method = "PUT", .path = "/v1/config", .handle = put_entry, .for_limited_tokens = true },
     { .method = "GET", .path = "/v1/config/*", .handle = get_entries, .own_only = true },
     { .method = "GET", .path = "/v1/config/*/*", .handle = get_entry, .own_only = true },
-    { .method = "DELETE", .path = "/v1/config/*/*", .handle = delete_entry },
+    { .method = "DELETE", .path = "/v1/config/*/*", .handle = delete_entry, .for_limited_tokens = true },
     { .method = "GET", .path = "/v1/exported-services", .handle = get_resolved, .own_only = true },
     { 0 },
 };

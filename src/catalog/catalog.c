@@ -1,13 +1,9 @@
+#include <utlist.h>
+
 #include "base/loop.h"
 #include "catalog/internal.h"
 
-static void exports_changed(void *arg, const struct record *old UNUSED, const struct record *now)
-{
-    struct catalog *catalog = arg;
-
-    catalog->exports = now;
-    catalog->changes.exports = true;
-}
+const Stored__Exports no_exports = STORED__EXPORTS__INIT;
 
 static void raise_stored_index(struct catalog *catalog);
 
@@ -46,6 +42,12 @@ static void publish_outside_commit(void *arg)
     raise_stored_index(arg);
 }
 
+void changes_publish_soon(struct catalog *catalog)
+{
+    if (catalog->changes.sources != NULL)
+        timer_defer(catalog->publisher);
+}
+
 static void settled(void *arg)
 {
     struct catalog *catalog = arg;
@@ -55,7 +57,7 @@ static void settled(void *arg)
 
         /* Whatever is absent now may have been removed by the last commit before the restart. */
         catalog->loaded = true;
-        catalog->absent_index = catalog->exports_index = db_index(catalog->db);
+        catalog->absent_index = catalog->exports_index = catalog->grants_index = db_index(catalog->db);
         mark_source(catalog, &catalog->local.source, CHANGE_NODE);
         MAP_FOREACH(&catalog->peers, peer)
             mark_source(catalog, &peer->source, CHANGE_NODE);
@@ -69,7 +71,7 @@ struct catalog *catalog_new(struct db *db)
     static const struct table exports_table = {
         .name = "exports",
         .type = &stored__exports__descriptor,
-        .changed = exports_changed,
+        .changed = exports_entry_changed,
         .settled = settled,
     };
     struct catalog *catalog = NEW(struct catalog);
@@ -81,6 +83,7 @@ struct catalog *catalog_new(struct db *db)
     db_add_table(db, &instance_table, catalog);
     db_add_table(db, &check_table, catalog);
     db_add_table(db, &import_table, catalog);
+    db_add_table(db, &exports_part_table, catalog);
     db_add_table(db, &exports_table, catalog);
     return catalog;
 }
@@ -92,8 +95,11 @@ void catalog_free(struct catalog *catalog)
     if (catalog == NULL)
         return;
     MAP_FOREACH(&catalog->peers, peer)
-        source_fini(&peer->source);
+        source_fini(catalog, &peer->source);
     map_fini(&catalog->peers, free);
+    free(catalog->sorted_peers.slots);
+    map_fini(&catalog->failover_peers, NULL);
+    grants_fini(catalog);
     local_fini(catalog);
     changes_fini(catalog);
     timer_free(catalog->publisher);
@@ -112,7 +118,7 @@ const struct service *catalog_service(const struct catalog *catalog, const char 
 {
     const struct source *source = catalog_source(catalog, peer);
 
-    return source ? map_get(&source->services, name) : NULL;
+    return source ? map_get(&source->services, fold(name).text) : NULL;
 }
 
 const struct node *catalog_node(const struct catalog *catalog, const char *peer, const char *name)
@@ -120,16 +126,6 @@ const struct node *catalog_node(const struct catalog *catalog, const char *peer,
     const struct source *source = catalog_source(catalog, peer);
 
     return source ? map_get(&source->nodes, name) : NULL;
-}
-
-const struct service *catalog_service_any_case(const struct catalog *catalog, const char *peer,
-                                               const char *name)
-{
-    const struct source *source = catalog_source(catalog, peer);
-
-    if (source == NULL)
-        return NULL;
-    return spellings_find(&SOURCE_STATE(source)->service_spellings, &source->services, name);
 }
 
 const struct node *catalog_node_any_case(const struct catalog *catalog, const char *peer,
@@ -142,33 +138,9 @@ const struct node *catalog_node_any_case(const struct catalog *catalog, const ch
     return spellings_find(&SOURCE_STATE(source)->node_spellings, &source->nodes, name);
 }
 
-static void *find_on_node(const struct map *map, const char *node, const char *id)
-{
-    char *key = instance_key(node, id);
-    void *value = map_get(map, key);
-
-    free(key);
-    return value;
-}
-
-const struct instance *catalog_instance(const struct catalog *catalog, const char *node,
-                                        const char *id)
-{
-    const struct instance *instance = find_on_node(&catalog->instances, node, id);
-
-    return instance != NULL && instance->record != NULL ? instance : NULL;
-}
-
-const struct check *catalog_check(const struct catalog *catalog, const char *node, const char *id)
-{
-    return find_on_node(&catalog->checks, node, id);
-}
-
 const Stored__Exports *catalog_exports(const struct catalog *catalog)
 {
-    static const Stored__Exports none = STORED__EXPORTS__INIT;
-
-    return catalog->exports ? catalog->exports->message : &none;
+    return catalog->exports ? catalog->exports->message : &no_exports;
 }
 
 const struct record *catalog_exports_record(const struct catalog *catalog)
@@ -185,16 +157,23 @@ bool catalog_knows_peer(const struct catalog *catalog, const char *peer)
 
 const char **catalog_peers(const struct catalog *catalog)
 {
-    struct source_state **states = (struct source_state **)map_sorted(&catalog->peers);
-    const char **names = xcalloc(map_count(&catalog->peers) + 1, sizeof(*names));
+    const struct by_peer *peers = &catalog->sorted_peers;
+    const char **names = xcalloc(peers->count + 1, sizeof(*names));
     size_t count = 0;
 
-    for (size_t i = 0; states[i] != NULL; i++) {
-        if (states[i]->known)
-            names[count++] = states[i]->source.peer;
+    for (size_t i = 0; i < peers->count; i++) {
+        if (SOURCE_STATE(peers->slots[i].value)->known)
+            names[count++] = peers->slots[i].peer;
     }
-    free(states);
     return names;
+}
+
+static void show_instances_of(struct catalog *catalog, struct node *node)
+{
+    struct instance *instance;
+
+    DL_FOREACH(node->instances, instance)
+        import_show(catalog, instance);
 }
 
 void catalog_configure_peer(struct catalog *catalog, const char *peer,
@@ -212,8 +191,12 @@ void catalog_configure_peer(struct catalog *catalog, const char *peer,
         MAP_FOREACH(&source->nodes, node)
             mark_instances_of(catalog, node, moved ? CHANGE_NODE : CHANGE_HEALTH);
     }
+    if (source->settings.use_tunnels != before.use_tunnels) {
+        MAP_FOREACH(&source->nodes, node)
+            show_instances_of(catalog, node);
+    }
     if (SOURCE_STATE(source)->stamp.pending != CHANGE_NONE)
-        timer_defer(catalog->publisher); /* Not now: this may be the middle of a commit. */
+        changes_publish_soon(catalog);
     else if (source_prune(catalog, source))
         catalog->absent_index = MAX(catalog->absent_index, catalog->index);
 }

@@ -1,5 +1,6 @@
 /* Services in memory: ours, and those imported from each peer. It is a view of the db's records, so
- * everything here is read-only and borrowed until the next commit. */
+ * everything here is read-only and borrowed until the next commit. Records stay packed, so a message
+ * is borrowed only until the caller returns to the loop: see record_message(). */
 #pragma once
 
 #include "base/id.h"
@@ -8,6 +9,9 @@
 #include "store/db.h"
 
 struct catalog;
+
+/* Of a service, a node or an instance's ID, in bytes. */
+#define LONGEST_NAME 1024
 
 /* From best to worst. */
 enum health {
@@ -24,6 +28,7 @@ enum health health_parse(const char *status);
  * imports next to nothing. */
 struct source_settings {
     bool use_wan_addresses; /* HTTP and DNS give each instance's `wan` address. */
+    bool use_tunnels;       /* They give a local port for each that is tunnelled: see detour.h. */
     bool stale;             /* Every instance reads as critical. */
     int64_t unlinked_at_ms; /* The date since which there is no link, or zero. It wakes nobody. */
 };
@@ -31,7 +36,7 @@ struct source_settings {
 /* This cluster, or one peer. */
 struct source {
     char *peer;          /* NULL for our own. */
-    struct map services; /* By name. Only those with an instance. */
+    struct map services; /* By their keys. Only those with an instance. */
     struct map nodes;    /* By name. */
     size_t instance_count;
     size_t stored_bytes;  /* Of its imports' records. */
@@ -39,13 +44,14 @@ struct source {
     struct source_settings settings;
 };
 
+/* Names that differ only in letter case are one service. */
 struct service {
-    char *name;
+    char *key;  /* The name in lower case. */
+    char *name; /* Of its instances' spellings, the last in byte order. */
     struct source *source;
     struct map instances; /* By instance_key(). */
     size_t proxy_count;   /* Instances that have a kind: proxies and gateways. */
-    size_t stored_bytes;
-    struct digest digest;
+    size_t health_counts[HEALTH_CRITICAL + 1];
 };
 
 /* The lists below are utlist's: walk them with DL_FOREACH. */
@@ -69,15 +75,28 @@ struct instance {
 struct check {
     const struct record *record; /* Holds a Stored__Check. */
     struct check *prev, *next;
+    enum health health;
 };
+
+static inline const Stored__Check *check_stored(const struct check *check)
+{
+    return record_message(check->record);
+}
+
+/* Of one of our own. */
+static inline const Stored__Instance *instance_stored(const struct instance *instance)
+{
+    return record_message(instance->record);
+}
 
 /* Identifies an instance within its service. The caller frees it. */
 NEVER_NULL char *instance_key(const char *node, const char *id);
+const char *instance_own_key(const struct instance *instance);
 const Wire__Node *instance_node(const struct instance *instance);
 const Wire__Service *instance_service(const struct instance *instance);
 /* Its own checks and its node's, or those that came with an import. */
 size_t instance_check_count(const struct instance *instance);
-/* The worst of those; critical if its source is stale. */
+/* The worst of those; critical if its source is stale. It is kept, not worked out. */
 enum health instance_health(const struct instance *instance);
 
 /* Visits those same checks, its node's first, each with the record that holds it. */
@@ -95,6 +114,22 @@ struct endpoint {
 struct endpoint instance_endpoint(const struct instance *instance);
 const char *node_address(const struct source *source, const Wire__Node *node);
 const Wire__Endpoint *service_wan_endpoint(const Wire__Service *service); /* Or NULL. */
+const Wire__NamedPort *service_default_port(const Wire__Service *service); /* Or NULL. */
+
+/* All of the above shows a detoured import at its local port. These four do not. */
+
+/* As the peer sent it, or NULL for one of our own. */
+const Wire__Entry *instance_as_imported(const struct instance *instance);
+/* An import that its exporter lets us reach. */
+bool instance_is_tunnelled(const struct instance *instance);
+enum health instance_real_health(const struct instance *instance);
+/* Where it listens, at its node's address if it has none. An empty or NULL `port_name` means the
+ * default port. False if it has no such port. */
+MUST_USE bool instance_real_endpoint(const struct instance *instance, const char *port_name,
+                                     struct endpoint *endpoint);
+
+/* Its ID has a capital, and another on its node differs from it only in letter case. */
+bool instance_has_rival(const struct instance *instance);
 
 /* A peer's node is as its latest instance describes it. */
 const Wire__Node *node_message(const struct node *node);
@@ -104,14 +139,14 @@ const struct record *node_record(const struct node *node); /* Holds that message
 NEVER_NULL struct catalog *catalog_new(struct db *db);
 void catalog_free(struct catalog *catalog);
 
-/* `peer` is NULL for our own. Both may return NULL when there is nothing. */
+/* `peer` is NULL for our own. Each returns NULL when there is nothing. A service's name may be in
+ * any letter case. */
 const struct source *catalog_source(const struct catalog *catalog, const char *peer);
 const struct service *catalog_service(const struct catalog *catalog, const char *peer,
                                       const char *name);
 const struct node *catalog_node(const struct catalog *catalog, const char *peer, const char *name);
+#define catalog_service_any_case catalog_service
 /* For clients: the one of that very name, or else one that differs only in letter case. */
-const struct service *catalog_service_any_case(const struct catalog *catalog, const char *peer,
-                                               const char *name);
 const struct node *catalog_node_any_case(const struct catalog *catalog, const char *peer,
                                          const char *name);
 /* Local ones, or NULL. */
@@ -119,7 +154,7 @@ const struct instance *catalog_instance(const struct catalog *catalog, const cha
                                         const char *id);
 const struct check *catalog_check(const struct catalog *catalog, const char *node, const char *id);
 
-/* Never NULL: empty if there is no entry. */
+/* The entry alone; grants.h knows the parts too. Never NULL: empty if there is none. */
 const Stored__Exports *catalog_exports(const struct catalog *catalog);
 /* The record that holds them, or NULL. */
 const struct record *catalog_exports_record(const struct catalog *catalog);
@@ -133,12 +168,20 @@ NEVER_NULL const char **catalog_peers(const struct catalog *catalog);
 void catalog_configure_peer(struct catalog *catalog, const char *peer,
                             const struct source_settings *settings);
 
+struct grant;
+
 /* Hears of every change, once the catalog is whole again. Any of these may be NULL. */
 struct catalog_observer {
     /* The instance with this key came, went, or changed in anything that it reads as, including its
-     * node and checks. The strings are borrowed for the call. */
+     * node, checks and source's settings. The strings are borrowed for the call. */
     void (*instance_changed)(void *arg, const char *peer, const char *service, const char *key);
-    void (*exports_changed)(void *arg);
+    /* It came, went, is spelt otherwise, or became or ceased to be plain. */
+    void (*service_changed)(void *arg, const char *peer, const char *service);
+    /* It came, went or changed, or its own checks did. */
+    void (*node_changed)(void *arg, const char *peer, const char *node);
+    void (*exports_changed)(void *arg); /* The entry, or a part. */
+    /* It came, went, or has other rights. */
+    void (*grant_changed)(void *arg, const struct grant *grant);
     void (*settled)(void *arg); /* After each run of the others. */
     /* A local check came, went or changed. */
     void (*check_changed)(void *arg, const char *node, const char *id);

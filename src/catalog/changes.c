@@ -1,15 +1,20 @@
 /* Collects what a commit changes and, once the catalog is whole, tells observers and watches. */
 #include <utlist.h>
 
+#include "catalog/grants.h"
 #include "catalog/internal.h"
 
 struct notice {
-    enum {
+    enum notice_kind {
         NOTICE_INSTANCE,
-        NOTICE_CHECK
+        NOTICE_SERVICE,
+        NOTICE_NODE,
+        NOTICE_CHECK,
+        NOTICE_GRANT,
     } kind;
     const char *peer;
     const char *parent, *key; /* A service and an instance's key, or a node and a check's ID. */
+    const struct grant *grant;
     struct notice *prev, *next;
 };
 
@@ -39,40 +44,48 @@ void mark_source(struct catalog *catalog, struct source *source, enum change cha
     mark(&catalog->changes.sources, &SOURCE_STATE(source)->stamp, change);
 }
 
-void mark_node(struct catalog *catalog, struct node *node, enum change change)
+static void mark_within_node(struct catalog *catalog, struct node *node, enum change change)
 {
     mark(&catalog->changes.nodes, &NODE_STATE(node)->stamp, change);
     mark_source(catalog, node->source, change);
 }
 
-static void add_notice(struct changes *changes, struct notice borrowed)
+void mark_node(struct catalog *catalog, struct node *node, enum change change)
 {
-    struct arena *arena = &changes->arena;
-    struct notice *notice = ARENA_NEW(arena, struct notice);
+    NODE_STATE(node)->noteworthy = true;
+    mark_within_node(catalog, node, change);
+}
 
-    notice->kind = borrowed.kind;
-    notice->peer = borrowed.peer ? arena_strdup(arena, borrowed.peer) : NULL;
-    notice->parent = arena_strdup(arena, borrowed.parent);
-    notice->key = arena_strdup(arena, borrowed.key);
+static const char *kept(struct changes *changes, const char *text)
+{
+    return text ? arena_strdup(&changes->arena, text) : NULL;
+}
+
+static struct notice *add_notice(struct changes *changes, enum notice_kind kind, const char *peer,
+                                 const char *parent, const char *key)
+{
+    struct notice *notice = ARENA_NEW(&changes->arena, struct notice);
+
+    notice->kind = kind;
+    notice->peer = kept(changes, peer);
+    notice->parent = kept(changes, parent);
+    notice->key = kept(changes, key);
     DL_APPEND(changes->notices, notice);
+    return notice;
 }
 
 void mark_instance(struct catalog *catalog, struct instance *instance, enum change change)
 {
     struct service *service = instance->service;
 
+    instance_rate(instance);
     mark(&catalog->changes.services, &SERVICE_STATE(service)->stamp, change);
-    mark_node(catalog, instance->node, change);
+    mark_within_node(catalog, instance->node, change);
     if (INSTANCE_STATE(instance)->noted_round == catalog->round)
         return;
     INSTANCE_STATE(instance)->noted_round = catalog->round;
-
-    char *key = instance_key(instance->node->name, instance_service(instance)->id);
-    add_notice(&catalog->changes, (struct notice){ .kind = NOTICE_INSTANCE,
-                                                   .peer = service->source->peer,
-                                                   .parent = service->name,
-                                                   .key = key });
-    free(key);
+    add_notice(&catalog->changes, NOTICE_INSTANCE, service->source->peer, service->name,
+               instance_own_key(instance));
 }
 
 void mark_instances_of(struct catalog *catalog, struct node *node, enum change change)
@@ -86,8 +99,18 @@ void mark_instances_of(struct catalog *catalog, struct node *node, enum change c
 
 void mark_check(struct catalog *catalog, const Wire__Check *check)
 {
-    add_notice(&catalog->changes,
-               (struct notice){ .kind = NOTICE_CHECK, .parent = check->node, .key = check->id });
+    add_notice(&catalog->changes, NOTICE_CHECK, NULL, check->node, check->id);
+}
+
+void mark_grant(struct catalog *catalog, const struct grant *grant)
+{
+    struct changes *changes = &catalog->changes;
+    struct grant *copy = arena_copy(&changes->arena, grant, sizeof(*grant));
+
+    copy->service = kept(changes, grant->service);
+    copy->from_peer = kept(changes, grant->from_peer);
+    copy->consumer = kept(changes, grant->consumer);
+    add_notice(changes, NOTICE_GRANT, NULL, NULL, NULL)->grant = copy;
 }
 
 /* Gives a stamp the present index, and returns how deep its change went. */
@@ -104,21 +127,46 @@ static enum change restamp(struct stamp *stamp, uint64_t index)
     return change;
 }
 
-static void publish_service(struct catalog *catalog, struct service_state *state)
+static void publish_grants(struct catalog *catalog, uint64_t index)
+{
+    catalog->grants_index = MAX(catalog->grants_index, index);
+    watches_wake(catalog, (struct topic){ .kind = TOPIC_GRANTS });
+}
+
+static enum standing standing_of(const struct service *service)
+{
+    if (map_count(&service->instances) == 0)
+        return STANDING_ABSENT;
+    return service_is_plain(service) ? STANDING_PLAIN : STANDING_OTHER;
+}
+
+static void publish_service(struct catalog *catalog, struct changes *changes,
+                            struct service_state *state)
 {
     const char *peer = state->service.source->peer, *name = state->service.name;
+    enum standing standing = standing_of(&state->service);
 
+    if (standing != state->standing || state->respelt) {
+        add_notice(changes, NOTICE_SERVICE, peer, name, NULL);
+        if (peer == NULL || catalog_relays(catalog, peer))
+            publish_grants(catalog, catalog->index);
+    }
+    state->standing = standing;
+    state->respelt = false;
     if (restamp(&state->stamp, catalog->index) >= CHANGE_INSTANCE)
         watches_wake(catalog, (struct topic){ TOPIC_SERVICE, peer, name });
     watches_wake(catalog, (struct topic){ TOPIC_SERVICE_HEALTH, peer, name });
-    if (service_prune(&state->service))
+    if (service_prune(catalog, &state->service))
         catalog->absent_index = catalog->index;
 }
 
-static void publish_node(struct catalog *catalog, struct node_state *state)
+static void publish_node(struct catalog *catalog, struct changes *changes, struct node_state *state)
 {
     const char *peer = state->node.source->peer, *name = state->node.name;
 
+    if (state->noteworthy)
+        add_notice(changes, NOTICE_NODE, peer, name, NULL);
+    state->noteworthy = false;
     if (restamp(&state->stamp, catalog->index) >= CHANGE_INSTANCE)
         watches_wake(catalog, (struct topic){ TOPIC_NODE, peer, name });
     watches_wake(catalog, (struct topic){ TOPIC_NODE_HEALTH, peer, name });
@@ -140,18 +188,32 @@ static void publish_source(struct catalog *catalog, struct source_state *state)
         catalog->absent_index = catalog->index;
 }
 
-static void publish_stamps(struct catalog *catalog, const struct changes *changes)
+static void publish_stamps(struct catalog *catalog, struct changes *changes)
 {
     struct stamp *stamp, *next;
 
     /* A peer's settings change with no commit, and so may have to run ahead of the db. */
     catalog->index = MAX(db_index(catalog->db), catalog->index + 1);
     LL_FOREACH_SAFE2(changes->services, stamp, next, next_pending)
-        publish_service(catalog, CONTAINER_OF(stamp, struct service_state, stamp));
+        publish_service(catalog, changes, CONTAINER_OF(stamp, struct service_state, stamp));
     LL_FOREACH_SAFE2(changes->nodes, stamp, next, next_pending)
-        publish_node(catalog, CONTAINER_OF(stamp, struct node_state, stamp));
+        publish_node(catalog, changes, CONTAINER_OF(stamp, struct node_state, stamp));
     LL_FOREACH_SAFE2(changes->sources, stamp, next, next_pending)
         publish_source(catalog, CONTAINER_OF(stamp, struct source_state, stamp));
+}
+
+static void tell_of(const struct catalog_observer *observer, void *arg, const struct notice *notice)
+{
+    if (notice->kind == NOTICE_INSTANCE && observer->instance_changed != NULL)
+        observer->instance_changed(arg, notice->peer, notice->parent, notice->key);
+    if (notice->kind == NOTICE_SERVICE && observer->service_changed != NULL)
+        observer->service_changed(arg, notice->peer, notice->parent);
+    if (notice->kind == NOTICE_NODE && observer->node_changed != NULL)
+        observer->node_changed(arg, notice->peer, notice->parent);
+    if (notice->kind == NOTICE_CHECK && observer->check_changed != NULL)
+        observer->check_changed(arg, notice->parent, notice->key);
+    if (notice->kind == NOTICE_GRANT && observer->grant_changed != NULL)
+        observer->grant_changed(arg, notice->grant);
 }
 
 static void tell(const struct subscriber *subscriber, const struct changes *changes)
@@ -161,12 +223,8 @@ static void tell(const struct subscriber *subscriber, const struct changes *chan
 
     if (changes->exports && observer->exports_changed != NULL)
         observer->exports_changed(subscriber->arg);
-    DL_FOREACH(changes->notices, notice) {
-        if (notice->kind == NOTICE_INSTANCE && observer->instance_changed != NULL)
-            observer->instance_changed(subscriber->arg, notice->peer, notice->parent, notice->key);
-        if (notice->kind == NOTICE_CHECK && observer->check_changed != NULL)
-            observer->check_changed(subscriber->arg, notice->parent, notice->key);
-    }
+    DL_FOREACH(changes->notices, notice)
+        tell_of(observer, subscriber->arg, notice);
     if (observer->settled != NULL)
         observer->settled(subscriber->arg);
 }
@@ -182,7 +240,9 @@ void changes_publish(struct catalog *catalog)
     catalog->round++;
     if (changes.sources != NULL)
         publish_stamps(catalog, &changes);
-    if (changes.exports) {
+    if (changes.exports)
+        publish_grants(catalog, MAX(db_index(catalog->db), catalog->index));
+    if (changes.entry) {
         catalog->exports_index = db_index(catalog->db);
         watches_wake(catalog, (struct topic){ .kind = TOPIC_EXPORTS });
     }

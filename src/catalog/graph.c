@@ -1,7 +1,20 @@
 /* Makes, links and frees the catalog's objects. */
+#include <strings.h>
 #include <utlist.h>
 
+#include "base/text.h"
 #include "catalog/internal.h"
+
+struct folded fold(const char *name)
+{
+    struct folded folded;
+    size_t len = strnlen(name, sizeof(folded.text) - 1);
+
+    memcpy(folded.text, name, len);
+    folded.text[len] = '\0';
+    text_lower(folded.text);
+    return folded;
+}
 
 struct source *source_obtain(struct catalog *catalog, const char *peer)
 {
@@ -15,21 +28,84 @@ struct source *source_obtain(struct catalog *catalog, const char *peer)
         state->stamp =
             (struct stamp){ .health_index = index, .instance_index = index, .node_index = index };
         map_put(&catalog->peers, peer, state);
+        by_peer_add(&catalog->sorted_peers, state->source.peer, &state->source);
     }
     return &state->source;
 }
 
-struct service *service_obtain(struct source *source, const char *name)
+struct service *service_obtain(struct catalog *catalog, struct source *source, const char *name)
 {
-    struct service *service = map_get(&source->services, name);
+    struct folded key = fold(name);
+    struct service *service = map_get(&source->services, key.text);
 
-    if (service == NULL) {
-        service = &NEW(struct service_state)->service;
-        *service = (struct service){ .name = xstrdup(name), .source = source };
-        map_put(&source->services, name, service);
-        spellings_add(&SOURCE_STATE(source)->service_spellings, name, service);
-    }
+    if (service != NULL)
+        return service;
+    service = &NEW(struct service_state)->service;
+    *service = (struct service){ .key = xstrdup(key.text), .name = xstrdup(name), .source = source };
+    map_put(&source->services, key.text, service);
+    if (source->peer == NULL)
+        return service;
+
+    struct by_peer *namesakes = map_get(&catalog->namesakes, key.text);
+    if (namesakes == NULL)
+        map_put(&catalog->namesakes, key.text, namesakes = NEW(struct by_peer));
+    by_peer_add(namesakes, source->peer, service);
     return service;
+}
+
+const struct spelling *service_spellings(const struct service *service)
+{
+    return service ? SERVICE_STATE(service)->spellings : NULL;
+}
+
+const struct spelling *service_spelling(const struct service *service, const char *name)
+{
+    const struct spelling *spelling = service_spellings(service);
+
+    while (spelling != NULL && !streq(spelling->name, name))
+        spelling = spelling->next;
+    return spelling;
+}
+
+/* It must not depend on the order in which records came, since peers know the service by it. */
+static void choose_name(struct service *service)
+{
+    const struct spelling *spelling;
+    const char *name = NULL;
+
+    LL_FOREACH(service_spellings(service), spelling) {
+        if (name == NULL || strcmp(spelling->name, name) > 0)
+            name = spelling->name;
+    }
+    if (name != NULL && !streq(name, service->name)) {
+        replace_string(&service->name, name);
+        SERVICE_STATE(service)->respelt = true;
+    }
+}
+
+struct spelling *spelling_join(struct service *service, const char *name)
+{
+    struct spelling *spelling = (struct spelling *)service_spelling(service, name);
+
+    if (spelling == NULL) {
+        spelling = xcalloc(1, sizeof(*spelling) + strlen(name) + 1);
+        memcpy(spelling->name, name, strlen(name) + 1);
+        LL_PREPEND(SERVICE_STATE(service)->spellings, spelling);
+        choose_name(service);
+    }
+    spelling->count++;
+    return spelling;
+}
+
+void spelling_leave(struct service *service, const char *name)
+{
+    struct spelling *spelling = (struct spelling *)service_spelling(service, name);
+
+    if (--spelling->count > 0)
+        return;
+    LL_DELETE(SERVICE_STATE(service)->spellings, spelling);
+    free(spelling);
+    choose_name(service);
 }
 
 struct node *node_obtain(struct source *source, const char *name)
@@ -45,11 +121,24 @@ struct node *node_obtain(struct source *source, const char *name)
     return node;
 }
 
-static void service_free(struct service *service)
+static void service_free(struct catalog *catalog, struct service *service)
 {
-    spellings_remove(&SOURCE_STATE(service->source)->service_spellings, service->name);
-    map_remove(&service->source->services, service->name);
+    struct spelling *spelling, *next;
+
+    if (service->source->peer != NULL) {
+        struct by_peer *namesakes = map_get(&catalog->namesakes, service->key);
+
+        by_peer_remove(namesakes, service->source->peer);
+        if (namesakes->count == 0)
+            free(map_remove(&catalog->namesakes, service->key));
+    }
+    LL_FOREACH_SAFE(SERVICE_STATE(service)->spellings, spelling, next) {
+        map_fini(&spelling->records, NULL);
+        free(spelling);
+    }
+    map_remove(&service->source->services, service->key);
     map_fini(&service->instances, NULL);
+    free(service->key);
     free(service->name);
     free(SERVICE_STATE(service));
 }
@@ -58,6 +147,7 @@ static void node_free(struct node *node)
 {
     spellings_remove(&SOURCE_STATE(node->source)->node_spellings, node->name);
     map_remove(&node->source->nodes, node->name);
+    map_fini(&NODE_STATE(node)->id_counts, free);
     free(NODE_STATE(node)->bare);
     free(node->name);
     free(NODE_STATE(node));
@@ -68,16 +158,17 @@ bool source_prune(struct catalog *catalog, struct source *source)
     if (source->peer == NULL || SOURCE_STATE(source)->known || source->instance_count > 0)
         return false;
     map_remove(&catalog->peers, source->peer);
-    source_fini(source);
+    by_peer_remove(&catalog->sorted_peers, source->peer);
+    source_fini(catalog, source);
     free(SOURCE_STATE(source));
     return true;
 }
 
-bool service_prune(struct service *service)
+bool service_prune(struct catalog *catalog, struct service *service)
 {
     if (map_count(&service->instances) > 0)
         return false;
-    service_free(service);
+    service_free(catalog, service);
     return true;
 }
 
@@ -99,25 +190,86 @@ void instance_free(struct instance *instance)
     free(INSTANCE_STATE(instance));
 }
 
-void instance_link(struct instance *instance, struct service *service, struct node *node,
-                   const char *key)
+/* Escaped as in a key, which does no harm to a comparison. */
+static const char *id_of(const struct instance *instance)
+{
+    return strrchr(instance->record->key, '/') + 1;
+}
+
+static bool has_capital(const char *text)
+{
+    return strpbrk(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != NULL;
+}
+
+bool instance_has_rival(const struct instance *instance)
+{
+    const char *id = id_of(instance);
+    const size_t *count = map_get(&NODE_STATE(instance->node)->id_counts, fold(id).text);
+
+    return count != NULL && *count > 1 && has_capital(id);
+}
+
+/* Returns how many others on its node have that ID, in any letter case. */
+static size_t count_id(const struct instance *instance, bool present)
+{
+    struct map *counts = &NODE_STATE(instance->node)->id_counts;
+    struct folded id = fold(id_of(instance));
+    size_t *count = map_get(counts, id.text);
+
+    if (count == NULL)
+        map_put(counts, id.text, count = NEW(size_t));
+
+    size_t others = present ? (*count)++ : --*count;
+    if (*count == 0)
+        free(map_remove(counts, id.text));
+    return others;
+}
+
+/* Call it while the instance is not on its node's list. */
+static void note_rivals(struct catalog *catalog, const struct instance *instance, bool present)
+{
+    struct node *node = instance->node;
+    struct instance *other;
+
+    if (map_count(&NODE_STATE(node)->id_counts) == 0) {
+        if (!has_capital(id_of(instance)))
+            return;
+        DL_FOREACH(node->instances, other)
+            count_id(other, true);
+    }
+    if (count_id(instance, present) != 1)
+        return;
+    DL_FOREACH(node->instances, other) {
+        if (strcasecmp(id_of(other), id_of(instance)) == 0)
+            mark_instance(catalog, other, CHANGE_HEALTH);
+    }
+}
+
+void instance_link(struct catalog *catalog, struct instance *instance, struct service *service,
+                   struct node *node)
 {
     if (instance->service != service)
         INSTANCE_STATE(instance)->noted_round = 0; /* Observers know it by its service. */
     instance->service = service;
     instance->node = node;
-    map_put(&service->instances, key, instance);
+    map_put(&service->instances, instance_own_key(instance), instance);
+    note_rivals(catalog, instance, true);
     DL_APPEND(node->instances, instance);
     service->source->instance_count++;
     service->proxy_count += !is_empty(instance_service(instance)->kind);
+    service->health_counts[instance_health(instance)]++;
 }
 
-void instance_unlink(struct instance *instance, const char *key)
+void instance_unlink(struct catalog *catalog, struct instance *instance)
 {
-    map_remove(&instance->service->instances, key);
+    struct service *service = instance->service;
+
+    map_remove(&service->instances, instance_own_key(instance));
     DL_DELETE(instance->node->instances, instance);
-    instance->service->source->instance_count--;
-    instance->service->proxy_count -= !is_empty(instance_service(instance)->kind);
+    note_rivals(catalog, instance, false);
+    service->source->instance_count--;
+    service->proxy_count -= !is_empty(instance_service(instance)->kind);
+    service->health_counts[instance_health(instance)]--;
 }
 
 /* Local instances belong to catalog->instances instead, since they may be in no service. */
@@ -125,17 +277,19 @@ static void free_imports(struct node *node)
 {
     struct instance *instance, *next;
 
-    DL_FOREACH_SAFE(node->instances, instance, next)
+    DL_FOREACH_SAFE(node->instances, instance, next) {
+        record_release(instance->record);
         instance_free(instance);
+    }
 }
 
-void source_fini(struct source *source)
+void source_fini(struct catalog *catalog, struct source *source)
 {
     struct service *service;
     struct node *node;
 
     MAP_FOREACH(&source->services, service)
-        service_free(service);
+        service_free(catalog, service);
     MAP_FOREACH(&source->nodes, node) {
         if (source->peer != NULL)
             free_imports(node);

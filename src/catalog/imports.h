@@ -4,6 +4,21 @@
 
 #include "catalog/catalog.h"
 
+/* The instances that spell a service in one way. An older gateway sends each spelling as a service
+ * of its own, so imports are accounted for by spelling, and only read as one. */
+struct spelling {
+    struct spelling *next;
+    size_t count;
+    struct map records; /* Of imports, by instance_key(). So are the next two. */
+    size_t stored_bytes;
+    struct digest digest;
+    char name[];
+};
+
+/* The first of them, and the one that is spelt so. Both accept NULL, and may return it. */
+const struct spelling *service_spellings(const struct service *service);
+const struct spelling *service_spelling(const struct service *service, const char *name);
+
 /* The entry has a node and a service, and is normalised. Returns its import_size(). */
 size_t import_put(struct batch *batch, const char *peer, const char *service,
                   const Wire__Entry *entry, struct digest digest);
@@ -12,6 +27,6 @@ void import_remove(struct batch *batch, const struct instance *instance);
 void import_remove_service(struct batch *batch, const struct service *service);
 void import_remove_source(struct batch *batch, const struct source *source);
 
-/* Of its record, key and value. */
-size_t import_size(const struct instance *instance);
-struct digest import_digest(const struct instance *instance);
+/* Of an import's record, key and value. */
+size_t import_size(const struct record *record);
+struct digest import_digest(const struct record *record);

@@ -23,12 +23,38 @@ char *instance_key(const char *node, const char *id)
     return DB_KEY("", node, id);
 }
 
+/* The keys of local instances and of imports end alike. */
+const char *record_instance_key(const struct record *record)
+{
+    return memrchr(record->key, '/', (size_t)(strrchr(record->key, '/') - record->key));
+}
+
+const char *instance_own_key(const struct instance *instance)
+{
+    return record_instance_key(instance->record);
+}
+
+static const Wire__Entry *entry_in(const struct record *record)
+{
+    return ((const Stored__Import *)record_message(record))->entry;
+}
+
 /* NULL for a local instance. */
 static const Wire__Entry *imported_entry(const struct instance *instance)
 {
-    const Stored__Import *import = instance->record->message;
+    return instance->service->source->peer ? entry_in(instance->record) : NULL;
+}
 
-    return instance->service->source->peer ? import->entry : NULL;
+const Wire__Entry *instance_as_imported(const struct instance *instance)
+{
+    return instance->service->source->peer ? entry_in(import_record(instance)) : NULL;
+}
+
+bool instance_is_tunnelled(const struct instance *instance)
+{
+    const Wire__Entry *entry = imported_entry(instance);
+
+    return entry != NULL && entry->tunnel;
 }
 
 const struct record *node_record(const struct node *node)
@@ -45,7 +71,7 @@ const Wire__Node *node_message(const struct node *node)
     if (node->source->peer != NULL)
         return imported_entry(node->instances->prev)->node;
     if (node->record != NULL)
-        return node->record->message;
+        return record_message(node->record);
     if (state->bare == NULL) {
         state->bare = NEW(Wire__Node);
         wire__node__init(state->bare);
@@ -65,7 +91,7 @@ const Wire__Service *instance_service(const struct instance *instance)
 {
     const Wire__Entry *entry = imported_entry(instance);
 
-    return entry ? entry->service : ((const Stored__Instance *)instance->record->message)->service;
+    return entry ? entry->service : instance_stored(instance)->service;
 }
 
 typedef void check_visitor(void *arg, const Wire__Check *check, const struct record *record);
@@ -75,7 +101,7 @@ static void visit_list(const struct check *list, check_visitor *visit, void *arg
     const struct check *check;
 
     DL_FOREACH(list, check)
-        visit(arg, ((const Stored__Check *)check->record->message)->check, check->record);
+        visit(arg, check_stored(check)->check, check->record);
 }
 
 void instance_each_check(const struct instance *instance, check_visitor *visit, void *arg)
@@ -104,21 +130,45 @@ size_t instance_check_count(const struct instance *instance)
     return count;
 }
 
-static void keep_worst(void *arg, const Wire__Check *check, const struct record *record UNUSED)
+enum health entry_health_of(const Wire__Entry *entry)
 {
-    enum health *worst = arg, health = health_parse(check->status);
+    enum health worst = HEALTH_PASSING;
 
-    *worst = MAX(*worst, health);
+    for (size_t i = 0; i < entry->n_checks; i++)
+        worst = MAX(worst, health_parse(entry->checks[i]->status));
+    return worst;
+}
+
+static enum health worst_of(const struct check *list, enum health worst)
+{
+    const struct check *check;
+
+    DL_FOREACH(list, check)
+        worst = MAX(worst, check->health);
+    return worst;
+}
+
+void instance_rate(struct instance *instance)
+{
+    struct instance_state *state = INSTANCE_STATE(instance);
+    struct service *service = instance->service;
+    enum health health = service->source->settings.stale ? HEALTH_CRITICAL : state->import_health;
+
+    service->health_counts[state->health]--;
+    state->health = worst_of(instance->checks, worst_of(instance->node->checks, health));
+    service->health_counts[state->health]++;
 }
 
 enum health instance_health(const struct instance *instance)
 {
-    enum health worst = HEALTH_PASSING;
+    return INSTANCE_STATE(instance)->health;
+}
 
-    if (instance->service->source->settings.stale)
-        return HEALTH_CRITICAL;
-    instance_each_check(instance, keep_worst, &worst);
-    return worst;
+enum health instance_real_health(const struct instance *instance)
+{
+    if (!INSTANCE_STATE(instance)->detoured || instance->service->source->settings.stale)
+        return instance_health(instance);
+    return entry_health_of(instance_as_imported(instance));
 }
 
 /* NULL unless the source is read by its `wan` addresses and the node has one. */
@@ -146,16 +196,24 @@ const Wire__Endpoint *service_wan_endpoint(const Wire__Service *service)
     return NULL;
 }
 
-struct endpoint instance_endpoint(const struct instance *instance)
+const Wire__NamedPort *service_default_port(const Wire__Service *service)
 {
-    const struct source *source = instance->service->source;
-    const Wire__Service *service = instance_service(instance);
+    for (size_t i = 0; i < service->n_ports; i++) {
+        if (service->ports[i]->is_default)
+            return service->ports[i];
+    }
+    return service->n_ports > 0 ? service->ports[0] : NULL;
+}
+
+static struct endpoint endpoint_of(const struct source *source, const Wire__Node *node,
+                                   const Wire__Service *service)
+{
     struct endpoint endpoint = { .address = service->address, .port = service->port };
 
     if (!source->settings.use_wan_addresses)
         return endpoint;
     const Wire__Endpoint *wan = service_wan_endpoint(service);
-    const char *node_wan = node_wan_address(source, instance_node(instance));
+    const char *node_wan = node_wan_address(source, node);
 
     if (wan != NULL && wan->port != 0)
         endpoint.port = wan->port;
@@ -164,4 +222,36 @@ struct endpoint instance_endpoint(const struct instance *instance)
     else if (node_wan != NULL)
         endpoint.address = node_wan;
     return endpoint;
+}
+
+struct endpoint instance_endpoint(const struct instance *instance)
+{
+    const Wire__Entry *entry = imported_entry(instance);
+
+    /* Only a peer's are read by their `wan` addresses, so ours need no node. */
+    return endpoint_of(instance->service->source, entry ? entry->node : NULL,
+                       instance_service(instance));
+}
+
+bool instance_real_endpoint(const struct instance *instance, const char *port_name,
+                            struct endpoint *endpoint)
+{
+    const struct source *source = instance->service->source;
+    const Wire__Entry *entry = instance_as_imported(instance);
+    const Wire__Node *node = entry ? entry->node : instance_node(instance);
+    const Wire__Service *service = entry ? entry->service : instance_service(instance);
+
+    *endpoint = endpoint_of(source, node, service);
+    if (is_empty(endpoint->address))
+        endpoint->address = node_address(source, node);
+    if (is_empty(port_name))
+        return endpoint->port != 0;
+    for (size_t i = 0; i < service->n_ports; i++) {
+        if (!streq(service->ports[i]->name, port_name))
+            continue;
+        if (service->ports[i] != service_default_port(service))
+            endpoint->port = service->ports[i]->port;
+        return endpoint->port != 0;
+    }
+    return false;
 }

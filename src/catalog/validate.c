@@ -4,10 +4,11 @@
 #include "base/id.h"
 #include "base/pb.h"
 #include "base/text.h"
+#include "catalog/catalog.h"
 
 enum {
-    LONGEST_NAME = 1024,
-    MOST_META_PAIRS = 64,
+    MOST_PORTS = 256,
+    LONGEST_PORT_NAME = 63,
     LONGEST_META_KEY = 128,
     LONGEST_META_VALUE = 512,
     HIGHEST_WEIGHT = 65535,
@@ -22,7 +23,7 @@ static bool name_validate(const char *what, const char *name, struct error *err)
     return true;
 }
 
-static bool meta_pair_validate(const Wire__Pair *pair, struct error *err)
+bool meta_pair_validate(const Wire__Pair *pair, struct error *err)
 {
     static const char allowed[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-";
@@ -91,6 +92,27 @@ static bool port_validate(int32_t port, struct error *err)
     return true;
 }
 
+bool named_ports_validate(const Wire__Service *service, struct error *err)
+{
+    if (service->n_ports > MOST_PORTS)
+        return failure(err, ERR_LIMIT, "%zu named ports are over the limit of %d", service->n_ports,
+                       MOST_PORTS);
+    for (size_t i = 0; i < service->n_ports; i++) {
+        const char *name = service->ports[i]->name;
+
+        if (is_empty(name) || strlen(name) > LONGEST_PORT_NAME)
+            return failure(err, ERR_INVALID, "each of the Ports needs a name of 1 to %d bytes",
+                           LONGEST_PORT_NAME);
+        for (size_t j = 0; j < i; j++) {
+            if (streq(service->ports[j]->name, name))
+                return failure(err, ERR_INVALID, "two ports are named \"%s\"; rename one", name);
+        }
+        if (!port_validate(service->ports[i]->port, err))
+            return false;
+    }
+    return true;
+}
+
 static bool addresses_validate(const Wire__Service *service, struct error *err)
 {
     if (!is_empty(service->address) && host_is_wildcard(service->address))
@@ -103,7 +125,7 @@ static bool addresses_validate(const Wire__Service *service, struct error *err)
         if (endpoint != NULL && !port_validate(endpoint->port, err))
             return false;
     }
-    return port_validate(service->port, err);
+    return port_validate(service->port, err) && named_ports_validate(service, err);
 }
 
 static bool weights_validate(const Wire__Weights *weights, struct error *err)
@@ -136,8 +158,7 @@ bool check_validate(const Wire__Check *check, struct error *err)
     return true;
 }
 
-/* A peer's name, or the start of one followed by '*'. */
-static bool is_consumer(const char *pattern)
+bool is_peer_pattern(const char *pattern)
 {
     if (!pattern_is_wild(pattern))
         return text_is_dns_label(pattern);
@@ -151,12 +172,17 @@ static bool export_validate(const Stored__Export *export, struct error *err)
 {
     if (!name_validate("name of an exported service", export->name, err))
         return false;
-    if (!is_empty(export->from_peer) && !text_is_dns_label(export->from_peer))
+    if (!is_empty(export->from_peer) && !is_peer_pattern(export->from_peer))
         return failure(err, ERR_INVALID,
-                       "FromPeer \"%.80s\" must be one peer's name: a lower-case DNS label",
+                       "FromPeer \"%.80s\" must be a peer's name (a lower-case DNS label), \"*\", "
+                       "or a prefix such as \"edge-*\"",
                        export->from_peer);
+    if (export->proxy_protocol && !export->tunnel)
+        return failure(err, ERR_INVALID,
+                       "\"%.80s\" has ProxyProtocol without Tunnel; only a tunnel sends that header",
+                       export->name);
     for (size_t i = 0; i < export->n_consumers; i++) {
-        if (!is_consumer(export->consumers[i]))
+        if (!is_peer_pattern(export->consumers[i]))
             return failure(err, ERR_INVALID,
                            "consumer \"%.80s\" of \"%.80s\" must be a peer's name (a lower-case "
                            "DNS label), \"*\", or a prefix such as \"edge-*\"",

@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "catalog/internal.h"
+#include "catalog/views.h"
 
 struct watched_topic {
-    char *key;
+    char *key, *view;
+    uint64_t index; /* Of a view of several sources, once worked out and until it is woken. */
     struct watch *watches;
 };
 
@@ -31,68 +33,125 @@ static uint64_t stamped_index(const struct stamp *stamp, enum topic_kind kind)
     }
 }
 
-/* One that is spelt otherwise may stand in for a newer one that has been removed. */
-static uint64_t named_index(const struct catalog *catalog, struct topic topic, const char *name,
-                            const struct stamp *stamp)
+static bool is_about_service(enum topic_kind kind)
 {
-    uint64_t index = stamped_index(stamp, topic.kind);
+    return kind == TOPIC_SERVICE || kind == TOPIC_SERVICE_HEALTH;
+}
 
-    return streq(name, topic.name) ? index : MAX(index, catalog->absent_index);
+static uint64_t index_in_source(const struct catalog *catalog, struct topic topic)
+{
+    const struct source *source = catalog_source(catalog, topic.peer);
+
+    if (source == NULL)
+        return catalog->absent_index;
+    if (topic.kind >= TOPIC_SERVICES)
+        return stamped_index(&SOURCE_STATE(source)->stamp, topic.kind);
+    if (is_about_service(topic.kind)) {
+        const struct service *service = catalog_service(catalog, topic.peer, topic.name);
+
+        return service ? stamped_index(&SERVICE_STATE(service)->stamp, topic.kind)
+                       : catalog->absent_index;
+    }
+    const struct node *node = catalog_node_any_case(catalog, topic.peer, topic.name);
+    if (node == NULL)
+        return catalog->absent_index;
+
+    /* One that is spelt otherwise may stand in for a newer one that has been removed. */
+    uint64_t index = stamped_index(&NODE_STATE(node)->stamp, topic.kind);
+    return streq(node->name, topic.name) ? index : MAX(index, catalog->absent_index);
+}
+
+/* Whatever has left the view did so no later than absent_index. */
+static uint64_t index_in_view(const struct catalog *catalog, struct topic topic)
+{
+    uint64_t index = catalog->absent_index;
+
+    if (is_about_service(topic.kind) && !view_is_merged(topic.peer)) {
+        struct by_peer run =
+            by_peer_matching(map_get(&catalog->namesakes, fold(topic.name).text), topic.peer);
+
+        for (size_t i = 0; i < run.count; i++)
+            index = MAX(index, stamped_index(&SERVICE_STATE(run.slots[i].value)->stamp, topic.kind));
+        return index;
+    }
+    const struct source **sources = view_sources(catalog, topic.peer);
+    for (size_t i = 0; sources[i] != NULL; i++) {
+        uint64_t own =
+            index_in_source(catalog, (struct topic){ topic.kind, sources[i]->peer, topic.name });
+
+        index = MAX(index, own);
+    }
+    free(sources);
+    return index;
+}
+
+/* Leaves out what the kind does not take. What is merged depends on health, whatever it shows. */
+static struct topic normalised(struct topic topic)
+{
+    if (topic.kind >= TOPIC_SERVICES)
+        topic.name = "";
+    if (topic.kind >= TOPIC_EXPORTS)
+        topic.peer = NULL;
+    if (view_is_merged(topic.peer) && topic.kind == TOPIC_SERVICE)
+        topic.kind = TOPIC_SERVICE_HEALTH;
+    if (view_is_merged(topic.peer) && topic.kind == TOPIC_SERVICES)
+        topic.kind = TOPIC_HEALTH;
+    return topic;
+}
+
+static char *topic_key(struct topic topic)
+{
+    const char kind[] = { (char)('a' + topic.kind), '\0' };
+
+    return text_lower(DB_KEY(kind, topic.peer ? topic.peer : "", topic.name));
+}
+
+static struct watched_topic *find_watched(const struct catalog *catalog, struct topic topic)
+{
+    char *key = topic_key(topic);
+    struct watched_topic *watched = map_get(&catalog->topics, key);
+
+    free(key);
+    return watched;
 }
 
 static uint64_t index_of(const struct catalog *catalog, struct topic topic)
 {
     if (topic.kind == TOPIC_EXPORTS) /* Clients pass it back as `cas`. */
         return catalog->exports ? catalog->exports->modify_index : catalog->exports_index;
+    if (topic.kind == TOPIC_GRANTS)
+        return catalog->grants_index;
+    if (topic.peer == NULL || !(pattern_is_wild(topic.peer) || view_is_merged(topic.peer)))
+        return index_in_source(catalog, topic);
 
-    if (topic.kind == TOPIC_SERVICE || topic.kind == TOPIC_SERVICE_HEALTH) {
-        const struct service *service = catalog_service_any_case(catalog, topic.peer, topic.name);
-
-        if (service != NULL)
-            return named_index(catalog, topic, service->name, &SERVICE_STATE(service)->stamp);
-    } else if (topic.kind == TOPIC_NODE || topic.kind == TOPIC_NODE_HEALTH) {
-        const struct node *node = catalog_node_any_case(catalog, topic.peer, topic.name);
-
-        if (node != NULL)
-            return named_index(catalog, topic, node->name, &NODE_STATE(node)->stamp);
-    } else {
-        const struct source *source = catalog_source(catalog, topic.peer);
-
-        if (source != NULL)
-            return stamped_index(&SOURCE_STATE(source)->stamp, topic.kind);
-    }
-    return catalog->absent_index;
+    struct watched_topic *watched = find_watched(catalog, topic);
+    if (watched == NULL)
+        return index_in_view(catalog, topic);
+    if (watched->index == 0)
+        watched->index = index_in_view(catalog, topic);
+    return watched->index;
 }
 
 uint64_t catalog_index(const struct catalog *catalog, struct topic topic)
 {
-    uint64_t index = index_of(catalog, topic);
+    uint64_t index = index_of(catalog, normalised(topic));
 
     return MAX(index, 1);
-}
-
-static char *topic_key(struct topic topic)
-{
-    const char kind[] = { (char)('a' + topic.kind), '\0' };
-    bool has_peer = topic.peer != NULL && topic.kind != TOPIC_EXPORTS;
-    bool has_name = topic.kind < TOPIC_SERVICES;
-
-    return text_lower(DB_KEY(kind, has_peer ? topic.peer : "", has_name ? topic.name : ""));
 }
 
 struct watch *catalog_watch(struct catalog *catalog, struct topic topic, void (*changed)(void *arg),
                             void *arg)
 {
     struct watch *watch = NEW(struct watch);
-    char *key = topic_key(topic);
-    struct watched_topic *watched = map_get(&catalog->topics, key);
+    struct watched_topic *watched = find_watched(catalog, topic = normalised(topic));
 
     if (watched == NULL) {
         watched = NEW(struct watched_topic);
-        watched->key = xstrdup(key);
-        map_put(&catalog->topics, key, watched);
+        watched->key = topic_key(topic);
+        watched->view = xstrdup(topic.peer ? topic.peer : "");
+        map_put(&catalog->topics, watched->key, watched);
+        pattern_lengths_count(&catalog->watched_patterns, watched->view, true);
     }
-    free(key);
     *watch = (struct watch){ .catalog = catalog, .topic = watched, .changed = changed, .arg = arg };
     DL_APPEND(watched->watches, watch);
     return watch;
@@ -115,27 +174,46 @@ void watch_free(struct watch *watch)
     DL_DELETE(watched->watches, watch);
     if (watched->watches == NULL) {
         map_remove(&watch->catalog->topics, watched->key);
+        pattern_lengths_count(&watch->catalog->watched_patterns, watched->view, false);
+        free(watched->view);
         free(watched->key);
         free(watched);
     }
     free(watch);
 }
 
-void watches_wake(struct catalog *catalog, struct topic topic)
+static void wake_view(struct catalog *catalog, struct topic topic, const char *view)
 {
-    if (map_count(&catalog->topics) == 0)
-        return;
-    char *key = topic_key(topic);
-    const struct watched_topic *watched = map_get(&catalog->topics, key);
-    struct watch *watch;
+    topic.peer = view;
 
-    free(key);
+    struct watched_topic *watched = find_watched(catalog, normalised(topic));
+    struct watch *watch;
     if (watched == NULL)
+        return;
+    watched->index = 0;
+    /* They are queued together and run before anything else is published. */
+    if (watched->watches->prev_woken != NULL && watched->watches->prev->prev_woken != NULL)
         return;
     DL_FOREACH(watched->watches, watch) {
         if (watch->prev_woken == NULL)
             DL_APPEND2(catalog->woken, watch, prev_woken, next_woken);
     }
+}
+
+void watches_wake(struct catalog *catalog, struct topic topic)
+{
+    const char *view;
+
+    if (map_count(&catalog->topics) == 0)
+        return;
+    if (topic.peer == NULL) {
+        wake_view(catalog, topic, NULL);
+    } else {
+        EACH_KEY_FOR(topic.peer, &catalog->watched_patterns, view)
+            wake_view(catalog, topic, view);
+    }
+    if (topic.peer == NULL || map_get(&catalog->failover_peers, topic.peer) != NULL)
+        wake_view(catalog, topic, MERGED_VIEW);
 }
 
 void watches_run(struct catalog *catalog)

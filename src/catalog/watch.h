@@ -13,17 +13,18 @@ enum topic_kind {
     TOPIC_NODES,    /* Every node. */
     TOPIC_HEALTH,   /* Everything of the source. */
     TOPIC_EXPORTS,  /* The exports entry. Takes no peer either. */
+    TOPIC_GRANTS,   /* The same, every part, and which services there are to be granted. */
 };
 
 /* Neither the peer nor the name need exist. The name may be in any letter case. */
 struct topic {
     enum topic_kind kind;
-    const char *peer; /* NULL for our own. */
+    const char *peer; /* NULL for our own, or any other view of views.h. */
     const char *name;
 };
 
 /* At least 1. It rises with each change to the topic and never falls, not even over a restart. For
- * a topic that does not exist, it may also rise when something else is removed. */
+ * a topic that does not exist, or has several sources, it may also rise when something else is removed. */
 uint64_t catalog_index(const struct catalog *catalog, struct topic topic);
 
 struct watch;

@@ -20,12 +20,27 @@ static const char *id_of(const Wire__Service *service)
     return is_empty(service->id) ? service->name : service->id;
 }
 
+static char *owner_of(const struct registration *registration)
+{
+    return registration->owner ? (char *)registration->owner : "";
+}
+
+/* Whether the ID is made from its service's, so that no other service would choose it too. */
+static bool is_own_check(const Wire__Check *check, const char *service_id)
+{
+    const char *rest =
+        check->id + (text_has_prefix(check->id, "service:") ? strlen("service:") : 0);
+
+    return streq(check->service_id, service_id) && text_has_prefix(rest, service_id) &&
+           strchr(":", rest[strlen(service_id)]) != NULL;
+}
+
 struct scope registration_scope(struct arena *arena, const struct registration *registration)
 {
     const char *id = registration->service ? id_of(registration->service) : NULL;
 
     for (size_t i = 0; i < registration->check_count && id != NULL; i++) {
-        if (!streq(registration->checks[i]->check->service_id, id))
+        if (!is_own_check(registration->checks[i]->check, id))
             id = NULL;
     }
     return node_scope(arena, registration->node->name, id);
@@ -90,8 +105,32 @@ static bool put_node(const struct catalog *catalog, struct batch *batch,
     return true;
 }
 
+/* Under enable_tag_override, tags that come through the catalog outlast what registered the rest,
+ * and the instance stays that one's. */
+static void keep_overridden_tags(Stored__Instance *instance, const Stored__Instance *present)
+{
+    Wire__Service *service = instance->service;
+    const Wire__Service *old = present->service;
+    bool was_catalogs = present->origin == STORED__ORIGIN__ORIGIN_CATALOG;
+
+    if (instance->origin != STORED__ORIGIN__ORIGIN_CATALOG) {
+        if (!service->enable_tag_override || !(present->tags_overridden || was_catalogs))
+            return;
+        service->tags = old->tags;
+        service->n_tags = old->n_tags;
+        instance->tags_overridden = true;
+    } else if (old->enable_tag_override && !was_catalogs &&
+               present->origin != STORED__ORIGIN__ORIGIN_KUBERNETES) {
+        instance->origin = present->origin;
+        instance->owner = present->owner;
+        instance->tags_overridden = present->tags_overridden || service->n_tags != old->n_tags;
+        for (size_t i = 0; i < old->n_tags && !instance->tags_overridden; i++)
+            instance->tags_overridden = !streq(service->tags[i], old->tags[i]);
+    }
+}
+
 static bool put_instance(struct batch *batch, const struct registration *registration,
-                         struct error *err)
+                         const struct instance *present, struct error *err)
 {
     struct arena *arena = batch_arena(batch);
     Stored__Instance instance = STORED__INSTANCE__INIT;
@@ -101,6 +140,8 @@ static bool put_instance(struct batch *batch, const struct registration *registr
     equal_weights.passing = equal_weights.warning = 1;
     if (service.weights == NULL)
         service.weights = &equal_weights;
+    if (service.port == 0 && service.n_ports > 0)
+        service.port = service_default_port(&service)->port;
     service.id = (char *)id_of(&service);
     service.meta = sorted_pairs(arena, service.meta, &service.n_meta);
     service.tagged_addresses =
@@ -111,6 +152,9 @@ static bool put_instance(struct batch *batch, const struct registration *registr
     instance.node = registration->node->name;
     instance.service = &service;
     instance.origin = registration->origin;
+    instance.owner = owner_of(registration);
+    if (present != NULL)
+        keep_overridden_tags(&instance, instance_stored(present));
     batch_put(batch, DB_KEY(instance_table.name, instance.node, service.id), &instance);
     return true;
 }
@@ -138,9 +182,39 @@ static bool name_service(const struct catalog *catalog, const struct registratio
     return true;
 }
 
-static const Wire__Check *message_of(const struct check *check)
+static char *stand_in_id(struct arena *arena, const char *service_id)
 {
-    return ((const Stored__Check *)check->record->message)->check;
+    return arena_printf(arena, "_check_taken:%s", service_id);
+}
+
+/* Files and Kubernetes give all that is theirs at once, so they move a check on purpose. */
+static bool is_moved_by_its_owner(const Stored__Check *present, const Stored__Check *now)
+{
+    return now->origin != STORED__ORIGIN__ORIGIN_CATALOG &&
+           now->origin != STORED__ORIGIN__ORIGIN_AGENT && now->origin == present->origin &&
+           streq(now->owner, present->owner);
+}
+
+/* Without its check, the loser would pass whatever became of it. */
+static void put_stand_in(struct batch *batch, const Stored__Check *lost, const Wire__Check *taker)
+{
+    struct arena *arena = batch_arena(batch);
+    Stored__Check stored = STORED__CHECK__INIT;
+    Wire__Check check = WIRE__CHECK__INIT;
+
+    check.node = lost->check->node;
+    check.service_id = lost->check->service_id;
+    check.service_name = lost->check->service_name;
+    check.id = stand_in_id(arena, check.service_id);
+    check.name = "Check taken";
+    check.status = (char *)health_name(HEALTH_CRITICAL);
+    check.output = arena_printf(
+        arena, "its check \"%s\" was taken by %s; register that check again, with an ID of its own",
+        taker->id, is_empty(taker->service_id) ? "the node" : taker->service_id);
+    stored.check = &check;
+    stored.origin = lost->origin;
+    stored.owner = lost->owner;
+    batch_put(batch, DB_KEY(check_table.name, check.node, check.id), &stored);
 }
 
 static bool put_check(const struct catalog *catalog, struct batch *batch,
@@ -152,17 +226,32 @@ static bool put_check(const struct catalog *catalog, struct batch *batch,
 
     stored.check = &check;
     stored.origin = registration->origin;
+    stored.owner = owner_of(registration);
     check.node = registration->node->name;
-    if (is_empty(check.status)) {
-        const struct check *present = catalog_check(catalog, check.node, check.id);
 
-        check.status = present ? message_of(present)->status : (char *)health_name(HEALTH_CRITICAL);
-        check.output = present ? message_of(present)->output : check.output;
+    const struct check *found = catalog_check(catalog, check.node, check.id);
+    const Stored__Check *present = found ? check_stored(found) : NULL;
+    if (present != NULL && !streq(present->check->service_id, check.service_id)) {
+        if (!is_moved_by_its_owner(present, &stored))
+            put_stand_in(batch, present, &check);
+        present = NULL; /* Its status says nothing of the taker. */
+    }
+    if (is_empty(check.status)) {
+        check.status = present ? present->check->status : (char *)health_name(HEALTH_CRITICAL);
+        check.output = present ? present->check->output : check.output;
     }
     if (!name_service(catalog, registration, &check, err) || !check_validate(&check, err))
         return false;
     batch_put(batch, DB_KEY(check_table.name, check.node, check.id), &stored);
     return true;
+}
+
+static void remove_stand_in(const struct catalog *catalog, struct batch *batch, const char *node,
+                            const char *service_id)
+{
+    const char *id = stand_in_id(batch_arena(batch), service_id);
+
+    catalog_remove_check(batch, catalog_check(catalog, node, id));
 }
 
 static void remove_checks(struct batch *batch, const struct check *list)
@@ -177,17 +266,19 @@ bool catalog_register(const struct catalog *catalog, struct batch *batch,
                       const struct registration *registration, struct error *err)
 {
     const Wire__Service *service = registration->service;
+    const char *node = registration->node->name;
+    const struct instance *present =
+        service ? catalog_instance(catalog, node, id_of(service)) : NULL;
 
     if (!put_node(catalog, batch, registration, err))
         return false;
-    if (service != NULL && !put_instance(batch, registration, err))
+    if (service != NULL && !put_instance(batch, registration, present, err))
         return false;
-    if (service != NULL && registration->replace_checks) {
-        const struct instance *present =
-            catalog_instance(catalog, registration->node->name, id_of(service));
-
-        remove_checks(batch, present ? present->checks : NULL); /* The puts below undo this. */
-    }
+    /* The puts below undo these removals. */
+    if (present != NULL && registration->replace_checks)
+        remove_checks(batch, present->checks);
+    for (size_t i = 0; i < registration->check_count; i++)
+        remove_stand_in(catalog, batch, node, registration->checks[i]->check->service_id);
     for (size_t i = 0; i < registration->check_count; i++) {
         if (!put_check(catalog, batch, registration, registration->checks[i], err))
             return false;
@@ -232,7 +323,7 @@ static size_t character_length(const char *text)
 }
 
 /* Unlike text_printable(), this keeps line breaks. */
-static char *clean_output(struct arena *arena, const char *output)
+char *check_output_clean(struct arena *arena, const char *output)
 {
     char *clean = arena_alloc(arena, strnlen(output, LONGEST_OUTPUT) + 1);
 
@@ -250,11 +341,43 @@ static char *clean_output(struct arena *arena, const char *output)
 void catalog_set_status(struct batch *batch, const struct check *check, enum health health,
                         const char *output)
 {
-    Stored__Check stored = *(const Stored__Check *)check->record->message;
+    Stored__Check stored = *check_stored(check);
     Wire__Check message = *stored.check;
 
     stored.check = &message;
     message.status = (char *)health_name(health);
-    message.output = clean_output(batch_arena(batch), output ? output : "");
+    message.output = check_output_clean(batch_arena(batch), output ? output : "");
     batch_put(batch, xstrdup(check->record->key), &stored);
+}
+
+bool catalog_set_exports(const struct catalog *catalog, struct batch *batch,
+                         const Stored__Exports *exports, Stored__Origin origin, struct error *err)
+{
+    const Stored__Exports *present = catalog_exports(catalog);
+
+    if (present->origin == STORED__ORIGIN__ORIGIN_CONFIG && origin != present->origin)
+        return failure(err, ERR_CONFLICT,
+                       "the exports are given in the --config of gateway \"%.80s\", and cannot be "
+                       "changed through the API; edit that file and send it SIGHUP",
+                       present->configured_by);
+    return catalog_set_exports_part(batch, "", exports, origin, err);
+}
+
+bool catalog_set_exports_part(struct batch *batch, const char *owner,
+                              const Stored__Exports *exports, Stored__Origin origin,
+                              struct error *err)
+{
+    if (exports != NULL && !exports_validate(exports, err))
+        return false;
+
+    char *key = is_empty(owner) ? DB_KEY("exports") : DB_KEY(exports_part_table.name, owner);
+    if (exports == NULL) {
+        batch_remove(batch, key);
+        return true;
+    }
+    Stored__Exports stored = *exports;
+    stored.origin = origin;
+    stored.owner = (char *)owner;
+    batch_put(batch, key, &stored);
+    return true;
 }

@@ -24,12 +24,14 @@ struct registration {
     size_t check_count;
     bool replace_checks; /* Remove the service's other checks. */
     Stored__Origin origin;
+    const char *owner; /* Within that origin. May be NULL. */
 };
 
 struct scope registration_scope(struct arena *arena, const struct registration *registration);
 
 /* Adds or replaces each part. Refuses whatever a Consul peer would NACK, and a check of an instance
- * that is neither this one nor on the node already. */
+ * that is neither this one nor on the node already. Whoever loses a check to this registration, by
+ * its ID, gets a critical one in its place, until a check is registered for it. */
 MUST_USE bool catalog_register(const struct catalog *catalog, struct batch *batch,
                                const struct registration *registration, struct error *err);
 
@@ -39,6 +41,8 @@ void catalog_remove_instance(struct batch *batch, const struct instance *instanc
 void catalog_remove_check(struct batch *batch, const struct check *check);
 
 /* `output` may hold any bytes: it is made valid text, and cut to 4 KiB. */
+NEVER_NULL char *check_output_clean(struct arena *arena, const char *output);
+/* Cleans `output` so. */
 void catalog_set_status(struct batch *batch, const struct check *check, enum health health,
                         const char *output);
 
@@ -47,3 +51,9 @@ void catalog_set_status(struct batch *batch, const struct check *check, enum hea
 MUST_USE bool catalog_set_exports(const struct catalog *catalog, struct batch *batch,
                                   const Stored__Exports *exports, Stored__Origin origin,
                                   struct error *err);
+
+/* Replaces one owner's part of the exports, or with NULL removes it. Parts add to the entry, which
+ * neither shows nor changes them, so they need not wait for it. */
+MUST_USE bool catalog_set_exports_part(struct batch *batch, const char *owner,
+                                       const Stored__Exports *exports, Stored__Origin origin,
+                                       struct error *err);

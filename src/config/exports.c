@@ -1,14 +1,7 @@
 /* The exported-services entry. */
 #include "base/text.h"
+#include "catalog/validate.h"
 #include "config/fields.h"
-
-/* A prefix is good if some name begins with it. */
-static bool is_consumer(struct arena *arena, const char *peer)
-{
-    if (pattern_is_wild(peer))
-        peer = arena_printf(arena, "%.*sx", (int)strlen(peer) - 1, peer);
-    return text_is_dns_label(peer);
-}
 
 static bool read_consumer(struct reader *reader, const json_t *object, char **peer)
 {
@@ -22,7 +15,7 @@ static bool read_consumer(struct reader *reader, const json_t *object, char **pe
         return reader_refuse(
             reader, object, NULL,
             "a consumer needs \"Peer\"; there are no partitions or sameness groups");
-    return is_consumer(reader->arena, *peer) ||
+    return is_peer_pattern(*peer) ||
            failure(reader->err, ERR_INVALID,
                    "the consumer \"%.80s\" is not a peer's name (lower-case letters, digits and "
                    "hyphens), \"*\", or a prefix such as \"edge-*\"",
@@ -40,19 +33,29 @@ static bool read_subject(struct reader *reader, const json_t *object, Stored__Ex
                        "cannot export \"%.80s\": name one service, or \"*\" for all", export->name);
     if (!read_name(reader, object, "FromPeer", NULL, &export->from_peer))
         return false;
-    return is_empty(export->from_peer) || text_is_dns_label(export->from_peer) ||
-           failure(reader->err, ERR_INVALID, "\"%s\" must be the name of one peer, not \"%.80s\"",
+    return is_empty(export->from_peer) || is_peer_pattern(export->from_peer) ||
+           failure(reader->err, ERR_INVALID, "\"%s\" must be a peer's name, or a prefix such as \"edge-*\", not \"%.80s\"",
                    reader->key, export->from_peer);
+}
+
+static bool read_rights(struct reader *reader, const json_t *object, Stored__Export *export)
+{
+    if (!read_bool(reader, object, "Tunnel", &export->tunnel) ||
+        !read_bool(reader, object, "ProxyProtocol", &export->proxy_protocol))
+        return false;
+    return export->tunnel || !export->proxy_protocol ||
+           failure(reader->err, ERR_INVALID, "\"%s\" needs \"Tunnel\", which sends that header",
+                   reader->key);
 }
 
 static bool read_export(struct reader *reader, const json_t *object, Stored__Export *export)
 {
-    static const char *const keys[] = { "Name", "Consumers", "FromPeer", COMMON_KEYS, NULL };
+    static const char *const keys[] = { "Name", "Consumers", "FromPeer", "Tunnel", "ProxyProtocol", COMMON_KEYS, NULL };
     struct blocks consumers = { 0 };
 
     stored__export__init(export);
     if (!read_only_keys(reader, object, keys) || !read_tenancy(reader, object) ||
-        !read_subject(reader, object, export) ||
+        !read_subject(reader, object, export) || !read_rights(reader, object, export) ||
         !read_blocks(reader, object, "Consumers", &consumers))
         return false;
     export->consumers = ARENA_ARRAY(reader->arena, char *, consumers.count);
@@ -109,9 +112,10 @@ static json_t *export_json(const Stored__Export *export)
 
     for (size_t i = 0; i < export->n_consumers; i++)
         json_array_append_new(consumers, json_pack("{ss}", "Peer", export->consumers[i]));
-    return json_pack("{ss ss* so}", "Name", export->name, "FromPeer",
-                     is_empty(export->from_peer) ? NULL : export->from_peer, "Consumers",
-                     consumers);
+    return json_pack("{ss ss* so* so* so}", "Name", export->name, "FromPeer",
+                     is_empty(export->from_peer) ? NULL : export->from_peer, "Tunnel",
+                     export->tunnel ? json_true() : NULL, "ProxyProtocol",
+                     export->proxy_protocol ? json_true() : NULL, "Consumers", consumers);
 }
 
 json_t *exports_definition_json(const Stored__Exports *exports)

@@ -1,5 +1,6 @@
 #include "peerstream/delivery.h"
 
+#include "peerstream/core.h"
 #include "peerstream/stream.h"
 
 static enum delivery_state state_of(const struct item *item, uint64_t index, struct error *reason)
@@ -36,4 +37,10 @@ enum delivery_state peering_delivery(const struct peerstream *ps, const char *pe
         return DELIVERY_DONE;
     item = ledger->singles[RESOURCE_LIST];
     return item ? state_of(item, index, reason) : DELIVERY_PENDING;
+}
+
+void peerstream_explain_tunnels(struct peerstream *ps, tunnel_explain_fn *explain, void *arg)
+{
+    ps->exporter.explain_tunnel = explain;
+    ps->exporter.explain_tunnel_arg = arg;
 }

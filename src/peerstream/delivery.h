@@ -19,3 +19,9 @@ enum delivery_state {
  * exported to that peer, has the peer ACKed its absence? `reason` is filled for REJECTED. */
 enum delivery_state peering_delivery(const struct peerstream *ps, const char *peer,
                                      const char *service, uint64_t index, struct error *reason);
+
+/* For `services explain`, which asks only where a tunnel is granted: whether flows can pass, with
+ * the reason either way in `finding`. `inbound` flows are the peer's, to what we export. */
+typedef bool tunnel_explain_fn(void *arg, const char *peer, const char *service, bool inbound,
+                               struct error *finding);
+void peerstream_explain_tunnels(struct peerstream *ps, tunnel_explain_fn *explain, void *arg);

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "catalog/imports.h"
 #include "catalog/pairs.h"
 #include "support/catalog_rig.h"
 
@@ -213,11 +214,12 @@ static void names_are_found_in_any_case(void **state)
     rig_put(rig, "Host", "Web", "1", NULL);
     rig_put(rig, "Host", "WEB", "2", NULL);
     assert_string_equal(catalog_node_any_case(rig->catalog, NULL, "hOST")->name, "Host");
-    assert_string_equal(catalog_service_any_case(rig->catalog, NULL, "WEB")->name, "WEB");
+    assert_string_equal(catalog_service(rig->catalog, NULL, "WEB")->name, "Web");
+    assert_int_equal(map_count(&catalog_service(rig->catalog, NULL, "web")->instances), 2);
     rig_remove(rig, "Host", "1");
-    assert_string_equal(catalog_service_any_case(rig->catalog, NULL, "web")->name, "WEB");
+    assert_string_equal(catalog_service(rig->catalog, NULL, "web")->name, "WEB");
     rig_remove(rig, "Host", "2");
-    assert_null(catalog_service_any_case(rig->catalog, NULL, "web"));
+    assert_null(catalog_service(rig->catalog, NULL, "web"));
 }
 
 static void note_instance(void *arg, const char *peer, const char *service, const char *key)
@@ -272,7 +274,8 @@ static void totals_follow_imports(void **state)
     assert_int_equal(west->instance_count, 2);
     assert_int_equal(west->stored_bytes, 2 * bytes);
     assert_true(digest_equal(west->digest, digest_add(one, two)));
-    assert_true(digest_equal(catalog_service(rig->catalog, "west", "api")->digest, two));
+    assert_true(
+        digest_equal(service_spellings(catalog_service(rig->catalog, "west", "api"))->digest, two));
     assert_string_equal(node_message(catalog_node(rig->catalog, "west", "far-1"))->address,
                         "192.0.2.1");
     rig_drop_imports(rig, "west");

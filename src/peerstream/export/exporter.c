@@ -63,11 +63,10 @@ static void on_exports_changed(void *arg)
         review_later(ledger);
 }
 
-/* Whether the service came, went, or changed its kind. */
 static bool note_standing(struct feed *feed)
 {
     const struct service *service = catalog_service(feed->catalog, feed->origin, feed->name);
-    enum standing before = feed->standing;
+    enum feed_standing before = feed->standing;
 
     feed->standing = service == NULL             ? STANDING_ABSENT
                      : service_is_plain(service) ? STANDING_PLAIN

@@ -1,12 +1,15 @@
 /* Hears the catalog's changes, and marks them in the ledgers of the peers that they concern. */
 #pragma once
 
+#include "peerstream/delivery.h"
 #include "peerstream/export/ledger.h"
 
 struct exporter {
     struct offer offer;
     struct map ledgers;   /* By peer. */
     struct feed *touched; /* By the commit that is settling. */
+    tunnel_explain_fn *explain_tunnel;
+    void *explain_tunnel_arg;
 };
 
 /* Observes the catalog for good. Everything is borrowed. */

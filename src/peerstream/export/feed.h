@@ -9,7 +9,7 @@
 #define FEED_HISTORY 16
 
 /* What decides which exports cover a service. */
-enum standing {
+enum feed_standing {
     STANDING_UNKNOWN,
     STANDING_ABSENT,
     STANDING_PLAIN,
@@ -41,7 +41,7 @@ struct feed {
     struct item *followers;
     struct feed *next_touched;
     bool touched;
-    enum standing standing;
+    enum feed_standing standing;
 };
 
 /* The catalog and datacenter are borrowed. */

@@ -421,3 +421,62 @@ int64_t ledger_run(struct ledger *ledger, int64_t now)
     }
     return ledger->next_retry;
 }
+
+bool ledger_has_work(const struct ledger *ledger)
+{
+    return ledger->queued != NULL || ledger->sending.payload != NULL;
+}
+
+bool ledger_is_settled(const struct ledger *ledger)
+{
+    return ledger->sent == NULL && ledger->queued == NULL && ledger->resume == RESUME_DONE;
+}
+
+bool ledger_has_delivered_roots(const struct ledger *ledger)
+{
+    const struct item *roots = ledger->singles[RESOURCE_ROOTS];
+
+    return roots != NULL && roots->state == ITEM_CURRENT;
+}
+
+size_t ledger_export_count(const struct ledger *ledger)
+{
+    const struct item *item;
+    size_t count = 0;
+
+    MAP_FOREACH(&ledger->services, item)
+        count += item->feed != NULL;
+    return count;
+}
+
+const char **ledger_names(const struct ledger *ledger, bool with_leaving)
+{
+    const char **names = xcalloc(map_count(&ledger->services) + 1, sizeof(char *));
+    const struct item *item;
+    size_t count = 0;
+
+    MAP_FOREACH(&ledger->services, item) {
+        if (with_leaving || item->feed != NULL)
+            names[count++] = item->name;
+    }
+    qsort(names, count, sizeof(char *), compare_strings);
+    return names;
+}
+
+void ledger_each_trouble(const struct ledger *ledger,
+                         void (*visit)(void *arg, const char *name, bool unacknowledged,
+                                       const char *rejection),
+                         void *arg)
+{
+    const struct item *item;
+
+    for (size_t type = 0; type < ARRAY_LEN(ledger->singles); type++) {
+        item = ledger->singles[type];
+        if (item != NULL && (item->state == ITEM_SENT || item->rejection != NULL))
+            visit(arg, item->name, item->state == ITEM_SENT, item->rejection);
+    }
+    MAP_FOREACH(&ledger->services, item) {
+        if (item->state == ITEM_SENT || item->rejection != NULL)
+            visit(arg, item->name, item->state == ITEM_SENT, item->rejection);
+    }
+}

@@ -83,6 +83,23 @@ void ledger_answer(struct ledger *ledger, enum resource_type type, const Wire__R
 /* Sends a bounded share of what is due. Returns when it next needs to run, short of a wake. */
 int64_t ledger_run(struct ledger *ledger, int64_t now);
 
+/* Whether ledger_run() would send more, were there room. */
+bool ledger_has_work(const struct ledger *ledger);
+/* The peer has acknowledged all that it is owed; or at least our present roots. */
+bool ledger_is_settled(const struct ledger *ledger);
+bool ledger_has_delivered_roots(const struct ledger *ledger);
+
+/* How many services the peer gets. */
+size_t ledger_export_count(const struct ledger *ledger);
+/* Their names, and perhaps those whose DELETE is not acknowledged yet; sorted and ending with NULL.
+ * The caller frees the array. */
+NEVER_NULL const char **ledger_names(const struct ledger *ledger, bool with_leaving);
+/* Visits each resource that awaits its ACK or was rejected. `rejection` may be NULL. */
+void ledger_each_trouble(const struct ledger *ledger,
+                         void (*visit)(void *arg, const char *name, bool unacknowledged,
+                                       const char *rejection),
+                         void *arg);
+
 /* For the files beside this one. */
 NEVER_NULL struct item *item_new(struct ledger *ledger, enum resource_type type, const char *name);
 /* Points a service's item at another feed, or with NULL starts its removal, which may free it. */

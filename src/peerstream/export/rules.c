@@ -3,10 +3,9 @@
 #include "base/text.h"
 #include "peerstream/delivery.h"
 
-#define EVERY_SERVICE "*"
 #define CONSUL_SERVICE "consul"
 
-struct grant {
+struct listed_grant {
     const char *consumer, *service, *origin;
 };
 
@@ -18,10 +17,10 @@ enum claim {
     CLAIM_LOCAL,
 };
 
-typedef void grant_visit_fn(void *arg, const struct grant *grant);
+typedef void grant_visit_fn(void *arg, const struct listed_grant *grant);
 
 /* A NULL service matches any. */
-static int compare_with(const struct grant *grant, const char *consumer, const char *service)
+static int compare_with(const struct listed_grant *grant, const char *consumer, const char *service)
 {
     int order = strcmp(grant->consumer, consumer);
 
@@ -30,7 +29,7 @@ static int compare_with(const struct grant *grant, const char *consumer, const c
 
 static int compare_grants(const void *a, const void *b)
 {
-    const struct grant *left = a, *right = b;
+    const struct listed_grant *left = a, *right = b;
     int order = compare_with(left, right->consumer, right->service);
 
     return order != 0
@@ -46,7 +45,7 @@ static void add_grants(struct rules *rules, const Stored__Export *export)
         map_put(&rules->relayed_peers, origin, origin);
     for (size_t i = 0; i < export->n_consumers; i++) {
         rules->grants[rules->count++] =
-            (struct grant){ export->consumers[i], export->name, origin };
+            (struct listed_grant){ export->consumers[i], export->name, origin };
         rules->has_consumer_patterns |= pattern_is_wild(export->consumers[i]);
     }
 }
@@ -58,10 +57,10 @@ void rules_init(struct rules *rules, const struct catalog *catalog)
 
     for (size_t i = 0; i < exports->n_exports; i++)
         total += exports->exports[i]->n_consumers;
-    *rules = (struct rules){ .catalog = catalog, .grants = xcalloc(total, sizeof(struct grant)) };
+    *rules = (struct rules){ .catalog = catalog, .grants = xcalloc(total, sizeof(struct listed_grant)) };
     for (size_t i = 0; i < exports->n_exports; i++)
         add_grants(rules, exports->exports[i]);
-    qsort(rules->grants, rules->count, sizeof(struct grant), compare_grants);
+    qsort(rules->grants, rules->count, sizeof(struct listed_grant), compare_grants);
 }
 
 void rules_fini(struct rules *rules)
@@ -104,18 +103,13 @@ static void visit_peer(const struct rules *rules, const char *peer, const char *
     }
 }
 
-bool service_is_plain(const struct service *service)
-{
-    return service != NULL && !streq(service->name, CONSUL_SERVICE) && service->proxy_count == 0;
-}
-
 struct choice {
     const struct rules *rules;
     const char *peer, *service, *origin;
     enum claim claim;
 };
 
-static enum claim claim_of(const struct grant *grant, const struct choice *choice)
+static enum claim claim_of(const struct listed_grant *grant, const struct choice *choice)
 {
     if (grant->origin != NULL && streq(grant->origin, choice->peer))
         return CLAIM_NONE;
@@ -129,7 +123,7 @@ static enum claim claim_of(const struct grant *grant, const struct choice *choic
     return grant->origin ? CLAIM_RELAYED : CLAIM_LOCAL;
 }
 
-static void weigh(void *arg, const struct grant *grant)
+static void weigh(void *arg, const struct listed_grant *grant)
 {
     struct choice *choice = arg;
     enum claim claim = claim_of(grant, choice);
@@ -169,7 +163,7 @@ static void list_service(const struct listing *listing, const char *service)
         listing->visit(listing->arg, service, origin);
 }
 
-static void list_grant(void *arg, const struct grant *grant)
+static void list_grant(void *arg, const struct listed_grant *grant)
 {
     struct listing *listing = arg;
     bool every = streq(grant->service, EVERY_SERVICE);

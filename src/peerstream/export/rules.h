@@ -2,11 +2,11 @@
  * the peer that a service is relayed from, or NULL for our own. */
 #pragma once
 
-#include "catalog/catalog.h"
+#include "catalog/grants.h"
 
 struct rules {
     const struct catalog *catalog;
-    struct grant *grants; /* Sorted by consumer, then service. They borrow from the entry. */
+    struct listed_grant *grants; /* Sorted by consumer, then service. They borrow from the entry. */
     size_t count;
     bool has_consumer_patterns;
     struct map relayed_peers;
@@ -29,6 +29,3 @@ bool rules_list(const struct rules *rules, const char *peer, rules_visit_fn *vis
 /* Visits each consumer, a name or a pattern, whose grants are not the same in both. */
 void rules_compare(const struct rules *a, const struct rules *b,
                    void (*differs)(void *arg, const char *consumer), void *arg);
-
-/* Whether "*" covers it. Accepts NULL. */
-bool service_is_plain(const struct service *service);

@@ -1,7 +1,7 @@
 #include "peerstream/import/entry.h"
 
-#include "catalog/catalog.h"
 #include "catalog/pairs.h"
+#include "catalog/validate.h"
 
 /* The import limit counts bytes on the wire, so what those unpack to is bounded too. */
 #define UNPACKED_BASE (4 * KIB)
@@ -35,6 +35,10 @@ static bool normalise_service(struct arena *arena, Wire__Service *service, struc
     if (!ports_valid)
         return failure(err, ERR_INVALID, "instance %.80s has a port outside 0 to 65535",
                        service->id);
+    if (!named_ports_validate(service, err))
+        return failure_in(err, "instance %.80s", service->id);
+    if (service->port == 0 && service->n_ports > 0)
+        service->port = service_default_port(service)->port;
     return true;
 }
 

@@ -4,7 +4,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/imports.h"
 #include "peerstream/calls.h"
+#include "peerstream/core.h"
 #include "peerstream/import/entry.h"
 #include "peerstream/settings.h"
 
@@ -374,7 +376,7 @@ void importer_send_inventory(struct importer *importer)
 
         wire__holding__init(holding);
         holding->service = service->name;
-        holding->digest = digest_field(&arena, service->digest);
+        holding->digest = digest_field(&arena, service_spellings(service)->digest);
         inventory.holdings[inventory.n_holdings++] = holding;
         if (inventory.n_holdings == HOLDINGS_PER_MESSAGE)
             send_holdings(importer->link, &inventory, true);

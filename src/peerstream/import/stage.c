@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "catalog/imports.h"
+#include "peerstream/core.h"
 #include "peerstream/import/entry.h"
 #include "peerstream/settings.h"
 #include "peerstream/token.h"
@@ -10,17 +11,17 @@
 struct update {
     struct staging *staging;
     const char *name;
-    const struct service *held; /* NULL if we have none of it. */
+    const struct spelling *held; /* NULL if we have none of it. */
     struct map named;           /* The keys that the message has dealt with. */
     struct digest digest;       /* Of the service, once the actions so far are applied. */
 };
 
-static const struct instance *held_instance(const struct update *update, const char *key)
+static const struct record *held_instance(const struct update *update, const char *key)
 {
-    return update->held ? map_get(&update->held->instances, key) : NULL;
+    return update->held ? map_get(&update->held->records, key) : NULL;
 }
 
-static void discount(struct update *update, const struct instance *instance)
+static void discount(struct update *update, const struct record *instance)
 {
     update->digest = digest_subtract(update->digest, import_digest(instance));
     update->staging->growth.instances--;
@@ -46,7 +47,7 @@ static void put_entry(struct update *update, const char *key, Wire__Entry *entry
                       struct digest digest)
 {
     struct staging *staging = update->staging;
-    const struct instance *held = held_instance(update, key);
+    const struct record *held = held_instance(update, key);
 
     if (held != NULL && digest_equal(import_digest(held), digest))
         return;
@@ -76,17 +77,17 @@ static bool stage_entry(struct update *update, struct bytes received, struct err
 
 static void remove_unless_named(struct update *update, const char *key)
 {
-    const struct instance *held = held_instance(update, key);
+    const struct record *held = held_instance(update, key);
 
     if (held == NULL || map_put(&update->named, key, update) != NULL)
         return;
     discount(update, held);
-    import_remove(update->staging->batch, held);
+    batch_remove(update->staging->batch, xstrdup(held->key));
 }
 
 static void stage_removals(struct update *update, const Wire__ServiceChange *change)
 {
-    const struct instance *instance;
+    const struct record *instance;
 
     for (size_t i = 0; i < change->n_removals; i++) {
         char *key = instance_key(change->removals[i]->node, change->removals[i]->id);
@@ -95,7 +96,7 @@ static void stage_removals(struct update *update, const Wire__ServiceChange *cha
         free(key);
     }
     if (change->replace && update->held != NULL) {
-        MAP_FOREACH(&update->held->instances, instance)
+        MAP_FOREACH(&update->held->records, instance)
             remove_unless_named(update, MAP_KEY(instance));
     }
 }
@@ -110,7 +111,7 @@ static bool too_many(const struct staging *staging, struct error *err)
 
 /* What does not grow is always taken, so that a peer that is over a limit can get under it. While
  * all of `going` may yet be removed, that much is allowed for. */
-static bool check_limits(const struct staging *staging, const struct service *going,
+static bool check_limits(const struct staging *staging, const struct spelling *going,
                          struct error *err)
 {
     const struct peerstream *ps = staging->peering->ps;
@@ -118,7 +119,7 @@ static bool check_limits(const struct staging *staging, const struct service *go
     struct growth growth = staging->growth, total = staging->in_flight;
 
     if (going != NULL) {
-        growth.instances -= (int64_t)map_count(&going->instances);
+        growth.instances -= (int64_t)going->count;
         growth.bytes -= (int64_t)going->stored_bytes;
     }
     total.instances += growth.instances + (source ? (int64_t)source->instance_count : 0);
@@ -140,7 +141,7 @@ static bool stage_update(struct staging *staging, const char *name,
     struct update update = {
         .staging = staging,
         .name = name,
-        .held = catalog_service(peering->ps->catalog, peering->name, name),
+        .held = service_spelling(catalog_service(peering->ps->catalog, peering->name, name), name),
     };
     bool ok = change->n_entries <= peering->ps->options.max_import_count || too_many(staging, err);
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/text.h"
+#include "peerstream/core.h"
 #include "peerstream/report.h"
 #include "peerstream/report/questions.h"
 #include "peerstream/settings.h"

@@ -1,5 +1,6 @@
 /* The exports entry, resolved into who gets what. */
 #include "base/text.h"
+#include "peerstream/core.h"
 #include "peerstream/peering.h"
 #include "peerstream/report.h"
 
