@@ -5,6 +5,12 @@
 #include "base/access.h"
 #include "store/actor.h"
 
+/* How the audit trail names those who have no stored token. */
+#define ACTOR_ADMIN "admin"
+#define ACTOR_READER "read"
+#define ACTOR_ANONYMOUS "anonymous"
+#define ACTOR_GATEWAY "gateway"
+
 struct auth;
 struct catalog;
 struct db;

@@ -25,6 +25,8 @@ static bool hash_token_file(const char *path, uint8_t hash[SHA256_SIZE], struct 
     bool ok = file_read(path, LARGEST_TOKEN_FILE, &contents, err);
     struct bytes token = text_trim(buffer_bytes(&contents));
 
+    if (ok && text_is_utf16(token))
+        ok = failure(err, ERR_INVALID, "%s is in UTF-16; save it as UTF-8", path);
     if (ok && !is_one_word(token))
         ok = failure(err, ERR_INVALID,
                      "%s must hold one token and nothing else; `openssl rand -hex 32` makes one",
@@ -77,16 +79,17 @@ bool access_may_listen(const struct access *access, const char *flag, const char
     return true;
 }
 
-static const char *bearer_token(const char *authorization)
+const char *access_token_of(const char *token, const char *authorization)
 {
     static const char scheme[] = "Bearer ";
 
-    if (authorization == NULL || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-        return NULL;
-    return authorization + strlen(scheme);
+    if (is_empty(token) && authorization != NULL &&
+        strncasecmp(authorization, scheme, strlen(scheme)) == 0)
+        token = authorization + strlen(scheme);
+    return is_empty(token) ? NULL : token;
 }
 
-static enum access_level level_of(const struct access *access, const char *token)
+enum access_level access_level_of(const struct access *access, const char *token)
 {
     uint8_t hash[SHA256_SIZE];
 
@@ -101,14 +104,13 @@ bool access_check(const struct access *access, enum access_level needed, const c
 {
     if (needed == ACCESS_NONE || !access_needs_token(access))
         return true;
-    if (is_empty(token))
-        token = bearer_token(authorization);
+    token = access_token_of(token, authorization);
     if (is_empty(token))
         return failure(err, ERR_DENIED,
                        "this gateway needs a token; pass --token-file, or send it as "
                        "X-Consul-Token or as a Bearer token");
 
-    enum access_level level = level_of(access, token);
+    enum access_level level = access_level_of(access, token);
     if (level == ACCESS_NONE)
         return failure(err, ERR_DENIED,
                        "the token is wrong; use the one in the gateway's --admin-token-file or "

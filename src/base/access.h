@@ -1,4 +1,4 @@
-/* The tokens that guard the HTTP API and the control listener. */
+/* The token files that guard the HTTP API and the control listener. */
 #pragma once
 
 #include "base/error.h"
@@ -26,6 +26,11 @@ bool access_needs_token(const struct access *access);
 /* Fails if there are no tokens and `address`, which was given for `flag`, is not on loopback. */
 MUST_USE bool access_may_listen(const struct access *access, const char *flag, const char *address,
                                 struct error *err);
+
+/* The token among the values of X-Consul-Token and Authorization, which may be NULL. Or NULL. */
+const char *access_token_of(const char *token, const char *authorization);
+/* ACCESS_NONE if it is in neither file. */
+enum access_level access_level_of(const struct access *access, const char *token);
 
 /* Takes the values of X-Consul-Token and Authorization, or NULL. Fails with ERR_DENIED. */
 MUST_USE bool access_check(const struct access *access, enum access_level needed, const char *token,

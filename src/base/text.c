@@ -75,6 +75,12 @@ bool text_is_dns_label(const char *text)
     return len >= 1 && len <= 63 && text[len] == '\0' && text[0] != '-' && text[len - 1] != '-';
 }
 
+bool text_is_utf16(struct bytes text)
+{
+    return text.len >= 2 &&
+           (memcmp(text.data, "\xff\xfe", 2) == 0 || memcmp(text.data, "\xfe\xff", 2) == 0);
+}
+
 struct bytes text_trim(struct bytes text)
 {
     static const uint8_t mark[] = { 0xef, 0xbb, 0xbf };

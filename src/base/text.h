@@ -15,6 +15,8 @@ bool text_is_datacenter(const char *text);
 /* One to 63 lower-case letters, digits and inner hyphens. */
 bool text_is_dns_label(const char *text);
 
+/* Whether it begins with the byte order mark of UTF-16, as what PowerShell saves does. */
+bool text_is_utf16(struct bytes text);
 /* Without the byte order mark and the white space that an editor leaves around it. */
 struct bytes text_trim(struct bytes text);
 

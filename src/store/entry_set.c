@@ -1,11 +1,6 @@
 #include "store/entry_set.h"
 
-#include "base/id.h"
-
-static uint32_t map_hash(const char *key, size_t len)
-{
-    return (uint32_t)digest_of(bytes_of(key, len)).low;
-}
+#include "base/map.h"
 
 /* There are always more buckets than half the capacity, which is a power of two. */
 static struct entry **bucket_of(const struct entry_set *set, uint32_t hash)

@@ -18,6 +18,7 @@ struct restore_verdict {
 
 /* The messages of one name that the snapshot holds. */
 struct restore_case {
+    const struct db *db; /* Its records may have no messages. */
     const void *saved;
     const void *present;  /* NULL if nothing has that name now. */
     const void *same_key; /* What is under the saved one's key now, such as a tombstone, or NULL. */
