@@ -203,6 +203,7 @@ static bool read_options(struct invocation *cli, struct gateway_options *options
     options->http_cert = flag_unless_empty(cli, "http-cert");
     options->http_key = flag_unless_empty(cli, "http-key");
     options->max_blocking = flag_number(cli, "max-blocking-queries");
+    options->merge_imports = flag_is_on(cli, "merge-imports");
     options->peer_metrics = !flag_is_on(cli, "no-peer-metrics");
     return read_addresses(cli, options, err) && read_cluster(cli, &options->cluster, err) &&
            read_peer_tokens(cli, options, err);

@@ -7,6 +7,7 @@
 #include "api/server.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "catalog/views.h"
 #include "checks/agent.h"
 #include "gateway/configurer.h"
 #include "gateway/process.h"
@@ -182,6 +183,8 @@ static bool create_parts(struct gateway *gateway, struct error *err)
 
     parts->db = db_new();
     parts->catalog = catalog_new(parts->db);
+    catalog_set_failover(parts->catalog, options->dns.failover_peers,
+                         options->dns.failover_peer_count, options->merge_imports);
     parts->cluster = cluster_new(&options->cluster, parts->db, parts->catalog, err);
     if (parts->cluster == NULL)
         return false;

@@ -23,7 +23,7 @@ struct gateway_options {
     const char *admin_token_file, *read_token_file;
     const char *http_cert, *http_key;
     size_t max_blocking;
-    bool peer_metrics;
+    bool peer_metrics, merge_imports;
     const struct peer_token *peer_tokens;
     size_t peer_token_count;
 
