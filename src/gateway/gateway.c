@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "api/server.h"
+#include "auth/auth.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "catalog/views.h"
@@ -185,9 +186,11 @@ static bool create_parts(struct gateway *gateway, struct error *err)
     parts->catalog = catalog_new(parts->db);
     catalog_set_failover(parts->catalog, options->dns.failover_peers,
                          options->dns.failover_peer_count, options->merge_imports);
+    parts->auth = auth_new(parts->db, parts->catalog, &gateway->access);
     parts->cluster = cluster_new(&options->cluster, parts->db, parts->catalog, err);
     if (parts->cluster == NULL)
         return false;
+    auth_reserve_nodes(parts->auth, cluster_has_node, parts->cluster);
     gateway->peering_port = grpc_server_new(
         options->listen, authority_identity(cluster_authority(parts->cluster)), err);
     if (gateway->peering_port == NULL)
@@ -315,6 +318,7 @@ static void free_parts(struct gateway *gateway)
     cluster_free(parts->cluster);
     grpc_channels_flush();
     if (parts->db != NULL) {
+        auth_free(parts->auth);
         catalog_free(parts->catalog);
         db_free(parts->db);
     }
