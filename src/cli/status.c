@@ -27,6 +27,31 @@ static const char *ask_leader(struct invocation *cli, struct error *err)
     return leader;
 }
 
+/* NULL where there is none to tell of. A probe has no token, and must not fail for that. */
+static json_t *ask_kubernetes(struct invocation *cli)
+{
+    struct error unused;
+    json_t *site = api_get(cli, "/v1/kubernetes", &unused);
+
+    return json_is_true(json_field(site, "Enabled")) ? site : NULL;
+}
+
+static void print_kubernetes(const json_t *site)
+{
+    const json_t *problem;
+    size_t i;
+
+    if (!is_empty(field_text(site, "FailingSince")))
+        print_line("Kubernetes: failing since %s: %s", field_text(site, "FailingSince"),
+                   field_text(site, "Error"));
+    else
+        print_line("Kubernetes: %s, %lld Services, %lld imports", field_text(site, "State"),
+                   json_integer_value(json_field(site, "Services")),
+                   json_integer_value(json_field(site, "Imports")));
+    json_array_foreach(json_field(site, "Problems"), i, problem)
+        print_line("  %s: %s", field_text(problem, "Object"), field_text(problem, "Message"));
+}
+
 static bool run_status(struct invocation *cli, struct error *err)
 {
     int64_t deadline = clock_now() + flag_duration(cli, "wait");
@@ -35,11 +60,16 @@ static bool run_status(struct invocation *cli, struct error *err)
     while ((leader = ask_leader(cli, err)) == NULL && err->kind == ERR_UNAVAILABLE &&
            clock_now() < deadline)
         cli_pause(POLL_INTERVAL);
-    if (wants_json(cli))
-        print_json(cli_keep(
-            cli, json_pack("{sb ss}", "Ready", leader != NULL, "Leader", leader ? leader : "")));
-    else if (leader != NULL)
+
+    json_t *kubernetes = leader != NULL ? ask_kubernetes(cli) : NULL;
+    if (wants_json(cli)) {
+        print_json(cli_keep(cli, json_pack("{sb ss sO*}", "Ready", leader != NULL, "Leader",
+                                           leader ? leader : "", "Kubernetes", kubernetes)));
+    } else if (leader != NULL) {
         print_line("ready; the leader is %s", leader);
+        if (kubernetes != NULL)
+            print_kubernetes(kubernetes);
+    }
     return leader != NULL;
 }
 
