@@ -3,8 +3,7 @@
 #include "base/address.h"
 #include "base/json.h"
 #include "base/text.h"
-
-#define LONGEST_NAME 1024
+#include "catalog/catalog.h"
 
 char *listener_address(const char *text, struct arena *arena, struct error *err)
 {

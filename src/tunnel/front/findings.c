@@ -1,0 +1,71 @@
+#include "tunnel/front/findings.h"
+
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/duration.h"
+#include "catalog/catalog.h"
+#include "tunnel/tally.h"
+#include "tunnel/tunnels.h"
+
+#define MOST_INSTANCES_SEARCHED 100
+
+static bool may_have_port(const struct service *service, const char *name)
+{
+    const struct instance *instance;
+    struct endpoint endpoint;
+    size_t seen = 0;
+
+    MAP_FOREACH(&service->instances, instance) {
+        if (instance_real_endpoint(instance, name, &endpoint) || ++seen > MOST_INSTANCES_SEARCHED)
+            return true;
+    }
+    return false;
+}
+
+bool peer_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
+                    const Stored__Listener *listener, const char *peer, struct error *err)
+{
+    const struct service *service = catalog_service(catalog, peer, listener->service);
+
+    if (!tunnels_can_reach(tunnels, peer, listener->service, err))
+        return false;
+    return is_empty(listener->port) || service == NULL || may_have_port(service, listener->port) ||
+           failure(err, ERR_NOT_FOUND, "no instance of %.80s at %s has a port named \"%.80s\"",
+                   listener->service, peer, listener->port);
+}
+
+bool listener_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
+                        const Stored__Listener *listener, struct error *err)
+{
+    /* Backwards, so that the error is that of the peer which is preferred. */
+    for (size_t i = listener->n_peers; i-- > 0;) {
+        if (peer_can_serve(tunnels, catalog, listener, listener->peers[i], err))
+            return true;
+    }
+    if (listener->n_peers > 1)
+        error_prefix(err, "none of its peers can serve; %s", listener->peers[0]);
+    return false;
+}
+
+bool check_recent_flows(const struct tunnels *tunnels, const char *peer, const char *service,
+                        bool inbound, struct error *err)
+{
+    const struct tally **tallies = tunnels_tallies(tunnels, peer), *latest = NULL;
+
+    for (const struct tally **at = tallies; *at != NULL; at++) {
+        const struct tally *tally = *at;
+        bool is_meant = service == NULL ||
+                        (tally->inbound == inbound && strcasecmp(tally->service, service) == 0);
+
+        if (is_meant && tally->last_failure != NULL &&
+            (latest == NULL || tally->last_failure_at > latest->last_failure_at))
+            latest = tally;
+    }
+    free(tallies);
+
+    int64_t age = latest ? MAX(clock_wall() - latest->last_failure_at, 0) : NEVER;
+    return age > MINUTE || failure(err, ERR_UNAVAILABLE, "a flow of %s to %.80s failed %s ago: %s",
+                                   latest->inbound ? "the peer's" : "ours", latest->service,
+                                   duration_text(age / SECOND * SECOND).text, latest->last_failure);
+}
