@@ -40,11 +40,11 @@ static void health_is_the_worst_of_own_and_node_checks(void **state)
     assert_int_equal(health_of(rig, "b", "web-1"), HEALTH_PASSING);
     assert_int_equal(instance_check_count(catalog_instance(rig->catalog, "a", "web-1")), 2);
 
-    assert_true(
-        put_check(rig, "a", sample_check("disk", "web-2", ""))); /* Moves, and keeps its status. */
-    assert_int_equal(health_of(rig, "a", "web-1"), HEALTH_PASSING);
-    const Stored__Check *moved = catalog_check(rig->catalog, "a", "disk")->record->message;
-    assert_string_equal(moved->check->status, "warning");
+    /* Taken from the node, so nothing says any more that the node is well. */
+    assert_true(put_check(rig, "a", sample_check("disk", "web-2", "")));
+    assert_int_equal(health_of(rig, "a", "web-1"), HEALTH_CRITICAL);
+    const Stored__Check *moved = check_stored(catalog_check(rig->catalog, "a", "disk"));
+    assert_string_equal(moved->check->status, "critical");
     assert_string_equal(moved->check->service_name, "web");
 }
 
@@ -201,7 +201,7 @@ static void output_is_cleaned_and_cut_between_characters(void **state)
 
     rig_put(rig, "a", "web", "w", "passing");
     assert_true(rig_write(rig, set_long_output, (void *)catalog_check(rig->catalog, "a", "w-up")));
-    const Stored__Check *stored = catalog_check(rig->catalog, "a", "w-up")->record->message;
+    const Stored__Check *stored = record_message(catalog_check(rig->catalog, "a", "w-up")->record);
     assert_memory_equal(stored->check->output, "a?\n\xc3\xbc", 5);
     assert_int_equal(strlen(stored->check->output), 4095);
     assert_int_equal(health_of(rig, "a", "w"), HEALTH_WARNING);
