@@ -116,7 +116,8 @@ static void on_data(void *arg, struct bytes data)
 {
     const struct client *client = arg;
 
-    client->queue->on_data(client->queue->data_arg, data);
+    if (data.len > 0)
+        client->queue->on_data(client->queue->data_arg, data);
 }
 
 static void start_next(struct client *client)

@@ -40,7 +40,8 @@ struct http_fetch_options {
     size_t max_body;    /* A longer one is ERR_LIMIT. */
     bool cut_body;      /* Or else the reply ends well at `max_body` bytes. */
 
-    /* If set, gets the body of a 2xx reply as it comes, and `max_body` bounds only others. */
+    /* If set, gets the body of a 2xx reply as it comes, and `max_body` bounds only others. The
+     * first call comes with the headers, so it may have no bytes. */
     void (*on_data)(void *arg, struct bytes data);
     /* Called once, unless the fetch is freed first. `err` is NULL if a whole reply came, whatever
      * its status. It is ERR_DENIED for a server's certificate, and ERR_INVALID for the options. */
@@ -53,6 +54,9 @@ NEVER_NULL struct http_fetch *http_fetch_start(struct http_client *client,
                                                const struct http_fetch_options *options);
 /* Abandons it at once, if it has not ended. Accepts NULL. */
 void http_fetch_free(struct http_fetch *fetch);
+
+/* For a reader that falls behind: no more is taken from the socket until it says so. */
+void http_fetch_pause(struct http_fetch *fetch, bool paused);
 
 /* These are for the callbacks, and afterwards. The status is zero until the headers have come. */
 int http_fetch_status(const struct http_fetch *fetch);

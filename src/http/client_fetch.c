@@ -41,7 +41,8 @@ struct http_fetch {
     struct timer *report, *deadline, *silence;
     curl_off_t moved;
     struct buffer body, unreported;
-    bool ended;
+    bool has_news; /* For on_data. */
+    bool paused, ended;
     struct error err; /* Of kind zero if all went well. */
 };
 
@@ -82,11 +83,12 @@ static void report(void *arg)
     struct buffer data = fetch->unreported;
     struct error err = fetch->err;
 
-    if (data.len == 0) {
+    if (!fetch->has_news) {
         fetch->options.on_end(fetch->options.arg, err.kind != 0 ? &err : NULL);
         return;
     }
     fetch->unreported = (struct buffer){ 0 };
+    fetch->has_news = false;
     if (fetch->ended)
         timer_defer(fetch->report);
     fetch->options.on_data(fetch->options.arg, buffer_bytes(&data));
@@ -138,6 +140,16 @@ static int on_progress(void *arg, curl_off_t to_receive UNUSED, curl_off_t recei
     return 0;
 }
 
+/* Whether the body goes to on_data, which will then be called. */
+static bool announce(struct http_fetch *fetch)
+{
+    if (fetch->options.on_data == NULL || fetch->visit.status / 100 != 2)
+        return false;
+    fetch->has_news = true;
+    timer_defer(fetch->report);
+    return true;
+}
+
 /* Here and in on_body(), any result but `len` ends the transfer. */
 static size_t on_header(char *line, size_t one UNUSED, size_t len, void *arg)
 {
@@ -156,6 +168,7 @@ static size_t on_header(char *line, size_t one UNUSED, size_t len, void *arg)
 
     const char *location = http_fetch_header(fetch, "Location");
     visit->status = (int)status;
+    announce(fetch);
     if (status / 100 != 3 || location == NULL || fetch->options.max_redirects == 0)
         return len;
     visit->location = arena_strdup(&fetch->arena, location);
@@ -174,9 +187,8 @@ static size_t on_body(char *data, size_t one UNUSED, size_t len, void *arg)
 
     if (len == 0)
         return 0;
-    if (fetch->options.on_data != NULL && fetch->visit.status / 100 == 2) {
+    if (announce(fetch)) {
         buffer_append(&fetch->unreported, data, len);
-        timer_defer(fetch->report);
         return len;
     }
     buffer_append(&fetch->body, data, MIN(len, room));
@@ -469,6 +481,16 @@ struct http_fetch *http_fetch_start(struct http_client *client,
         end(fetch);
     }
     return fetch;
+}
+
+void http_fetch_pause(struct http_fetch *fetch, bool paused)
+{
+    if (fetch->ended || fetch->visit.status == 0 || fetch->paused == paused)
+        return;
+    fetch->paused = paused;
+    if (curl_easy_pause(fetch->visit.transfer, paused ? CURLPAUSE_RECV : CURLPAUSE_CONT) !=
+        CURLE_OK)
+        http_fetch_transferred(fetch, CURLE_RECV_ERROR);
 }
 
 int http_fetch_status(const struct http_fetch *fetch)

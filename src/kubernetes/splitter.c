@@ -1,0 +1,82 @@
+#include "kubernetes/splitter.h"
+
+#define MAX_ENVELOPE (64 * KIB)
+
+void kube_splitter_add(struct kube_splitter *splitter, struct bytes data)
+{
+    struct buffer *input = &splitter->input;
+
+    if (splitter->start > 0) {
+        input->len -= splitter->start;
+        memmove(input->data, input->data + splitter->start, input->len);
+        splitter->scanned -= splitter->start;
+        splitter->start = 0;
+    }
+    if (data.len > 0)
+        buffer_append(input, data.data, data.len);
+}
+
+size_t kube_splitter_backlog(const struct kube_splitter *splitter)
+{
+    return splitter->input.len - splitter->scanned;
+}
+
+/* Follows strings and nesting only. Whether it is JSON is for the parser to say. */
+static void scan(struct kube_splitter *splitter, uint8_t byte)
+{
+    if (splitter->in_string) {
+        splitter->in_string = splitter->escaped || byte != '"';
+        splitter->escaped = !splitter->escaped && byte == '\\';
+    } else if (byte == '"') {
+        splitter->in_string = true;
+    } else if (byte == '{' || byte == '[') {
+        if (++splitter->depth == 2)
+            splitter->in_array = byte == '[';
+    } else if ((byte == '}' || byte == ']') && splitter->depth > 0) {
+        splitter->depth--;
+    }
+}
+
+/* At the level of the objects that we want, or within one. */
+static bool is_among_objects(const struct kube_splitter *splitter)
+{
+    return !splitter->is_list || (splitter->depth >= 2 && splitter->in_array);
+}
+
+bool kube_splitter_next(struct kube_splitter *splitter, json_t **object, struct error *err)
+{
+    const size_t level = splitter->is_list ? 2 : 0;
+    const struct buffer *input = &splitter->input;
+
+    *object = NULL;
+    while (splitter->scanned < input->len) {
+        uint8_t byte = input->data[splitter->scanned++];
+        bool was_among = is_among_objects(splitter);
+        bool was_within = was_among && splitter->depth > level;
+
+        scan(splitter, byte);
+        if (is_among_objects(splitter) && splitter->depth > level)
+            continue;
+
+        struct bytes text =
+            bytes_of(input->data + splitter->start, splitter->scanned - splitter->start);
+        splitter->start = splitter->scanned;
+        if (was_within)
+            return (*object = json_parse(text, err)) != NULL;
+        if (!was_among || !is_among_objects(splitter))
+            buffer_append(&splitter->envelope, &byte, 1);
+        else if (byte > ' ' && byte != ',')
+            return failure(err, ERR_INVALID, "it holds something other than objects");
+        if (splitter->envelope.len > MAX_ENVELOPE)
+            return failure(err, ERR_INVALID, "it is no list; check the server's address");
+    }
+    return splitter->scanned - splitter->start <= KUBE_MAX_OBJECT ||
+           failure(err, ERR_LIMIT, "an object is over the limit of %zu MiB", KUBE_MAX_OBJECT / MIB);
+}
+
+void kube_splitter_fini(struct kube_splitter *splitter)
+{
+    buffer_fini(&splitter->envelope);
+    buffer_fini(&splitter->input);
+    *splitter = (struct kube_splitter){ 0 };
+}
