@@ -96,14 +96,15 @@ static bool read_addresses(struct invocation *cli, struct gateway_options *optio
     return true;
 }
 
-static const char *etcd_endpoints(struct invocation *cli)
+/* NULL for an empty list. */
+static const char *joined_flag(struct invocation *cli, const char *name)
 {
     size_t count;
-    char **urls = flag_list(cli, "etcd", &count);
-    const char *joined = count > 0 ? urls[0] : NULL;
+    char **items = flag_list(cli, name, &count);
+    const char *joined = count > 0 ? items[0] : NULL;
 
     for (size_t i = 1; i < count; i++)
-        joined = arena_printf(&cli->arena, "%s,%s", joined, urls[i]);
+        joined = arena_printf(&cli->arena, "%s,%s", joined, items[i]);
     return joined;
 }
 
@@ -138,7 +139,7 @@ static bool read_cluster(struct invocation *cli, struct cluster_options *options
         .leaf_lifetime_ms = flag_duration(cli, "leaf-lifetime"),
     };
     options->etcd = (struct etcd_options){
-        .endpoints = etcd_endpoints(cli),
+        .endpoints = joined_flag(cli, "etcd"),
         .prefix = flag_unless_empty(cli, "etcd-prefix"),
         .ca_file = flag_unless_empty(cli, "etcd-ca"),
         .cert_file = flag_unless_empty(cli, "etcd-cert"),
@@ -193,6 +194,11 @@ static bool read_options(struct invocation *cli, struct gateway_options *options
         .max_import_count = flag_number(cli, "max-import-count"),
         .max_import_bytes = flag_number(cli, "max-import-bytes"),
         .max_peerings = flag_number(cli, "max-peerings"),
+    };
+    options->kubernetes = (struct kubernetes_options){
+        .config = flag_unless_empty(cli, "kubernetes"),
+        .namespaces = joined_flag(cli, "kubernetes-namespaces"),
+        .import_namespace = flag_unless_empty(cli, "kubernetes-import-namespace"),
     };
     options->dns.address = flag_unless_empty(cli, "dns");
     options->dns.domain = flag_text(cli, "dns-domain");

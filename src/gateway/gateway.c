@@ -191,6 +191,10 @@ static bool create_parts(struct gateway *gateway, struct error *err)
     if (parts->cluster == NULL)
         return false;
     auth_reserve_nodes(parts->auth, cluster_has_node, parts->cluster);
+    parts->kubernetes =
+        kubernetes_new(&options->kubernetes, parts->db, parts->catalog, parts->cluster, err);
+    if (parts->kubernetes == NULL)
+        return false;
     gateway->peering_port = grpc_server_new(
         options->listen, authority_identity(cluster_authority(parts->cluster)), err);
     if (gateway->peering_port == NULL)
@@ -315,6 +319,7 @@ static void free_parts(struct gateway *gateway)
         peerstream_free(parts->peerstream);
     }
     configurer_free(gateway->configurer);
+    kubernetes_free(parts->kubernetes);
     cluster_free(parts->cluster);
     grpc_channels_flush();
     if (parts->db != NULL) {

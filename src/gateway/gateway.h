@@ -4,6 +4,7 @@
 #include "cluster/cluster.h"
 #include "config/config.h"
 #include "dns/server.h"
+#include "kubernetes/kubernetes.h"
 #include "peerstream/peerstream.h"
 
 /* One --peer. */
@@ -17,6 +18,7 @@ struct peer_token {
 struct gateway_options {
     struct cluster_options cluster;
     struct peerstream_options peerstream;
+    struct kubernetes_options kubernetes;
     struct dns_options dns;              /* Off without an address. */
     const char *listen, *http, *control; /* Only `control` may be NULL. */
     const char *node_address;
