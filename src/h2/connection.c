@@ -183,6 +183,11 @@ void h2_send_preamble(struct h2_connection *connection, struct bytes data)
     transport_flush(&connection->transport);
 }
 
+void h2_yield(struct h2_connection *connection)
+{
+    connection->transport.read_budget = 0;
+}
+
 void h2_end_now(struct h2_connection *connection, const char *cause)
 {
     connection->awake = true;

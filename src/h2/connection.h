@@ -113,6 +113,8 @@ void h2_attach(struct h2_connection *connection, int fd, SSL *tls);
 void h2_take_over(struct h2_connection *connection, struct h2_connection *from);
 /* Writes at once, before h2_start(). */
 void h2_send_preamble(struct h2_connection *connection, struct bytes data);
+/* Reads no more from the socket in this turn of the loop. */
+void h2_yield(struct h2_connection *connection);
 void h2_wake(struct h2_connection *connection);
 /* The first cause counts. The socket is closed when the connection is next served. */
 void h2_break(struct h2_connection *connection, const char *cause);

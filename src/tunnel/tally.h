@@ -36,6 +36,9 @@ struct tally {
     int64_t last_failure_at; /* Wall clock. */
 };
 
+uint64_t tally_failures(const struct tally *tally);
+const char *tally_direction(const struct tally *tally); /* "inbound" or "outbound" */
+
 /* Of one peer, or of all for NULL: sorted by peer and service, and ending with NULL. The caller
  * frees the array. The tallies are borrowed until the loop goes on. */
 NEVER_NULL const struct tally **tunnels_tallies(const struct tunnels *tunnels, const char *peer);
