@@ -303,8 +303,7 @@ static struct restore_verdict judge_restore(const struct restore_case *found)
     const Stored__Token *saved = found->saved, *present = found->present;
 
     if (token_has_expired(saved))
-        return (struct restore_verdict){ present ? RESTORE_REMOVES : RESTORE_KEEPS,
-                                         "the snapshot's has expired" };
+        return (struct restore_verdict){ RESTORE_REMOVES, "the one in the snapshot has expired" };
 
     char *key = DB_KEY(REVOKED_TABLE, saved->id);
     bool is_revoked = db_get(found->db, key) != NULL;

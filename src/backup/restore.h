@@ -6,25 +6,30 @@
 
 #include "backup/snapshot.h"
 
-/* Zeroed means empty. */
-struct restore {
-    struct snapshot snapshot;
-    struct map skipped;       /* Peerings, by name, to leave as they are now, with their imports. */
-    const char *confirmation; /* From a preview, or NULL. Borrowed. */
+/* All of it is borrowed until the restore is freed. */
+struct restore_options {
+    struct bytes snapshot;
+    const char *datacenter;   /* That it must be of, or NULL for any. */
+    const char *confirmation; /* From a preview, or NULL. */
+    bool is_dry_run;
 };
 
-void restore_fini(struct restore *restore);
+struct restore;
 
-/* What it would do, as a new reference: {"TakenAt", "Datacenter", "Node", "Version", "Index",
- * "Records", "Confirmation", "Peerings": [{"Name", "Effect", "Reason"}]}. An effect is "kept",
- * "revived", "removed" or "skipped". The confirmation stands for the list of those revived. */
-MUST_USE json_t *restore_preview(const struct restore *restore, const struct db *db,
-                                 struct error *err);
+NEVER_NULL struct restore *restore_new(struct db *db, const struct restore_options *options);
+/* Leaves a thing as it is now, with what belongs to it. `noun` is a rule's, such as "peering". */
+void restore_skip(struct restore *restore, const char *noun, const char *name);
+/* `done` is as a write's. It gets ERR_CONFLICT if anything would be revived, and that is not just
+ * what was confirmed. */
+void restore_submit(struct restore *restore, void (*done)(void *arg, const struct error *err),
+                    void *arg);
+void restore_free(struct restore *restore);
 
-/* For the `prepare` of a write whose scope is everything. ERR_CONFLICT if it would revive peerings,
- * and they are not just those that were confirmed. */
-MUST_USE bool restore_stage(const struct restore *restore, const struct db *db, struct batch *batch,
-                            struct error *err);
+/* After success, what it did or would do, as a new reference: {"TakenAt", "Datacenter", "Node",
+ * "Version", "Index", "Records", "Confirmation"}, and under each rule's heading, such as
+ * "Peerings", [{"Name", "Effect", "Reason"}]. An effect is "kept", "revived", "removed" or
+ * "skipped". The confirmation stands for all that is revived. */
+NEVER_NULL json_t *restore_report(const struct restore *restore);
 
 /* Differs after each restore, and is empty if there never was one. Borrowed until the next commit.
  */

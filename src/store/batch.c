@@ -60,8 +60,10 @@ static void set_change(struct batch *batch, struct entry *change, bool is_void)
 {
     struct entry *earlier = entry_set_put(&batch->changes, change);
 
+    if (earlier != NULL && earlier->record.modify_index != batch->step)
+        entry_set_move_to_end(&batch->changes, change);
     change->is_void = is_void;
-    change->record.modify_index = earlier ? earlier->record.modify_index : batch->step;
+    change->record.modify_index = batch->step;
     batch->count += !is_void;
     batch->count -= earlier != NULL && !earlier->is_void;
     entry_release(earlier);

@@ -8,7 +8,8 @@ struct batch {
     struct write *write;
     bool keeps_voids; /* For the judge of a limited token. */
 
-    /* Until they are sealed, each has the number of its step as its `modify_index`. */
+    /* Until they are sealed, each has the number of its step as its `modify_index`. With
+     * several steps, some places may be empty. */
     struct entry_set changes;
     size_t count; /* Of those that are not void. */
     uint64_t step;

@@ -329,7 +329,9 @@ static bool received(void *arg, const struct commit *commit, struct error *err)
 
 static bool recall(void *db, struct held_records *all)
 {
-    return db_hold_all(db, all);
+    struct error later;
+
+    return db_hold_all(db, all, &later);
 }
 
 static bool damaged(void *arg, const char *key)
@@ -407,16 +409,10 @@ uint64_t db_index(const struct db *db)
     return db->records.index;
 }
 
-void db_walk(const struct db *db, void (*visit)(void *arg, const struct record *record), void *arg)
-{
-    for (size_t i = 0; i < db->records.entries.count; i++)
-        visit(arg, &db->records.entries.all[i]->record);
-}
-
-bool db_hold_all(const struct db *db, struct held_records *held)
+bool db_hold_all(const struct db *db, struct held_records *held, struct error *err)
 {
     if (db->group_stage == GROUP_APPLIES || db->records.is_between_steps)
-        return false;
+        return failure(err, ERR_UNAVAILABLE, "a large change is being applied; try again soon");
     records_hold_all(&db->records, held);
     return true;
 }

@@ -87,8 +87,6 @@ void db_free(struct db *db); /* Accepts NULL. */
 const struct record *db_get(const struct db *db, const char *key);
 /* Rises with each commit and never falls. At least 1. */
 uint64_t db_index(const struct db *db);
-/* Every record, in no particular order. One of a table that nobody added has no message. */
-void db_walk(const struct db *db, void (*visit)(void *arg, const struct record *record), void *arg);
 
 /* The records at one moment, for work that reads them all in slices. Zeroed means empty. */
 struct held_records {
@@ -97,8 +95,8 @@ struct held_records {
     size_t count, taken;
 };
 
-/* False while a large commit is being applied, when they are a state that was never stored. */
-MUST_USE bool db_hold_all(const struct db *db, struct held_records *held);
+/* Fails while a large commit is being applied, when they are a state that was never stored. */
+MUST_USE bool db_hold_all(const struct db *db, struct held_records *held, struct error *err);
 /* Releases the one before. NULL after the last. */
 const struct record *held_records_next(struct held_records *held);
 void held_records_fini(struct held_records *held);
@@ -133,7 +131,7 @@ struct arena *batch_arena(struct batch *batch);
  * The write still becomes durable whole or not at all, but it is applied in slices too, so readers
  * may see the records as any round left them. Between rounds, records outside the write's scope may
  * change, and on a follower any may: keep names or held records, not pointers into views. A key
- * that several rounds change has its last value from the first of them on. */
+ * that several rounds change is seen to change only in the last of them. */
 void batch_continue(struct batch *batch);
 /* From 0. At 0 `prepare` starts afresh, whatever it had done before. */
 size_t batch_round(const struct batch *batch);

@@ -74,6 +74,15 @@ struct entry *entry_set_remove(struct entry_set *set, const char *key)
     return old;
 }
 
+void entry_set_move_to_end(struct entry_set *set, struct entry *entry)
+{
+    if (set->count == set->bucket_count)
+        add_bucket(set);
+    set->all[entry->slot] = NULL;
+    entry->slot = (uint32_t)set->count++;
+    set->all[entry->slot] = entry;
+}
+
 void entry_set_fini(struct entry_set *set)
 {
     for (size_t i = 0; i < set->count; i++)

@@ -17,6 +17,9 @@ struct entry *entry_set_put(struct entry_set *set, struct entry *entry);
 /* Returns the entry that was there, or NULL. */
 struct entry *entry_set_remove(struct entry_set *set, const char *key);
 
+/* Leaves NULL in its place in `all`, so nothing may be removed from the set afterwards. */
+void entry_set_move_to_end(struct entry_set *set, struct entry *entry);
+
 /* Empties the set: the first releases its entries, and the second leaves them to the caller. */
 void entry_set_fini(struct entry_set *set);
 void entry_set_forget(struct entry_set *set);

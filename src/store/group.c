@@ -30,6 +30,9 @@ bool group_is_full(const struct group *group)
 /* Each step has an index of its own, so that whoever waits for a change sees every one. */
 static void seal_entry(struct group *group, const struct records *records, struct entry *entry)
 {
+    if (entry == NULL)
+        return;
+
     const struct entry *present = entry_set_get(&records->entries, entry->record.key);
     uint64_t index = MAX(records->index + 1, group->least_index) + entry->record.modify_index - 1;
 

@@ -69,6 +69,9 @@ static void run_deferred_round(struct preparation *preparation)
 
 static bool review(struct preparation *preparation, const struct entry *entry, struct error *err)
 {
+    if (entry == NULL)
+        return true;
+
     const struct reviewing *reviewing = preparation->reviewing;
     struct batch *batch = preparation->batch;
     const struct entry *old = entry_set_get(&batch->records->entries, entry->record.key);
@@ -109,10 +112,12 @@ static void pack_some(struct preparation *preparation)
 
     for (; preparation->next < end; preparation->next++) {
         struct entry *entry = changes->all[preparation->next];
-        const struct action action = entry_action(entry);
 
-        if (!entry->is_void)
+        if (entry != NULL && !entry->is_void) {
+            const struct action action = entry_action(entry);
+
             action_pack(&preparation->packed_actions, PROPOSAL_ACTIONS, &action);
+        }
         entry_release(entry);
         changes->all[preparation->next] = NULL;
     }

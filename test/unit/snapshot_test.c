@@ -10,29 +10,28 @@
 #include "base/loop.h"
 #include "support/memory_store.h"
 
-struct write {
+struct test_write {
     struct db *db;
-    const char *const *pairs; /* Keys and values, or else: */
-    const struct restore *restore;
+    const char *const *pairs; /* Keys and values. */
     bool ok;
 };
 
-static bool prepare(void *arg, struct batch *batch, struct error *err)
+static bool prepare(void *arg, struct batch *batch, struct error *err UNUSED)
 {
-    const struct write *write = arg;
+    const struct test_write *write = arg;
 
     for (const char *const *pair = write->pairs; pair != NULL && *pair != NULL; pair += 2)
         batch_put_packed(batch, xstrdup(pair[0]), bytes_of_string(pair[1]));
-    return write->restore == NULL || restore_stage(write->restore, write->db, batch, err);
+    return true;
 }
 
 static void done(void *arg, const struct error *err)
 {
-    ((struct write *)arg)->ok = err == NULL;
+    ((struct test_write *)arg)->ok = err == NULL;
     loop_stop();
 }
 
-static bool commit(struct write write)
+static bool commit(struct test_write write)
 {
     static const struct write_ops ops = { prepare, done };
 
@@ -49,7 +48,7 @@ static struct db *db_with(const char *const *pairs)
     struct error err;
 
     assert_true(db_open(db, memory_store_new(NULL), &err));
-    assert_true(commit((struct write){ db, .pairs = pairs }));
+    assert_true(commit((struct test_write){ db, .pairs = pairs }));
     return db;
 }
 
@@ -63,18 +62,24 @@ static void db_end(struct db *db)
 static struct blob *snapshot_of(struct db *db)
 {
     struct error err;
-    struct blob *file = snapshot_take(db, "east", "east-1", &err);
+    struct held_records records;
+    struct buffer file = { 0 };
 
-    assert_non_null(file);
+    assert_true(db_hold_all(db, &records, &err));
+
+    struct snapshot_writer *writer = snapshot_writer_new(records, "east", "east-1");
+    while (snapshot_write_some(writer, &file, &err) == SNAPSHOT_MORE) {
+    }
+    snapshot_writer_free(writer);
     db_end(db);
-    return file;
+    return blob_of_buffer(&file);
 }
 
 static bool is_readable(const struct blob *file, size_t len)
 {
-    struct snapshot snapshot = { 0 };
+    struct snapshot snapshot = { .data = bytes_of(file->data, len) };
     struct error err;
-    bool ok = snapshot_read(&snapshot, bytes_of(file->data, len), &err);
+    bool ok = snapshot_read(&snapshot, &err);
 
     snapshot_fini(&snapshot);
     return ok;
@@ -93,18 +98,20 @@ static void a_restore_replaces_all_but_membership(void **state UNUSED)
         snapshot_of(DB_WITH("a/1", "saved", "a/empty", "", "cluster.m/1", "theirs"));
     struct db *db = DB_WITH("a/1", "later", "a/2", "later", "cluster.m/2", "ours");
     uint64_t index = db_index(db);
-    struct restore restore = { 0 };
-    struct error err;
+    struct restore *restore =
+        restore_new(db, &(struct restore_options){ .snapshot = bytes_of(file->data, file->len) });
+    struct test_write outcome = { 0 };
 
-    assert_true(snapshot_read(&restore.snapshot, bytes_of(file->data, file->len), &err));
-    assert_true(commit((struct write){ db, .restore = &restore }));
+    restore_submit(restore, done, &outcome);
+    loop_run();
+    assert_true(outcome.ok);
     assert_holds(db, "a/1", "saved");
     assert_holds(db, "a/empty", "");
     assert_holds(db, "cluster.m/2", "ours");
     assert_null(db_get(db, "a/2"));
     assert_null(db_get(db, "cluster.m/1"));
     assert_true(db_index(db) > index);
-    restore_fini(&restore);
+    restore_free(restore);
     blob_unref(file);
     db_end(db);
 }

@@ -115,16 +115,15 @@ static const struct record *find(const struct side *side, size_t number)
     return record;
 }
 
-static void count_record(void *arg, const struct record *record UNUSED)
-{
-    ++*(size_t *)arg;
-}
-
 static size_t count_records(const struct side *side)
 {
-    size_t count = 0;
+    struct held_records all;
+    struct error err;
 
-    db_walk(side->db, count_record, &count);
+    assert_true(db_hold_all(side->db, &all, &err));
+
+    size_t count = all.count;
+    held_records_fini(&all);
     return count;
 }
 
