@@ -1,5 +1,6 @@
 #include "tunnel/front/findings.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/clock.h"
@@ -49,7 +50,7 @@ bool listener_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
 }
 
 bool check_recent_flows(const struct tunnels *tunnels, const char *peer, const char *service,
-                        bool inbound, struct error *err)
+                        bool inbound, struct error *finding)
 {
     const struct tally **tallies = tunnels_tallies(tunnels, peer), *latest = NULL;
 
@@ -65,7 +66,11 @@ bool check_recent_flows(const struct tunnels *tunnels, const char *peer, const c
     free(tallies);
 
     int64_t age = latest ? MAX(clock_wall() - latest->last_failure_at, 0) : NEVER;
-    return age > MINUTE || failure(err, ERR_UNAVAILABLE, "a flow of %s to %.80s failed %s ago: %s",
-                                   latest->inbound ? "the peer's" : "ours", latest->service,
-                                   duration_text(age / SECOND * SECOND).text, latest->last_failure);
+    if (age > MINUTE) {
+        snprintf(finding->text, sizeof(finding->text), "no flow has failed within the last minute");
+        return true;
+    }
+    return failure(finding, ERR_UNAVAILABLE, "a flow of %s to %.80s failed %s ago: %s",
+                   latest->inbound ? "the peer's" : "ours", latest->service,
+                   duration_text(age / SECOND * SECOND).text, latest->last_failure);
 }

@@ -12,7 +12,7 @@ MUST_USE bool peer_can_serve(struct tunnels *tunnels, const struct catalog *cata
 MUST_USE bool listener_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
                                  const Stored__Listener *listener, struct error *err);
 
-/* Fails, with the cause, if a flow with this peer has failed within the last minute. `service` may
- * be NULL for any, in either direction. */
+/* Whether no flow with this peer has failed within the last minute, in words either way. `service`
+ * may be NULL for any, in either direction. */
 MUST_USE bool check_recent_flows(const struct tunnels *tunnels, const char *peer,
-                                 const char *service, bool inbound, struct error *err);
+                                 const char *service, bool inbound, struct error *finding);
