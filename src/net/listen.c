@@ -70,6 +70,11 @@ static rlim_t first_reserved_descriptor(void)
     return limit.rlim_cur - MIN(limit.rlim_cur / 4, RESERVED_DESCRIPTORS);
 }
 
+bool listen_is_reserved(int fd)
+{
+    return (rlim_t)fd >= first_reserved_descriptor();
+}
+
 /* The lowest free descriptor is handed out first, so its number tells how many are in use. Asking
  * for it costs two system calls, which a process that was never near its limit is spared. */
 static bool has_descriptor_below(const struct listen_port *port, rlim_t reserved)

@@ -28,6 +28,9 @@ void listen_close(struct listen_port *port); /* Accepts NULL. */
 /* For options, which accepted sockets inherit. */
 int listen_socket(const struct listen_port *port);
 
+/* Whether this descriptor is one of the reserve, which nothing that a peer asks for should keep. */
+bool listen_is_reserved(int fd);
+
 /* For evhttp_bind_listener(), since evhttp takes no socket that it did not accept. Such a port may
  * use the reserve, and only its `evict` is called. Free the evhttp just before closing the port. */
 NEVER_NULL struct evconnlistener *listen_lend(struct listen_port *port);
