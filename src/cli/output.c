@@ -68,26 +68,46 @@ bool wants_json(const struct invocation *cli)
 }
 
 /* JSON escapes only the oldest control characters. If there are others, it escapes all. */
-static void write_json(const json_t *value, size_t layout)
+static char *dump_json(const json_t *value, size_t layout)
 {
     char *compact = allocated(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
     char *printable = printable_copy(compact);
 
-    json_dumpf(value, stdout,
-               layout | JSON_ENCODE_ANY | (streq(compact, printable) ? 0 : JSON_ENSURE_ASCII));
-    putchar('\n');
+    layout |= JSON_ENCODE_ANY | (streq(compact, printable) ? 0 : JSON_ENSURE_ASCII);
     free(printable);
     free(compact);
+    return allocated(json_dumps(value, layout));
 }
 
 void print_json(const json_t *value)
 {
-    write_json(value, JSON_INDENT(2));
+    char *text = dump_json(value, JSON_INDENT(2));
+
+    puts(text);
+    free(text);
 }
 
 void print_json_line(const json_t *value)
 {
-    write_json(value, JSON_COMPACT);
+    char *text = dump_json(value, JSON_COMPACT);
+
+    puts(text);
+    free(text);
+}
+
+void print_json_item(const json_t *value, size_t nth)
+{
+    char *text = dump_json(value, JSON_INDENT(2)), *rest = text;
+
+    putchar(nth == 0 ? '[' : ',');
+    for (const char *line; (line = strsep(&rest, "\n")) != NULL;)
+        printf("\n  %s", line);
+    free(text);
+}
+
+void print_json_items_end(size_t count)
+{
+    puts(count > 0 ? "\n]" : "[]");
 }
 
 const char *field_text(const json_t *object, const char *key)

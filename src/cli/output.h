@@ -12,6 +12,9 @@ void print_warning(const char *format, ...) PRINTF_LIKE(1, 2);
 bool wants_json(const struct invocation *cli);
 void print_json(const json_t *value);
 void print_json_line(const json_t *value); /* For streams of values. */
+/* A list, an item at a time, as print_json() would print it whole. `nth` counts from 0. */
+void print_json_item(const json_t *value, size_t nth);
+void print_json_items_end(size_t count);
 
 /* A string field, or "" if there is none. */
 const char *field_text(const json_t *object, const char *key);
