@@ -6,8 +6,10 @@
 #include "grpc/call.h"
 #include "provision/messages.h"
 
+struct auth;
 struct cluster;
 struct grpc_server;
+struct listeners;
 
 /* A handler ends it exactly once, now or later, and that frees it. */
 struct rpc {
@@ -42,6 +44,8 @@ struct rpc_port {
     struct grpc_server *server;
     const struct cluster *cluster;
     const struct access *access; /* Read at each call. */
+    struct auth *auth;
+    const struct listeners *listeners; /* This member's, for apply. */
 };
 
 /* Adds the methods, which end with a zeroed one. Free the result after the server. */
