@@ -1,6 +1,7 @@
 /* /v1/peering and /v1/peerings */
 #include "api/blocking.h"
 #include "api/routes.h"
+#include "base/text.h"
 #include "peerstream/admin.h"
 #include "peerstream/report.h"
 
@@ -52,7 +53,15 @@ static void on_deleted(void *request, json_t *answer UNUSED, const struct error 
 
 static void delete_peering(struct request *request)
 {
-    peering_delete(peerstream_of(request), request_argument(request, 0), on_deleted, request);
+    const char *pattern = request_argument(request, 0);
+    uint64_t up_to = UINT64_MAX;
+    struct error err;
+
+    if (request_number(request, "up-to", &up_to, &err))
+        peering_delete(peerstream_of(request), pattern, up_to,
+                       pattern_is_wild(pattern) ? request_on_answer : on_deleted, request);
+    else
+        request_fail(request, &err);
 }
 
 static void answer_peering(struct request *request, void *arg UNUSED)
@@ -67,21 +76,67 @@ static void get_peering(struct request *request)
     blocking_read(request, interest, answer_peering, NULL);
 }
 
+struct peerings_reply {
+    const char *pattern;
+    bool brief, begun;
+    struct peering_listing *listing;
+};
+
+static enum reply_progress write_next_peering(void *arg, struct writer *out,
+                                              struct error *err UNUSED)
+{
+    struct peerings_reply *reply = arg;
+    bool ended;
+    json_t *peering = peering_listing_next(reply->listing, &ended);
+
+    if (!reply->begun)
+        write_list(out, NULL);
+    reply->begun = true;
+    if (ended)
+        write_list_end(out);
+    if (peering == NULL)
+        return ended ? REPLY_END : REPLY_WAIT;
+    write_json(out, NULL, peering);
+    json_decref(peering);
+    return REPLY_MORE;
+}
+
+static void free_peerings(void *arg)
+{
+    peering_listing_free(((struct peerings_reply *)arg)->listing);
+}
+
+static void resume(void *request)
+{
+    request_resume(request);
+}
+
 static void answer_peerings(struct request *request, void *arg)
 {
-    const bool *brief = arg;
+    static const struct reply_steps steps = { write_next_peering, free_peerings };
+    struct peerstream *ps = peerstream_of(request);
+    struct peerings_reply *reply = arg;
+    struct error err;
 
-    peering_list(peerstream_of(request), *brief, request_on_answer, request);
+    if (!request_charge(request, peering_listing_cost(ps), &err)) {
+        request_fail(request, &err);
+        return;
+    }
+    reply->listing = peering_listing_new(ps, reply->pattern, reply->brief, resume, request);
+    request_reply_sliced(request, "application/json", &steps, reply);
 }
 
 static void get_peerings(struct request *request)
 {
     static const struct interest interest = { .peering = EVERY_PEERING, .streams = true };
-    bool *brief = ARENA_NEW(request_arena(request), bool);
+    struct peerings_reply *reply = ARENA_NEW(request_arena(request), struct peerings_reply);
+    const char *pattern = request_param(request, "name");
     struct error err;
 
-    if (request_flag(request, "brief", brief, &err))
-        blocking_read(request, interest, answer_peerings, brief);
+    reply->pattern = is_empty(pattern) ? "*" : pattern;
+    if (request_flag(request, "brief", &reply->brief, &err) &&
+        peering_pattern_check(reply->pattern, &err))
+        blocking_read(request, interest, answer_peerings, reply);
     else
         request_fail(request, &err);
 }

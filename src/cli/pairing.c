@@ -1,4 +1,9 @@
 /* The commands that make, change and end a peering. */
+#include "cli/pairing.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -14,9 +19,7 @@ const struct flag peer_name_flags[] = {
 };
 
 static const struct flag token_flags[] = {
-    { "server-external-addresses", "A,B",
-      "What the peer should dial, such as a load balancer, in place of the advertised addresses",
-      .kind = FLAG_LIST },
+    EXTERNAL_ADDRESSES_FLAG,
     { "ttl", "DURATION", "How long the token can be used", FLAG_DURATION, .fallback = "168h" },
     { "revoke", .help = "Cut off the present peer at once, and drop its imports",
       .kind = FLAG_SWITCH },
@@ -32,6 +35,19 @@ static const struct flag establish_flags[] = {
     { 0 },
 };
 
+static const struct flag update_flags[] = {
+    { "name", "PEER", "The peering, or PREFIX* for all that match", .required = true },
+    { "meta", "KEY=VALUE", "Set a note, or with KEY= remove it; the others stay",
+      .kind = FLAG_REPEATED },
+    { 0 },
+};
+
+static const struct flag delete_flags[] = {
+    { "name", "PEER", "The peering, or PREFIX* for all that match", .required = true },
+    { "yes", .help = "Delete what a pattern matches without asking", .kind = FLAG_SWITCH },
+    { 0 },
+};
+
 /* What a request for a token and one to establish share. NULL on failure. */
 static json_t *pairing_request(struct invocation *cli, struct error *err)
 {
@@ -40,7 +56,7 @@ static json_t *pairing_request(struct invocation *cli, struct error *err)
     return add_meta_flags(cli, body, err) && add_setting_flags(cli, body, err) ? body : NULL;
 }
 
-static void describe_addresses(struct invocation *cli, const char *token)
+static void describe_addresses(struct invocation *cli, const char *token, const char *how_often)
 {
     struct error unused;
     const json_t *fields = cli_keep(cli, peering_inspect_token(token, &unused));
@@ -54,11 +70,31 @@ static void describe_addresses(struct invocation *cli, const char *token)
         all_loopback &=
             address_parse(json_string_value(json_array_get(addresses, i)), &address, &unused) &&
             host_is_loopback(address.host);
-    print_note("The peer will dial %s. The token is a secret, and works once.",
-               joined_text(cli, addresses));
+    print_note("The peer will dial %s. The token is a secret, and works %s.",
+               joined_text(cli, addresses), how_often);
     if (all_loopback)
         print_warning("only this machine can reach a loopback address; for a peer elsewhere, "
                       "start the gateway with --listen and --advertise");
+}
+
+bool request_token(struct invocation *cli, const char *path, json_t *body, const char *how_often,
+                   struct error *err)
+{
+    if (flag_is_given(cli, "server-external-addresses"))
+        json_object_set_new(body, "ServerExternalAddresses",
+                            flag_json_list(cli, "server-external-addresses"));
+    if (flag_is_given(cli, "ttl"))
+        json_object_set_new(body, "TTL", json_string(flag_text(cli, "ttl")));
+
+    const json_t *reply = api_send(cli, "POST", path, json_incref(body), err);
+    if (reply == NULL)
+        return false;
+    if (wants_json(cli))
+        print_json(reply);
+    else
+        print_line("%s", field_text(reply, "PeeringToken"));
+    describe_addresses(cli, field_text(reply, "PeeringToken"), how_often);
+    return true;
 }
 
 static bool run_generate_token(struct invocation *cli, struct error *err)
@@ -67,23 +103,9 @@ static bool run_generate_token(struct invocation *cli, struct error *err)
 
     if (body == NULL)
         return false;
-    if (flag_is_given(cli, "server-external-addresses"))
-        json_object_set_new(body, "ServerExternalAddresses",
-                            flag_json_list(cli, "server-external-addresses"));
-    if (flag_is_given(cli, "ttl"))
-        json_object_set_new(body, "TTL", json_string(flag_text(cli, "ttl")));
     if (flag_is_on(cli, "revoke"))
         json_object_set_new(body, "Revoke", json_true());
-
-    const json_t *reply = api_send(cli, "POST", "/v1/peering/token", json_incref(body), err);
-    if (reply == NULL)
-        return false;
-    if (wants_json(cli))
-        print_json(reply);
-    else
-        print_line("%s", field_text(reply, "PeeringToken"));
-    describe_addresses(cli, field_text(reply, "PeeringToken"));
-    return true;
+    return request_token(cli, "/v1/peering/token", body, "once", err);
 }
 
 static bool await_active(struct invocation *cli, const char *name, struct error *err)
@@ -125,31 +147,119 @@ static bool run_establish(struct invocation *cli, struct error *err)
     return true;
 }
 
-static bool run_update(struct invocation *cli, struct error *err)
+/* An empty value removes its key. */
+static bool add_meta_changes(struct invocation *cli, json_t *body, struct error *err)
+{
+    json_t *given = cli_keep(cli, json_object()), *value;
+    const char *key;
+
+    if (!add_meta_flags(cli, given, err))
+        return false;
+
+    json_t *changes = json_object_get(given, "Meta");
+    json_object_foreach(changes, key, value) {
+        if (json_string_length(value) == 0)
+            json_object_set_new(changes, key, json_null());
+    }
+    if (changes != NULL)
+        json_object_set(body, "MetaChanges", changes);
+    return true;
+}
+
+/* `reply` names the peerings if --name was a pattern. */
+static void print_outcome(struct invocation *cli, const char *verb, const json_t *reply)
 {
     const char *name = flag_text(cli, "name");
+    size_t count = json_array_size(json_field(reply, "Peerings"));
+
+    if (wants_json(cli))
+        print_json(pattern_is_wild(name) ? reply
+                                         : cli_keep(cli, json_pack("{s[s]}", "Peerings", name)));
+    else if (pattern_is_wild(name))
+        print_line("%s %zu peering%s matching %s", verb, count, count == 1 ? "" : "s", name);
+    else
+        print_line("%s the peering with %s", verb, name);
+}
+
+static bool run_update(struct invocation *cli, struct error *err)
+{
+    const char *path = API_PATH(cli, "/v1/peering/{}/settings", flag_text(cli, "name"));
     json_t *body = cli_keep(cli, json_object());
 
-    if (!add_setting_flags(cli, body, err))
+    if (!add_setting_flags(cli, body, err) || !add_meta_changes(cli, body, err))
         return false;
     if (json_object_size(body) == 0)
         return misuse(cli, err, "give at least one setting to change");
-    if (api_send(cli, "PUT", API_PATH(cli, "/v1/peering/{}/settings", name), json_incref(body),
-                 err) == NULL)
-        return false;
-    print_line("Updated the peering with %s", name);
+
+    const json_t *reply = api_send(cli, "PUT", path, json_incref(body), err);
+    if (reply != NULL)
+        print_outcome(cli, "Updated", reply);
+    return reply != NULL;
+}
+
+static bool confirm_deletion(struct invocation *cli, size_t count, struct error *err)
+{
+    char answer[8];
+
+    if (flag_is_on(cli, "yes"))
+        return true;
+    if (!isatty(STDIN_FILENO))
+        return failure(err, ERR_INVALID,
+                       "nothing was deleted; check the list, and confirm with --yes");
+    fprintf(stderr, "This ends %zu peering%s, for both sides. Type yes to go on: ", count,
+            count == 1 ? "" : "s");
+    if (fgets(answer, sizeof(answer), stdin) == NULL || !streq(answer, "yes\n"))
+        return failure(err, ERR_INVALID, "nothing was deleted");
     return true;
+}
+
+/* Lists the matches and asks. `up_to` then shuts out any peering that is made meanwhile. */
+static bool agree_on_matches(struct invocation *cli, const char *pattern, json_int_t *up_to,
+                             struct error *err)
+{
+    const json_t *matches = api_get(cli, API_PATH(cli, "/v1/peerings?brief&name={}", pattern), err);
+    size_t index, count = 0;
+    json_t *peering;
+
+    if (matches == NULL)
+        return false;
+    *up_to = 0;
+    json_array_foreach(matches, index, peering) {
+        json_int_t created = json_integer_value(json_field(peering, "CreateIndex"));
+
+        if (created == 0) /* Only an attempt of `serve --peer`. */
+            continue;
+        (wants_json(cli) ? print_note : print_line)("%-12s  %s", field_text(peering, "State"),
+                                                    field_text(peering, "Name"));
+        *up_to = MAX(*up_to, created);
+        count++;
+    }
+    fflush(stdout);
+    if (count == 0)
+        return failure(err, ERR_NOT_FOUND, "no peering matches \"%s\"; `peering list` shows them",
+                       pattern);
+    return confirm_deletion(cli, count, err);
 }
 
 static bool run_delete(struct invocation *cli, struct error *err)
 {
     const char *name = flag_text(cli, "name"), *path = API_PATH(cli, "/v1/peering/{}", name);
+    json_int_t up_to;
 
-    /* The API, like Consul's, is content to delete nothing, which would hide a mistyped name. */
-    if (api_get(cli, path, err) == NULL || api_send(cli, "DELETE", path, NULL, err) == NULL)
+    if (pattern_is_wild(name)) {
+        if (!agree_on_matches(cli, name, &up_to, err))
+            return false;
+        path = arena_printf(&cli->arena, "%s?up-to=%" JSON_INTEGER_FORMAT, path, up_to);
+    } else if (api_get(cli, path, err) == NULL) {
+        /* The API, like Consul's, is content to delete nothing, which would hide a mistyped name.
+         */
         return false;
-    print_line("Deleted the peering with %s", name);
-    return true;
+    }
+
+    const json_t *reply = api_send(cli, "DELETE", path, NULL, err);
+    if (reply != NULL)
+        print_outcome(cli, "Deleted", reply);
+    return reply != NULL;
 }
 
 const struct command pairing_commands[] = {
@@ -176,17 +286,21 @@ const struct command pairing_commands[] = {
     {
         .name = "peering update",
         .summary = "Change a peering's settings, with no new token",
-        .details = "Settings that are left out keep their values. Turn one off as in "
-                   "--use-wan-addresses=false.",
-        .example = "peerstream peering update --name east --import 'web,api-*' --stale-after 10m",
-        .flags = { peer_name_flags, setting_flags, api_flags },
+        .details =
+            "Settings that are left out keep their values. Turn one off as in "
+            "--use-wan-addresses=false. With a pattern, all that match are changed, or none.",
+        .example = "peerstream peering update --name east --import 'web,api-*' --stale-after 10m\n"
+                   "peerstream peering update --name 'shop-*' --use-tunnels --meta region=north",
+        .flags = { update_flags, setting_flags, format_flags, api_flags },
         .run = run_update,
     },
     {
         .name = "peering delete",
         .summary = "End a peering, and drop its imports on both sides",
-        .example = "peerstream peering delete --name west",
-        .flags = { peer_name_flags, api_flags },
+        .details = "With a pattern it lists the peerings that match, and asks first.",
+        .example = "peerstream peering delete --name west\npeerstream peering delete --name "
+                   "'trial-*' --yes",
+        .flags = { delete_flags, format_flags, api_flags },
         .run = run_delete,
     },
     { 0 },

@@ -139,6 +139,8 @@ static void print_peering(struct invocation *cli, const json_t *peering)
     describe(&grid, "State", field_text(peering, "State"));
     describe(&grid, "Role", field_text(peering, "Role"));
     describe(&grid, "ID", field_text(peering, "ID"));
+    describe(&grid, "Enrolled by", field_text(peering, "Enrolment"));
+    describe(&grid, "Token expires", age_text(cli, peering, "TokenExpiresAt"));
     describe(&grid, "Peer's datacenter", field_text(json_field(peering, "Remote"), "Datacenter"));
     describe(&grid, "Peer's addresses",
              joined_text(cli, json_field(peering, "PeerServerAddresses")));
@@ -171,7 +173,9 @@ static void print_token(struct invocation *cli, const json_t *token)
     struct grid grid = { 0 };
 
     describe(&grid, "Datacenter", field_text(token, "Datacenter"));
-    describe(&grid, "Peering ID", field_text(token, "PeerID"));
+    describe(&grid, "Enrolment", field_text(token, "Enrolment"));
+    describe(&grid, json_field(token, "Enrolment") ? "Enrolment ID" : "Peering ID",
+             field_text(token, "PeerID"));
     describe(&grid, "Server name", field_text(token, "ServerName"));
     describe(&grid, "Addresses", joined_text(cli, json_field(token, "ServerAddresses")));
     describe(&grid, "External addresses",

@@ -1,37 +1,35 @@
 #include "peerstream/admin.h"
 
-#include "base/clock.h"
-#include "base/json.h"
 #include "base/log.h"
-#include "peerstream/credentials.h"
+#include "base/text.h"
+#include "peerstream/core.h"
+#include "peerstream/dial/peer_flag.h"
+#include "peerstream/invitation.h"
 #include "peerstream/termination.h"
-#include "peerstream/token.h"
 
-#define DEFAULT_TOKEN_TTL (7 * DAY)
+#define USUAL_TOKEN_TTL (7 * DAY)
 
 struct order {
     struct peerstream *ps;
-    char *name;
-    json_t *request;
+    char *name; /* Or a pattern. */
+    json_t *request, *answer;
+    uint64_t up_to;
     const char *outcome; /* For the log. */
     cluster_answer_fn *done;
     void *arg;
-    char *token;
     bool reserved;
 };
 
 static void on_done(void *arg, const struct error *err)
 {
     struct order *order = arg;
-    json_t *answer = order->token ? json_pack("{ss}", "PeeringToken", order->token) : json_object();
 
     if (err == NULL)
         log_throttled(LOG_LEVEL_INFO, "peering %s: %s", order->name, order->outcome);
     peering_release(order->ps, order->reserved);
-    order->done(order->arg, err ? NULL : answer, err);
-    json_decref(answer);
+    order->done(order->arg, err ? NULL : order->answer, err);
+    json_decref(order->answer);
     json_decref(order->request);
-    free(order->token);
     free(order->name);
     free(order);
 }
@@ -39,17 +37,16 @@ static void on_done(void *arg, const struct error *err)
 static void submit(const struct order *form, const char *name, const json_t *request,
                    const struct write_ops *ops)
 {
-    struct error err;
-
-    if (!peering_name_check(name, &err)) {
-        form->done(form->arg, NULL, &err);
-        return;
-    }
     struct order *order = NEW(struct order);
+
     *order = *form;
     order->name = xstrdup(name);
     order->request = json_deep_copy(request);
-    peering_submit(order->ps, name, NULL, ops, order);
+    order->answer = json_object();
+    if (pattern_is_wild(name))
+        db_submit(order->ps->db, (struct scope){ .area = NULL }, ops, order);
+    else
+        peering_submit(order->ps, name, NULL, ops, order);
 }
 
 static void stage_revocation(struct batch *batch, const struct peering *peering,
@@ -58,6 +55,7 @@ static void stage_revocation(struct batch *batch, const struct peering *peering,
     peering_remove_imports(batch, peering);
     stored->accepting->active = stored->accepting->pending = NULL;
     stored->n_roots = stored->n_draft_sent = 0;
+    stored->enrolment = "";
     stored->has_streamed = false;
     stored->link_lost_at_ms = 0;
     /* A draft peer has no secret to lose, only its ID. */
@@ -87,50 +85,21 @@ static Stored__Peering *accepting_record(struct order *order, struct batch *batc
         peering_remove(batch, existing);
     else if (!peering_reserve(order->ps, &order->reserved, err))
         return NULL;
-
-    Stored__Peering *stored = peering_draft(batch, order->name);
-    stored->accepting = ARENA_NEW(batch_arena(batch), Stored__Accepting);
-    stored__accepting__init(stored->accepting);
-    return stored;
-}
-
-static void describe_cluster(const struct peerstream *ps, struct arena *arena, struct token *token)
-{
-    const struct authority *authority = cluster_authority(ps->cluster);
-
-    token->roots = (char **)authority_roots(authority, &token->root_count);
-    token->addresses = own_addresses(ps, arena, &token->address_count);
-    token->server_name = (char *)authority_server_name(authority);
-    token->datacenter = (char *)cluster_datacenter(ps->cluster);
-    token->partition = "";
-}
-
-static bool read_token_request(const json_t *request, struct arena *arena, struct token *token,
-                               int64_t *ttl, bool *revoking, struct error *err)
-{
-    static const char *const keys[] = { "PeerName", "Partition", "ServerExternalAddresses",
-                                        "TTL",      "Revoke",    NULL };
-
-    if (!settings_check_keys(request, keys, err) || !json_get_duration(request, "TTL", ttl, err) ||
-        !json_get_bool(request, "Revoke", revoking, err) ||
-        !json_get_strings(request, "ServerExternalAddresses", arena, &token->manual_addresses,
-                          &token->manual_address_count, err))
-        return false;
-    if (*ttl == 0)
-        return failure(err, ERR_INVALID, "the token's TTL must be above zero");
-    return addresses_check(token->manual_addresses, token->manual_address_count, err);
+    return peering_draft_accepting(batch, order->name);
 }
 
 static bool prepare_token(void *arg, struct batch *batch, struct error *err)
 {
+    static const char *const keys[] = { "PeerName", "Partition", "ServerExternalAddresses",
+                                        "TTL",      "Revoke",    NULL };
     struct order *order = arg;
     struct arena *arena = batch_arena(batch);
-    char secret[UUID_SIZE] = "";
-    struct token token = { .secret = secret };
-    int64_t ttl = DEFAULT_TOKEN_TTL;
+    struct invitation invitation;
     bool revoking = false, is_new;
 
-    if (!read_token_request(order->request, arena, &token, &ttl, &revoking, err))
+    if (!settings_check_keys(order->request, keys, err) ||
+        !json_get_bool(order->request, "Revoke", &revoking, err) ||
+        !invitation_make(order->ps, order->request, USUAL_TOKEN_TTL, arena, &invitation, err))
         return false;
     Stored__Peering *stored = accepting_record(order, batch, &is_new, err);
     if (stored == NULL || !settings_apply(arena, order->request, is_new, stored, err))
@@ -138,17 +107,18 @@ static bool prepare_token(void *arg, struct batch *batch, struct error *err)
 
     if (revoking && !is_new)
         stage_revocation(batch, map_get(&order->ps->by_name, order->name), stored);
-    if (!stored->settings->draft) {
-        uuid_random(secret);
-        stored->accepting->establishment_hash = secret_hash(arena, secret);
-        stored->accepting->establishment_expires_at_ms = clock_wall() + ttl;
+    if (stored->settings->draft) {
+        invitation.token.secret = "";
+    } else {
+        stored->accepting->establishment_hash = invitation.secret_hash;
+        stored->accepting->establishment_expires_at_ms = invitation.expires_at;
     }
     peering_put_with_settings(batch, order->ps, stored);
 
-    token.peer_id = stored->id;
-    describe_cluster(order->ps, arena, &token);
-    free(order->token);
-    order->token = token_encode(&token);
+    invitation.token.peer_id = stored->id;
+    char *token = token_encode(&invitation.token);
+    json_object_set_new(order->answer, "PeeringToken", json_string(token));
+    free(token);
     order->outcome = revoking ? "credentials revoked, and a token issued" : "token issued";
     return true;
 }
@@ -157,17 +127,22 @@ void peering_generate_token(struct peerstream *ps, const json_t *request, cluste
                             void *arg)
 {
     static const struct write_ops ops = { prepare_token, on_done };
+    const char *name = json_string_value(json_field(request, "PeerName"));
+    struct error err;
 
-    submit(&(struct order){ .ps = ps, .done = done, .arg = arg },
-           json_string_value(json_field(request, "PeerName")), request, &ops);
+    if (peering_name_check(name, &err))
+        submit(&(struct order){ .ps = ps, .done = done, .arg = arg }, name, request, &ops);
+    else
+        done(arg, NULL, &err);
 }
 
 bool peering_stage_settings(struct peerstream *ps, struct batch *batch, const char *name,
                             const json_t *settings, bool changed[SETTING_COUNT], struct error *err)
 {
+    static const char *const keys[] = { "MetaChanges", NULL };
     const struct peering *peering = peering_live(ps, name, err);
 
-    if (peering == NULL || !settings_check_keys(settings, NULL, err))
+    if (peering == NULL || !settings_check_keys(settings, keys, err))
         return false;
 
     Stored__Peering *stored = peering_edit(batch, peering);
@@ -180,38 +155,104 @@ bool peering_stage_settings(struct peerstream *ps, struct batch *batch, const ch
     return true;
 }
 
-static bool prepare_update(void *arg, struct batch *batch, struct error *err)
+static json_t *names_matching(const struct order *order,
+                              bool (*wanted)(const struct order *, const struct peering *))
 {
-    const struct order *order = arg;
+    void **sorted = map_sorted(&order->ps->by_name);
+    json_t *names = json_array();
 
-    return peering_stage_settings(order->ps, batch, order->name, order->request, NULL, err);
+    for (void **each = sorted; *each != NULL; each++) {
+        const struct peering *peering = *each;
+
+        if (pattern_matches(order->name, peering->name) && wanted(order, peering))
+            json_array_append_new(names, json_string(peering->name));
+    }
+    free(sorted);
+    return names;
 }
 
-void peering_update(struct peerstream *ps, const char *name, const json_t *settings,
+/* The peering that this round of the write is about. NULL if a pattern matches none. */
+static const char *name_of_round(struct order *order, struct batch *batch,
+                                 bool (*wanted)(const struct order *, const struct peering *))
+{
+    if (!pattern_is_wild(order->name))
+        return order->name;
+    if (batch_round(batch) == 0)
+        json_object_set_new(order->answer, "Peerings", names_matching(order, wanted));
+
+    const json_t *names = json_object_get(order->answer, "Peerings");
+    if (batch_round(batch) + 1 < json_array_size(names))
+        batch_continue(batch);
+    return json_string_value(json_array_get(names, batch_round(batch)));
+}
+
+static bool can_update(const struct order *order UNUSED, const struct peering *peering)
+{
+    return peering_is_live(peering);
+}
+
+static bool prepare_update(void *arg, struct batch *batch, struct error *err)
+{
+    struct order *order = arg;
+    const char *name = name_of_round(order, batch, can_update);
+
+    if (name == NULL)
+        return failure(err, ERR_NOT_FOUND,
+                       "no live peering matches \"%s\"; `peering list` shows them", order->name);
+    if (peering_stage_settings(order->ps, batch, name, order->request, NULL, err))
+        return true;
+    if (pattern_is_wild(order->name))
+        error_prefix(err, "nothing was changed: peering %s", name);
+    return false;
+}
+
+void peering_update(struct peerstream *ps, const char *pattern, const json_t *settings,
                     cluster_answer_fn *done, void *arg)
 {
     static const struct write_ops ops = { prepare_update, on_done };
+    const struct order form = { .ps = ps, .outcome = "settings updated", .done = done, .arg = arg };
+    struct error err;
 
-    submit(&(struct order){ .ps = ps, .outcome = "settings updated", .done = done, .arg = arg },
-           name, settings, &ops);
+    if (peering_pattern_check(pattern, &err))
+        submit(&form, pattern, settings, &ops);
+    else
+        done(arg, NULL, &err);
+}
+
+static bool can_delete(const struct order *order, const struct peering *peering)
+{
+    return peering->record->create_index <= order->up_to;
 }
 
 /* Deleting nothing succeeds, as in Consul, so that a request whose answer was lost can be repeated.
  */
-static bool prepare_delete(void *arg, struct batch *batch, struct error *err UNUSED)
+static bool prepare_delete(void *arg, struct batch *batch, struct error *err)
 {
-    const struct order *order = arg;
-    const struct peering *peering = map_get(&order->ps->by_name, order->name);
+    struct order *order = arg;
+    const char *name = name_of_round(order, batch, can_delete);
+    const struct peering *peering = name ? map_get(&order->ps->by_name, name) : NULL;
 
-    if (peering != NULL)
+    if (peering != NULL && can_delete(order, peering))
         termination_stage_delete(batch, peering);
+    else if (peering == NULL && peer_flag_attempt(order->ps, order->name) != NULL)
+        return failure(err, ERR_CONFLICT,
+                       "%s is not paired yet, and `serve --peer` keeps trying; start the gateway "
+                       "without that flag",
+                       order->name);
     return true;
 }
 
-void peering_delete(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg)
+void peering_delete(struct peerstream *ps, const char *pattern, uint64_t up_to,
+                    cluster_answer_fn *done, void *arg)
 {
     static const struct write_ops ops = { prepare_delete, on_done };
+    const struct order form = {
+        .ps = ps, .up_to = up_to, .outcome = "deleted", .done = done, .arg = arg
+    };
+    struct error err;
 
-    submit(&(struct order){ .ps = ps, .outcome = "deleted", .done = done, .arg = arg }, name, NULL,
-           &ops);
+    if (peering_pattern_check(pattern, &err))
+        submit(&form, pattern, NULL, &ops);
+    else
+        done(arg, NULL, &err);
 }

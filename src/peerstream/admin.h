@@ -15,12 +15,17 @@
 /* Answers {"PeeringToken": ...}. */
 void peering_generate_token(struct peerstream *ps, const json_t *request, cluster_answer_fn *done,
                             void *arg);
-/* These answer {}. */
+/* Answers {}. */
 void peering_establish(struct peerstream *ps, const json_t *request, cluster_answer_fn *done,
                        void *arg);
-void peering_update(struct peerstream *ps, const char *name, const json_t *settings,
+
+/* Given a name these answer {}. Given a pattern they change all that match or, on any error, none,
+ * and answer {"Peerings": [NAME, ...]}. An update may also have MetaChanges, and by pattern passes
+ * over terminated peerings. A delete spares those whose CreateIndex is above `up_to`. */
+void peering_update(struct peerstream *ps, const char *pattern, const json_t *settings,
                     cluster_answer_fn *done, void *arg);
-void peering_delete(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg);
+void peering_delete(struct peerstream *ps, const char *pattern, uint64_t up_to,
+                    cluster_answer_fn *done, void *arg);
 
 /* peering_update() as part of a larger write, whose scope must cover the area "peer/NAME".
  * `changed`, unless NULL, says for each of peering_settings whether it would change. */

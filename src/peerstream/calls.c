@@ -1,6 +1,10 @@
 #include "peerstream/calls.h"
 
 #include "base/address.h"
+#include "peerstream/core.h"
+
+const struct grpc_status peering_was_deleted = { .code = GRPC_ABORTED,
+                                                 .message = "the peering was deleted" };
 
 void send_in_dialect(struct grpc_call *call, enum dialect dialect, const Wire__Message *message)
 {
@@ -23,13 +27,6 @@ void send_open(struct grpc_call *call, const struct peering *peering)
     open.stream_secret = peering->stored->dialing->stream_secret;
     open.remote = &remote;
     send_in_dialect(call, DIALECT_RELEASED, MESSAGE_OF(OPEN, .open = &open));
-}
-
-void send_farewell(struct grpc_call *call, enum dialect dialect)
-{
-    send_in_dialect(call, dialect, MESSAGE_OF(TERMINATED, .terminated = EMPTY_BODY));
-    grpc_call_finish(
-        call, &(struct grpc_status){ .code = GRPC_ABORTED, .message = "the peering was deleted" });
 }
 
 struct grpc_status status_for_peer(const struct error *err)

@@ -7,8 +7,8 @@
 /* What a dialer sends first. Nothing in the draft dialect. */
 void send_open(struct grpc_call *call, const struct peering *peering);
 void send_in_dialect(struct grpc_call *call, enum dialect dialect, const Wire__Message *message);
-/* Sends Terminated, and ends the call. */
-void send_farewell(struct grpc_call *call, enum dialect dialect);
+/* What ends a call after Terminated. */
+extern const struct grpc_status peering_was_deleted;
 
 /* What a peer is told of an error. Our paths and our etcd are none of its business. */
 struct grpc_status status_for_peer(const struct error *err);

@@ -1,21 +1,15 @@
-/* The state that this folder's files share. Nothing outside it includes this. */
+/* What the parts of this folder are given, and how they find a peering. A part that needs no more
+ * than peering.h offers does not include this, and each keeps its own state to itself. */
 #pragma once
 
 #include "cluster/cluster.h"
-#include "peering_records.pb-c.h"
 #include "peerstream/export/exporter.h"
-#include "peerstream/peerstream.h"
+#include "peerstream/peering.h"
 
 /* Work in progress that waits for a peer, and that shutting down must end. */
-struct errand {
-    struct errand *next;
-    void (*abandon)(struct errand *errand); /* Ends it now, or leaves that to db_close(). */
-};
-
-struct peering_watcher {
-    struct peering_watcher *next;
-    void (*changed)(void *arg, const char *name);
-    void *arg;
+struct peering_errand {
+    struct peering_errand *next;
+    void (*abandon)(struct peering_errand *errand); /* Ends it now, or leaves that to db_close(). */
 };
 
 struct peerstream {
@@ -25,37 +19,29 @@ struct peerstream {
     struct cluster *cluster;
     bool leading; /* And not stopped: only then are there streams. */
     bool stopped;
+    bool has_been_ready;
 
-    struct map by_id;          /* Every peering, tombstones too. */
-    struct map by_name;        /* All but tombstones. */
-    struct map tombstones;     /* By ID. */
-    struct map by_peer_id;     /* Dialing peerings that are live, by the acceptor's ID for them. */
-    struct peering *unsettled; /* Written by the commit that is being applied. */
-    bool new_epoch;            /* That commit is a restore. */
-    uint64_t index;            /* Of the last commit that wrote a peering. */
-    size_t creating;           /* Peerings in batches that are not applied yet. */
-    uint64_t admissions;       /* The last of peering->admission. */
+    struct map by_id;      /* Every peering, tombstones too. */
+    struct map by_name;    /* All but tombstones. */
+    struct map tombstones; /* By ID. */
+    struct map by_peer_id; /* Dialing peerings that are live, by the acceptor's ID for them. */
+    size_t creating;       /* Peerings in batches that are not applied yet. */
+
+    struct exporter exporter;
+    struct registry *registry;
+    struct stream_queue *stream_queue;
+    struct last_alive *last_alive;
+    struct follower_notices *notices;
+    struct enrolments *enrolments;
+    struct caller *enrolling; /* The first is being written, and the others wait. */
+    struct map peer_flags;    /* By name. */
+    struct peering_errand *errands;
+    struct timer *chores;
+
     struct peering_watcher *watchers;
     const struct tunnel_hooks *tunnel_hooks; /* NULL if this gateway offers no tunnels. */
     bool (*diagnose_tunnels)(void *arg, const char *peer, struct error *finding);
     void *tunnel_arg, *diagnose_arg;
-
-    struct exporter exporter;
-    struct stream *runnable;
-    struct timer *runner, *chores;
-    struct pulse {
-        struct timer *timer;
-        int64_t last, due;
-    } pulse;
-    struct bulletin {
-        struct timer *timer;
-        struct map names; /* For the next one. */
-        bool about_all, writing;
-        const Stored__Bulletin *unread; /* In the commit that is being applied. */
-        uint64_t last_read;             /* The index of the one that it replaced. */
-    } bulletin;
-    struct errand *errands;
-    struct enrolment *enrolments;
 };
 
 static inline struct tls_identity *own_identity(const struct peerstream *ps)

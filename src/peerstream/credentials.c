@@ -86,18 +86,14 @@ bool credentials_check_token(const struct peering *peering, const char *secret, 
     return true;
 }
 
-bool credentials_check_exchange(const struct peering *peering, const char *secret,
-                                const struct tls_chain *chain, char **pin, struct error *err)
+static bool choose_pin(const struct peerstream *ps, const Stored__Peering *stored,
+                       const struct tls_chain *chain, char **pin, struct error *err)
 {
+    const Stored__Settings *settings = stored->settings;
+    bool required = peering_requires_mtls(ps, settings) || is_pinned(stored->accepting->active) ||
+                    is_pinned(stored->accepting->pending);
+
     *pin = NULL;
-    if (!credentials_check_token(peering, secret, err))
-        return false;
-
-    const Stored__Settings *settings = peering->stored->settings;
-    const Stored__Accepting *accepting = peering->stored->accepting;
-    bool required = peering_requires_mtls(peering->ps, settings) || is_pinned(accepting->active) ||
-                    is_pinned(accepting->pending);
-
     if (settings->n_client_cas > 0)
         return check_chain(chain, settings->client_cas, settings->n_client_cas, err);
     if (chain == NULL)
@@ -112,7 +108,28 @@ bool credentials_check_exchange(const struct peering *peering, const char *secre
                        err->text);
     log_warn("peering %s: the dialer's certificate cannot be pinned, so the link will rest on its "
              "secret alone: %s",
-             peering->name, err->text);
+             stored->name, err->text);
+    return true;
+}
+
+bool credentials_grant(const struct peerstream *ps, struct arena *arena, Stored__Peering *stored,
+                       const char *secret, const struct tls_chain *chain, struct error *err)
+{
+    Stored__Credential *pending = ARENA_NEW(arena, Stored__Credential);
+    char *pin;
+
+    if (!choose_pin(ps, stored, chain, &pin, err))
+        return false;
+    stored__credential__init(pending);
+    pending->secret_hash = secret_hash(arena, secret);
+    if (pin != NULL) {
+        pending->pinned_roots = ARENA_NEW(arena, char *);
+        pending->pinned_roots[pending->n_pinned_roots++] = arena_strdup(arena, pin);
+    }
+    free(pin);
+    stored->accepting->pending = pending;
+    stored->accepting->establishment_hash.len = 0;
+    stored->accepting->establishment_expires_at_ms = 0;
     return true;
 }
 

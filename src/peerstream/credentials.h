@@ -19,11 +19,11 @@ bool credentials_still_admit(const Stored__Peering *before, const Stored__Peerin
 MUST_USE bool credentials_check_token(const struct peering *peering, const char *secret,
                                       struct error *err);
 
-/* ExchangeSecret: the above, and the certificate. `chain` may be NULL. Sets `pin` to the root that
- * the stream secret is to be bound to, for the caller to free, or to NULL. */
-MUST_USE bool credentials_check_exchange(const struct peering *peering, const char *secret,
-                                         const struct tls_chain *chain, char **pin,
-                                         struct error *err);
+/* ExchangeSecret: judges the certificate, which may be NULL. Then it spends the record's token for
+ * `secret`, pending and pinned to the certificate's root. */
+MUST_USE bool credentials_grant(const struct peerstream *ps, struct arena *arena,
+                                Stored__Peering *stored, const char *secret,
+                                const struct tls_chain *chain, struct error *err);
 
 /* StreamResources. Sets `pending` if this is the secret's first use. The draft has no secret. */
 MUST_USE bool credentials_check_stream(const struct peering *peering, const char *secret,

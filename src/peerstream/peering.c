@@ -1,37 +1,50 @@
 #include "peerstream/peering.h"
 
-#include <utlist.h>
-
+#include "base/address.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "catalog/imports.h"
-#include "peerstream/settings.h"
-#include "peerstream/stream.h"
+#include "peerstream/core.h"
+#include "peerstream/purge.h"
+#include "store/actor.h"
 
 bool peering_requires_mtls(const struct peerstream *ps, const Stored__Settings *settings)
 {
     return ps->options.require_mtls || settings->require_mtls;
 }
 
-bool peering_is_linked(const struct peering *peering)
+bool peering_is_unpaired(const struct peering *peering)
 {
-    return peering->stream != NULL && peering->stream->linked;
+    const Stored__Accepting *accepting = peering->stored->accepting;
+
+    return accepting != NULL && accepting->pending == NULL && accepting->active == NULL &&
+           !peering->stored->has_streamed && !peering->link_state.has_been_up;
+}
+
+int64_t peering_token_expiry(const struct peering *peering)
+{
+    return peering_is_live(peering) && peering_is_unpaired(peering)
+               ? peering->stored->accepting->establishment_expires_at_ms
+               : 0;
+}
+
+bool peering_token_has_expired(const struct peering *peering)
+{
+    return peering_token_expiry(peering) != 0 && clock_wall() > peering_token_expiry(peering);
 }
 
 enum peering_state peering_state(const struct peering *peering)
 {
-    const Stored__Peering *stored = peering->stored;
+    const struct link_state *link = &peering->link_state;
 
     if (!peering_is_live(peering))
         return PEERING_TERMINATED;
-    if (peering_is_linked(peering))
-        return peering->stream->session.stalled ? PEERING_FAILING : PEERING_ACTIVE;
-    if (stored->has_streamed || peering->has_streamed || peering->last_error != NULL)
+    if (link->phase == LINK_UP)
+        return PEERING_ACTIVE;
+    if (peering->stored->has_streamed || link->has_been_up || link->error != NULL ||
+        peering_token_has_expired(peering))
         return PEERING_FAILING;
-    if (stored->accepting != NULL && stored->accepting->pending == NULL)
-        return PEERING_PENDING;
-    return PEERING_ESTABLISHING;
+    return peering_is_unpaired(peering) ? PEERING_PENDING : PEERING_ESTABLISHING;
 }
 
 const char *peering_state_name(enum peering_state state)
@@ -50,8 +63,11 @@ const char *peering_trouble(const struct peering *peering)
         return "the peer has deleted this peering; pair again with a new token";
     if (state == PEERING_PENDING)
         return "its token has not been used; run `peering establish` at the other site";
-    if (peering->last_error != NULL)
-        return peering->last_error;
+    if (peering_token_has_expired(peering))
+        return "its token expired unused; make a new one with `peering generate-token`, or delete "
+               "the peering";
+    if (peering->link_state.error != NULL)
+        return peering->link_state.error;
     if (!peering->ps->leading)
         return "this cluster has no leader to hold the stream";
     return peering->stored->dialing ? "dialing, with no answer yet"
@@ -63,27 +79,9 @@ int64_t peering_unlinked_at(const struct peering *peering)
     if (!peering_is_live(peering) || peering_is_linked(peering))
         return 0;
     /* If it has had a link since the record was written, the record is out of date. */
-    if (peering->stored->link_lost_at_ms != 0 && !peering->has_streamed)
+    if (peering->stored->link_lost_at_ms != 0 && !peering->link_state.has_been_up)
         return peering->stored->link_lost_at_ms;
-    return peering->link_lost_at;
-}
-
-void peering_announce(const struct peering *peering)
-{
-    const struct peering_watcher *watcher;
-
-    if (peering->ps->stopped)
-        return;
-    LL_FOREACH(peering->ps->watchers, watcher)
-        watcher->changed(watcher->arg, peering->name);
-}
-
-bool peering_set_error(struct peering *peering, const char *text)
-{
-    bool news = peering->last_error == NULL || !streq(peering->last_error, text);
-
-    replace_string(&peering->last_error, text);
-    return news;
+    return peering->link_state.lost_at;
 }
 
 void peering_note_refusal(struct peering *peering, const char *source, const char *reason)
@@ -109,6 +107,26 @@ bool peering_name_check(const char *name, struct error *err)
     return true;
 }
 
+bool peering_pattern_check(const char *pattern, struct error *err)
+{
+    if (!pattern_is_wild(pattern))
+        return peering_name_check(pattern, err);
+
+    /* A prefix is one that some name can begin with. */
+    char *longer = xasprintf("%.*s0", (int)strlen(pattern) - 1, pattern);
+    bool ok = text_is_dns_label(longer);
+    free(longer);
+    return ok || failure(err, ERR_INVALID,
+                         "\"%.80s\" matches no valid peer name; write lower-case letters, digits "
+                         "and hyphens, and then one *",
+                         pattern);
+}
+
+struct peering *peering_with_id(const struct peerstream *ps, const char *id)
+{
+    return map_get(&ps->by_id, id);
+}
+
 struct peering *peering_named(const struct peerstream *ps, const char *name, struct error *err)
 {
     struct peering *peering = map_get(&ps->by_name, name);
@@ -131,7 +149,7 @@ struct peering *peering_live(const struct peerstream *ps, const char *name, stru
 
 struct peering *peering_accepted_as(const struct peerstream *ps, const char *id)
 {
-    struct peering *peering = map_get(&ps->by_id, id);
+    struct peering *peering = peering_with_id(ps, id);
 
     return peering != NULL && peering->stored->accepting != NULL ? peering : NULL;
 }
@@ -143,6 +161,32 @@ void peering_submit(struct peerstream *ps, const char *name, const char *item,
 
     db_submit(ps->db, (struct scope){ area, item }, ops, arg);
     free(area);
+}
+
+struct actor *peering_enter_peer(const char *name, const char *address)
+{
+    char *title = xasprintf("peer %s", name);
+    struct address parsed;
+    struct error unused;
+    struct actor *peer =
+        actor_new(title, address_parse(address, &parsed, &unused) ? parsed.host : "");
+
+    free(title);
+    return actor_enter(peer);
+}
+
+void peering_leave_peer(struct actor *outer)
+{
+    actor_release(actor_enter(outer));
+}
+
+void peering_submit_for_peer(struct peerstream *ps, const char *name, const char *item,
+                             const char *address, const struct write_ops *ops, void *arg)
+{
+    struct actor *outer = peering_enter_peer(name, address);
+
+    peering_submit(ps, name, item, ops, arg);
+    peering_leave_peer(outer);
 }
 
 Stored__Peering *peering_draft(struct batch *batch, const char *name)
@@ -159,6 +203,15 @@ Stored__Peering *peering_draft(struct batch *batch, const char *name)
     return stored;
 }
 
+Stored__Peering *peering_draft_accepting(struct batch *batch, const char *name)
+{
+    Stored__Peering *stored = peering_draft(batch, name);
+
+    stored->accepting = ARENA_NEW(batch_arena(batch), Stored__Accepting);
+    stored__accepting__init(stored->accepting);
+    return stored;
+}
+
 Stored__Peering *peering_edit(struct batch *batch, const struct peering *peering)
 {
     return pb_copy(batch_arena(batch), peering->stored);
@@ -172,16 +225,9 @@ void peering_put(struct batch *batch, const Stored__Peering *stored)
 void peering_put_with_settings(struct batch *batch, const struct peerstream *ps,
                                const Stored__Peering *stored)
 {
-    const struct source *source = catalog_source(ps->catalog, stored->name);
-    const struct service *service;
-
     peering_put(batch, stored);
-    if (source == NULL)
-        return;
-    MAP_FOREACH(&source->services, service) {
-        if (!settings_admit(stored->settings, service->name))
-            import_remove_service(batch, service);
-    }
+    if (stored->settings->filter_imports)
+        purge_imports(batch, ps->catalog, stored->name, stored->settings);
 }
 
 void peering_remove(struct batch *batch, const struct peering *peering)
@@ -191,7 +237,7 @@ void peering_remove(struct batch *batch, const struct peering *peering)
 
 void peering_remove_imports(struct batch *batch, const struct peering *peering)
 {
-    import_remove_source(batch, catalog_source(peering->ps->catalog, peering->name));
+    purge_imports(batch, peering->ps->catalog, peering->name, NULL);
 }
 
 bool peering_reserve(struct peerstream *ps, bool *reserved, struct error *err)

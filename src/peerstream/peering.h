@@ -1,8 +1,13 @@
 /* One peering: its record, and what this process knows of its link. */
 #pragma once
 
+#include "base/map.h"
+#include "net/backoff.h"
 #include "peering_records.pb-c.h"
-#include "peerstream/core.h"
+#include "peerstream/link.h"
+#include "peerstream/links/state.h"
+#include "peerstream/peerstream.h"
+#include "store/db.h"
 
 #define PEERING_TABLE "peering"
 
@@ -15,7 +20,7 @@ enum peering_state {
 };
 
 /* The last attempt that an acceptor turned away. */
-struct refusal {
+struct turned_away {
     int64_t time; /* Wall clock. */
     char *source, *reason;
 };
@@ -23,30 +28,34 @@ struct refusal {
 /* It lives as long as its record. Whatever outlasts a commit holds its ID instead. */
 struct peering {
     struct peerstream *ps;
-    const struct record *record;
+    const struct record *record;   /* NULL once removed, and while `serve --peer` only tries. */
     const Stored__Peering *stored; /* The record's message; it always has settings. */
     char *name;
+    uint64_t admission; /* See struct peering_terms. */
 
     struct stream *stream;
+    struct ledger *ledger; /* The stream's. */
     struct dialer *dialer;
-    struct timer *timer; /* Made when first needed: for going stale, and for retrying upkeep. */
-    bool saving;
+    int64_t next_round; /* Of dialing, by clock_now(). Zero unless it is pausing. */
+    struct link_state link_state;
 
-    uint64_t admission;       /* See struct peering_terms. */
-    const char *tunnels_lack; /* Why its last stream had no tunnels; NULL if it had. */
-    bool has_streamed;
-    int64_t link_lost_at; /* Wall clock. Zero while there is a link, and on a follower. */
-    char *good_address, *last_error, *peer_version;
-    struct refusal refused;
+    char *peer_version;
+    struct turned_away refused;
     struct map rejected_imports; /* Our reason, for some of what we NACKed on this stream. */
     int64_t last_heartbeat, last_receive, last_send; /* Zero for never. */
-    uint64_t streams, replaced;
+    uint64_t streams;
     struct traffic traffic;
 
-    /* While a commit is applied. */
+    /* For links/saver.c. */
+    struct timer *timer; /* Made when first needed. */
+    struct backoff save_backoff;
+    bool saving;
+
+    /* For registry.c. */
+    uint64_t term;
     struct peering *next_unsettled;
     const Stored__Peering *before;
-    bool unsettled, removed;
+    bool unsettled;
 };
 
 static inline bool peering_is_live(const struct peering *peering)
@@ -66,8 +75,17 @@ static inline enum dialect peering_dialect(const struct peering *peering)
 
 bool peering_requires_mtls(const struct peerstream *ps, const Stored__Settings *settings);
 
-/* It has a stream, on which the peer has answered. */
-bool peering_is_linked(const struct peering *peering);
+static inline bool peering_is_linked(const struct peering *peering)
+{
+    return peering->link_state.phase != LINK_DOWN;
+}
+
+/* Nobody has used a token of this acceptor since it was made or revoked. */
+bool peering_is_unpaired(const struct peering *peering);
+/* The date at which an unpaired peering's token runs out, or zero. */
+int64_t peering_token_expiry(const struct peering *peering);
+bool peering_token_has_expired(const struct peering *peering);
+
 enum peering_state peering_state(const struct peering *peering);
 const char *peering_state_name(enum peering_state state);
 
@@ -77,15 +95,17 @@ const char *peering_trouble(const struct peering *peering);
 /* The date since which a peering that has had a link has none, or zero. */
 int64_t peering_unlinked_at(const struct peering *peering);
 
-/* Tells the watchers that its record or its state has changed. */
-void peering_announce(const struct peering *peering);
+bool peerstream_leads(const struct peerstream *ps);
+bool peerstream_has_followers(const struct peerstream *ps);
+/* Tells this member's watchers that a peering's record or state has changed. */
+void peerstream_announce(const struct peerstream *ps, const char *name);
 
-/* Notes why there is no link. True if that is news, and so worth logging. */
-bool peering_set_error(struct peering *peering, const char *text);
 /* Logs it, and keeps it for the operator. `peering` may be NULL. */
 void peering_note_refusal(struct peering *peering, const char *source, const char *reason);
 
 MUST_USE bool peering_name_check(const char *name, struct error *err);
+/* In any state of life, or NULL. */
+struct peering *peering_with_id(const struct peerstream *ps, const char *id);
 /* ERR_NOT_FOUND unless a peering has this name. */
 MUST_USE struct peering *peering_named(const struct peerstream *ps, const char *name,
                                        struct error *err);
@@ -100,8 +120,16 @@ struct peering *peering_accepted_as(const struct peerstream *ps, const char *id)
 
 void peering_submit(struct peerstream *ps, const char *name, const char *item,
                     const struct write_ops *ops, void *arg);
+/* The same for a write that the peer has asked for from `address`, as the audit trail will say. */
+void peering_submit_for_peer(struct peerstream *ps, const char *name, const char *item,
+                             const char *address, const struct write_ops *ops, void *arg);
+/* What that does around its write, for one of another scope. */
+struct actor *peering_enter_peer(const char *name, const char *address);
+void peering_leave_peer(struct actor *outer);
+
 /* A new record, or a copy of the present one, to change and then put. It lives in the batch. */
 NEVER_NULL Stored__Peering *peering_draft(struct batch *batch, const char *name);
+NEVER_NULL Stored__Peering *peering_draft_accepting(struct batch *batch, const char *name);
 NEVER_NULL Stored__Peering *peering_edit(struct batch *batch, const struct peering *peering);
 void peering_put(struct batch *batch, const Stored__Peering *stored);
 /* The same after its settings were changed: also removes the imports that they shut out. */

@@ -5,18 +5,39 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "peerstream/accept/acceptor.h"
-#include "peerstream/bulletin.h"
-#include "peerstream/dial/enrol.h"
-#include "peerstream/pulse.h"
+#include "peerstream/core.h"
+#include "peerstream/dial/peer_flag.h"
+#include "peerstream/enrolment/table.h"
+#include "peerstream/links/follower_notices.h"
+#include "peerstream/links/last_alive.h"
 #include "peerstream/registry.h"
-#include "peerstream/report/questions.h"
+#include "peerstream/report/leader_topics.h"
 #include "peerstream/stream.h"
-#include "peerstream/upkeep.h"
+#include "peerstream/termination.h"
 
 #define CHORES_INTERVAL HOUR
 #define ROTATION_POLL 250
 
+struct peering_watcher {
+    struct peering_watcher *next;
+    void (*changed)(void *arg, const char *name);
+    void *arg;
+};
+
 const struct error shutting_down = { ERR_UNAVAILABLE, "the gateway is shutting down" };
+
+bool peerstream_leads(const struct peerstream *ps)
+{
+    return ps->leading;
+}
+
+bool peerstream_has_followers(const struct peerstream *ps)
+{
+    size_t count;
+
+    cluster_members(ps->cluster, &count);
+    return ps->leading && count > 1;
+}
 
 char **own_addresses(const struct peerstream *ps, struct arena *arena, size_t *count)
 {
@@ -49,12 +70,8 @@ static bool every_peer_has_our_roots(const struct peerstream *ps)
     const struct peering *peering;
 
     MAP_FOREACH(&ps->by_name, peering) {
-        const struct item *roots =
-            peering->stream ? peering->stream->session.ledger.singles[RESOURCE_ROOTS] : NULL;
-        enum peering_state state = peering_state(peering);
-
-        if (state != PEERING_PENDING && state != PEERING_TERMINATED &&
-            (roots == NULL || roots->state != ITEM_CURRENT))
+        if (peering_is_live(peering) && !peering_is_unpaired(peering) &&
+            (peering->ledger == NULL || !ledger_has_delivered_roots(peering->ledger)))
             return false;
     }
     return true;
@@ -68,7 +85,7 @@ static void do_chores(void *arg)
 
     timer_start(ps->chores, rotating ? ROTATION_POLL : CHORES_INTERVAL);
     if (!rotating)
-        upkeep_expire_tombstones(ps);
+        termination_expire_tombstones(ps);
     else if (every_peer_has_our_roots(ps))
         authority_roots_acknowledged(authority);
 }
@@ -83,7 +100,9 @@ static void set_leading(struct peerstream *ps, bool leading)
         return;
     ps->leading = leading;
     registry_follow_leadership(ps);
-    enrolments_follow_leadership(ps);
+    if (!ps->has_been_ready) /* No import may be read before its age is known. */
+        registry_finish_restarts(ps);
+    peer_flags_follow_leadership(ps);
 }
 
 static void on_cluster_changed(void *arg)
@@ -95,6 +114,7 @@ static void on_cluster_changed(void *arg)
     if (cluster_is_ready(ps->cluster))
         announce_cluster(ps);
     set_leading(ps, cluster_is_leader(ps->cluster));
+    ps->has_been_ready |= cluster_is_ready(ps->cluster);
 }
 
 struct peerstream *peerstream_new(const struct peerstream_options *options, struct db *db,
@@ -107,12 +127,13 @@ struct peerstream *peerstream_new(const struct peerstream_options *options, stru
     ps->db = db;
     ps->catalog = catalog;
     ps->cluster = cluster;
-    ps->runner = timer_new(streams_run, ps);
+    ps->stream_queue = stream_queue_new();
     ps->chores = timer_new(do_chores, ps);
     exporter_init(&ps->exporter, db, catalog, cluster_datacenter(cluster));
-    registry_init(ps);
-    pulse_init(ps);
-    bulletin_init(ps);
+    ps->registry = registry_new(ps);
+    ps->last_alive = last_alive_new(ps);
+    ps->notices = follower_notices_new(ps);
+    ps->enrolments = enrolments_new(db);
     cluster_watch(cluster, on_cluster_changed, ps);
     cluster_on_question(cluster, QUESTION_STATUS, answer_status, ps);
     cluster_on_question(cluster, QUESTION_EXPLAIN, answer_explain, ps);
@@ -130,12 +151,23 @@ void peering_watch(struct peerstream *ps, void (*changed)(void *arg, const char 
     LL_APPEND(ps->watchers, watcher);
 }
 
+void peerstream_announce(const struct peerstream *ps, const char *name)
+{
+    const struct peering_watcher *watcher;
+
+    if (ps->stopped)
+        return;
+    LL_FOREACH(ps->watchers, watcher)
+        watcher->changed(watcher->arg, name);
+}
+
 void peerstream_stop(struct peerstream *ps)
 {
-    struct errand *errand, *next;
+    struct peering_errand *errand, *next;
 
     ps->stopped = true;
     set_leading(ps, false);
+    registry_finish_restarts(ps);
     LL_FOREACH_SAFE(ps->errands, errand, next)
         errand->abandon(errand);
 }
@@ -148,12 +180,13 @@ void peerstream_free(struct peerstream *ps)
         return;
     LL_FOREACH_SAFE(ps->watchers, watcher, next)
         free(watcher);
-    enrolments_free(ps);
-    bulletin_fini(ps);
-    pulse_fini(ps);
-    registry_fini(ps);
+    peer_flags_free(ps);
+    enrolments_free(ps->enrolments);
+    follower_notices_free(ps->notices);
+    last_alive_free(ps->last_alive);
+    registry_free(ps->registry);
     exporter_fini(&ps->exporter);
-    timer_free(ps->runner);
+    stream_queue_free(ps->stream_queue);
     timer_free(ps->chores);
     free(ps);
 }

@@ -30,14 +30,19 @@ NEVER_NULL struct peerstream *peerstream_new(const struct peerstream_options *op
 void peerstream_stop(struct peerstream *ps);
 void peerstream_free(struct peerstream *ps);
 
+/* A peer's name, or a prefix of one, and "*". */
+MUST_USE bool peering_pattern_check(const char *pattern, struct error *err);
+
 /* `changed` hears, on every member, that a peering's record was written or removed, that its stream
  * came or went, or that the lead has moved. It hears nothing after peerstream_stop(). */
 void peering_watch(struct peerstream *ps, void (*changed)(void *arg, const char *name), void *arg);
 
 /* Pairs in the background until it works, and does nothing once `name` is paired by this token.
  * Fails only for a bad name or a malformed token. */
-MUST_USE bool peerstream_enrol(struct peerstream *ps, const char *name, const char *token,
-                               struct error *err);
+MUST_USE bool peerstream_keep_paired(struct peerstream *ps, const char *name, const char *token,
+                                     struct error *err);
+
+#define peerstream_enrol peerstream_keep_paired
 
 /* For a write that replaces imports behind the streams' backs, as a restore does: once it is
  * applied, every stream starts afresh. Call it after the write's other actions. */

@@ -3,16 +3,29 @@
 #include <utlist.h>
 
 #include "base/loop.h"
-#include "peerstream/bulletin.h"
 #include "peerstream/calls.h"
+#include "peerstream/core.h"
 #include "peerstream/credentials.h"
+#include "peerstream/describe.h"
 #include "peerstream/dial/dialer.h"
-#include "peerstream/pulse.h"
+#include "peerstream/report.h"
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"
-#include "peerstream/upkeep.h"
+#include "peerstream/sweep.h"
 
 #define EPOCH_TABLE "peering-epoch"
+
+struct registry {
+    struct peerstream *ps;
+    struct peering *unsettled; /* Written by the commit that is being applied. */
+    bool new_epoch;            /* That commit is a restore. */
+    uint64_t index;            /* Of the last commit that wrote a peering. */
+    uint64_t admissions;       /* The last of peering->admission. */
+
+    uint64_t term; /* Rises when every peering must start afresh. */
+    bool term_of_a_restore;
+    struct peering_sweep *restarts;
+};
 
 static void peering_free(void *arg)
 {
@@ -20,8 +33,7 @@ static void peering_free(void *arg)
 
     timer_free(peering->timer);
     free(peering->name);
-    free(peering->good_address);
-    free(peering->last_error);
+    link_state_fini(&peering->link_state);
     free(peering->peer_version);
     free(peering->refused.source);
     free(peering->refused.reason);
@@ -71,7 +83,8 @@ static const Stored__Peering *sound_peering(const struct record *record)
 
 static void on_changed(void *arg, const struct record *old, const struct record *now)
 {
-    struct peerstream *ps = arg;
+    struct registry *registry = arg;
+    struct peerstream *ps = registry->ps;
     const Stored__Peering *before = sound_peering(old), *stored = sound_peering(now);
     struct peering *peering = before ? map_get(&ps->by_id, before->id) : NULL;
 
@@ -80,6 +93,7 @@ static void on_changed(void *arg, const struct record *old, const struct record 
     } else if (stored != NULL) {
         peering = NEW(struct peering);
         peering->ps = ps;
+        peering->term = registry->term;
         peering->name = xstrdup(stored->name);
         map_put(&ps->by_id, stored->id, peering);
     } else {
@@ -88,14 +102,13 @@ static void on_changed(void *arg, const struct record *old, const struct record 
     if (!peering->unsettled) {
         peering->unsettled = true;
         peering->before = before;
-        LL_PREPEND2(ps->unsettled, peering, next_unsettled);
+        LL_PREPEND2(registry->unsettled, peering, next_unsettled);
     }
-    peering->removed = stored == NULL;
-    if (peering->removed) {
+    peering->record = stored != NULL ? now : NULL;
+    if (stored == NULL) {
         map_remove(&ps->by_id, peering->stored->id);
         return;
     }
-    peering->record = now;
     peering->stored = stored;
     reindex(peering);
 }
@@ -114,10 +127,7 @@ static void disconnect_with(struct peering *peering, enum grpc_code code, const 
 
 static void forget_history(struct peering *peering)
 {
-    peering->has_streamed = false;
-    peering->link_lost_at = 0;
-    replace_string(&peering->last_error, NULL);
-    replace_string(&peering->good_address, NULL);
+    link_state_change(peering, &(struct link_event){ .kind = LINK_RESET });
 }
 
 /* Ends a link that the record no longer allows. */
@@ -139,31 +149,21 @@ static void enforce(struct peering *peering, const Stored__Peering *before)
                         "this peering's credentials were revoked; pair again with a new token");
         forget_history(peering);
     } else if (was_active != NULL && !credential_equals(was_active, active)) {
-        peering->replaced += peering->stream != NULL;
-        disconnect_with(peering, GRPC_ABORTED, STREAM_REPLACED);
+        stream_replace(peering->stream);
     } else if (now->dialing != NULL && !bytes_equal(pb_bytes(now->dialing->token_hash),
                                                     pb_bytes(before->dialing->token_hash))) {
         disconnect_with(peering, GRPC_UNAVAILABLE, "the peering has new credentials");
         forget_history(peering);
     } else if (settings_need_new_stream(before->settings, now->settings)) {
-        disconnect_with(peering, GRPC_UNAVAILABLE, "the peering's settings changed; reconnect");
+        disconnect_with(peering, GRPC_UNAVAILABLE, STREAM_NEW_SETTINGS);
     }
 }
 
-static void resume_work(struct peering *peering)
+static void resume_dialing(struct peering *peering)
 {
-    const Stored__Peering *stored = peering->stored;
-
-    if (peering->ps->leading) {
-        bool unlinked = peering->stream == NULL && peering->link_lost_at == 0;
-
-        if (unlinked && stored->has_streamed)
-            peering->link_lost_at = pulse_last(peering->ps);
-        if (stored->dialing != NULL && peering->dialer == NULL &&
-            stored->life != STORED__PEERING__LIFE__LIFE_TERMINATED)
-            dialer_start(peering);
-    }
-    upkeep_review(peering);
+    if (peering->ps->leading && peering->stored->dialing != NULL && peering->dialer == NULL &&
+        peering->stored->life != STORED__PEERING__LIFE__LIFE_TERMINATED)
+        dialer_start(peering);
 }
 
 static void settle(struct peering *peering)
@@ -171,28 +171,28 @@ static void settle(struct peering *peering)
     struct peerstream *ps = peering->ps;
 
     peering->unsettled = false;
-    if (peering->removed)
+    if (peering->before == NULL || !credentials_still_admit(peering->before, peering->stored))
+        peering->admission = ++ps->registry->admissions;
+    if (peering->record == NULL)
         disconnect_with(peering, GRPC_ABORTED, "the peering is deleted");
     else if (peering->before != NULL)
         enforce(peering, peering->before);
-    if (peering->before == NULL || !credentials_still_admit(peering->before, peering->stored))
-        peering->admission = ++ps->admissions;
 
     if (map_get(&ps->by_name, peering->name) == NULL)
         catalog_configure_peer(ps->catalog, peering->name, NULL);
-    peering_announce(peering);
-    if (peering->removed)
+    link_state_change(peering, &(struct link_event){ .kind = LINK_RECORD_WRITTEN });
+    if (peering->record == NULL)
         peering_free(peering);
     else
-        resume_work(peering);
+        resume_dialing(peering);
 }
 
 static void on_new_epoch(void *arg, const struct record *old UNUSED,
                          const struct record *now UNUSED)
 {
-    struct peerstream *ps = arg;
+    struct registry *registry = arg;
 
-    ps->new_epoch = true;
+    registry->new_epoch = true;
 }
 
 void peerstream_stage_resync(struct batch *batch)
@@ -205,69 +205,96 @@ void peerstream_stage_resync(struct batch *batch)
     batch_put(batch, DB_KEY(EPOCH_TABLE), &epoch);
 }
 
-static void restart_all(struct peerstream *ps, const struct grpc_status *farewell)
+void registry_catch_up(struct peering *peering)
 {
-    struct peering *peering;
+    const struct registry *registry = peering->ps->registry;
+    struct grpc_status farewell = { .code = GRPC_UNAVAILABLE,
+                                    .message = "a snapshot was restored; reconnect" };
+    struct arena arena = { 0 };
 
-    MAP_FOREACH(&ps->by_id, peering) {
-        disconnect(peering, farewell);
-        forget_history(peering);
-        bulletin_announce(peering); /* Its link may have been the last leader's. */
-        if (!ps->stopped)
-            resume_work(peering);
-    }
+    if (peering->term == registry->term)
+        return;
+    peering->term = registry->term;
+    if (peering->stream != NULL && !registry->term_of_a_restore)
+        farewell = not_leading(peering->ps, &arena);
+    disconnect(peering, &farewell);
+    forget_history(peering);
+    resume_dialing(peering);
+    arena_fini(&arena);
+}
+
+static void begin_term(struct registry *registry, bool of_a_restore)
+{
+    registry->term++;
+    registry->term_of_a_restore = of_a_restore;
+    sweep_start(registry->restarts);
+}
+
+void registry_follow_leadership(struct peerstream *ps)
+{
+    begin_term(ps->registry, false);
+}
+
+void registry_finish_restarts(struct peerstream *ps)
+{
+    sweep_finish(ps->registry->restarts);
 }
 
 static void on_settled(void *arg)
 {
-    struct peerstream *ps = arg;
+    struct registry *registry = arg;
 
     /* A load may hide removals, so it counts as a change. */
-    if (ps->unsettled != NULL || ps->index == 0)
-        ps->index = db_index(ps->db);
-    while (ps->unsettled != NULL) {
-        struct peering *peering = ps->unsettled;
+    if (registry->unsettled != NULL || registry->index == 0)
+        registry->index = db_index(registry->ps->db);
+    while (registry->unsettled != NULL) {
+        struct peering *peering = registry->unsettled;
 
-        ps->unsettled = peering->next_unsettled;
+        registry->unsettled = peering->next_unsettled;
         settle(peering);
     }
-    if (ps->new_epoch)
-        restart_all(ps, &(struct grpc_status){ .code = GRPC_UNAVAILABLE,
-                                               .message = "a snapshot was restored; reconnect" });
-    ps->new_epoch = false;
+    if (registry->new_epoch)
+        begin_term(registry, true);
+    registry->new_epoch = false;
 }
 
-void registry_init(struct peerstream *ps)
+uint64_t peering_index(const struct peerstream *ps)
+{
+    return MAX(ps->registry->index, 1);
+}
+
+struct registry *registry_new(struct peerstream *ps)
 {
     static const struct table table = {
         .name = PEERING_TABLE,
         .type = &stored__peering__descriptor,
         .changed = on_changed,
         .settled = on_settled,
+        .describe = describe_peering,
     };
     static const struct table epoch = {
         .name = EPOCH_TABLE,
         .type = &stored__epoch__descriptor,
         .changed = on_new_epoch,
+        .is_expendable = true,
     };
+    struct registry *registry = NEW(struct registry);
 
-    db_add_table(ps->db, &table, ps);
-    db_add_table(ps->db, &epoch, ps);
+    registry->ps = ps;
+    registry->restarts = sweep_new(ps, "starting every peering afresh", registry_catch_up);
+    db_add_table(ps->db, &table, registry);
+    db_add_table(ps->db, &epoch, registry);
+    return registry;
 }
 
-void registry_fini(struct peerstream *ps)
+void registry_free(struct registry *registry)
 {
+    struct peerstream *ps = registry->ps;
+
     map_fini(&ps->by_name, NULL);
     map_fini(&ps->tombstones, NULL);
     map_fini(&ps->by_peer_id, NULL);
     map_fini(&ps->by_id, peering_free);
-}
-
-void registry_follow_leadership(struct peerstream *ps)
-{
-    struct arena arena = { 0 };
-    struct grpc_status farewell = not_leading(ps, &arena);
-
-    restart_all(ps, &farewell);
-    arena_fini(&arena);
+    sweep_free(registry->restarts);
+    free(registry);
 }

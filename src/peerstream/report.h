@@ -5,15 +5,22 @@
 #include "cluster/cluster.h"
 #include "peerstream/peerstream.h"
 
-/* One peering as GET /v1/peering/NAME shows it, or all of them, sorted by name. Beside Consul's
- * fields each has Role ("acceptor" or "dialer") and Settings (as in admin.h, less ClientCA, plus
- * HasClientCA). StreamStatus has ImportedServices, ExportedServices, LastHeartbeat, LastReceive,
- * LastSend, MutualTLS, Extension, Address, LastError, NextRetry, ConnectedSince, StaleSince,
- * Unacknowledged, Rejected, PeerVersion, LastRefused {Time, Source, Reason} and Replaced.
- * `brief` leaves out certificates and gives ImportedCount and ExportedCount for the two lists.
- * Without a leader they answer from this member's records. */
+/* One peering as GET /v1/peering/NAME shows it; status.c has the fields. An attempt of `serve
+ * --peer` counts as one. Without a leader the answer is from this member's records. */
 void peering_read(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg);
-void peering_list(struct peerstream *ps, bool brief, cluster_answer_fn *done, void *arg);
+
+/* All whose names match a pattern, by name and one at a time. `brief` leaves out certificates and
+ * gives ImportedCount and ExportedCount for the two lists. The records are those of one moment; a
+ * peering that is deleted before its turn has the State "DELETING". */
+NEVER_NULL struct peering_listing *peering_listing_new(struct peerstream *ps, const char *pattern,
+                                                       bool brief, void (*resume)(void *arg),
+                                                       void *arg);
+/* A new reference. NULL at the end, or while it waits for the leader, after which `resume` comes.
+ */
+json_t *peering_listing_next(struct peering_listing *listing, bool *ended);
+void peering_listing_free(struct peering_listing *listing);
+/* About the bytes that one holds. */
+size_t peering_listing_cost(const struct peerstream *ps);
 
 struct page_query {
     const char *search; /* Part of a name, a state, an address or an error, in any letter case. */
@@ -38,11 +45,13 @@ void peering_explain(struct peerstream *ps, const char *name, const char *servic
                      cluster_answer_fn *done, void *arg);
 
 /* {"Name", "OK": bool, "Steps": [{"Step", "Address", "OK": bool, "Detail"}]}, where Step is
- * "resolve", "connect", "tls", "authentication" or "sync". A live stream is left alone. */
+ * "resolve", "connect", "tls", "authentication", "sync", "stability" or "tunnels". A live stream is
+ * left alone. */
 void peering_diagnose(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg);
 
 /* The token's public fields, never its secret: {"PeerID", "Datacenter", "ServerName",
- * "ServerAddresses", "ManualServerAddresses", "CA": [PEM], "HasSecret"}. Needs no gateway. */
+ * "ServerAddresses", "ManualServerAddresses", "CA": [PEM], "HasSecret"}, and "Enrolment" if it is
+ * one's. Needs no gateway. */
 MUST_USE json_t *peering_inspect_token(const char *token, struct error *err);
 
 /* This member's own figures, for metrics. Counters run from the start of the process. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "peerstream/core.h"
 #include "peerstream/export/review.h"
 #include "peerstream/tunnelling.h"
 
@@ -46,6 +47,7 @@ void session_init(struct session *session, struct peering *peering, struct link 
     };
     ledger_init(&session->ledger, &ps->exporter.offer, link, peering->name);
     exporter_add(&ps->exporter, &session->ledger);
+    peering->ledger = &session->ledger;
     importer_init(&session->importer, peering, link);
     review_leftovers(&session->ledger, peering->stored->draft_sent, peering->stored->n_draft_sent);
     subscribe(session);
@@ -53,6 +55,7 @@ void session_init(struct session *session, struct peering *peering, struct link 
 
 void session_fini(struct session *session)
 {
+    session->peering->ledger = NULL;
     importer_fini(&session->importer);
     exporter_remove(&session->peering->ps->exporter, &session->ledger);
     ledger_fini(&session->ledger);

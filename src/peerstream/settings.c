@@ -1,6 +1,10 @@
 #include "peerstream/settings.h"
 
+#include <inttypes.h>
+#include <strings.h>
+
 #include "base/duration.h"
+#include "base/id.h"
 #include "base/network.h"
 #include "base/text.h"
 #include "catalog/pairs.h"
@@ -143,12 +147,6 @@ const struct peering_setting peering_settings[] = {
     { "StaleAfter", "stale-after", "DURATION", "Stale after",
       "Turn imports critical after this long without a link; also never (the default)",
       SETTING_DURATION, .read = read_stale_after, .show = show_stale_after },
-    { "UseTunnels", "use-tunnels", NULL, "Tunnel ports",
-      "Give out each instance that the peer tunnels by a local port that leads to it",
-      SWITCH(use_tunnels) },
-    { "ReachableNetworks", "reachable-networks", "CIDR,CIDR", "Reachable networks",
-      "Where we may connect to the peer's instances for other peers; \"\" clears them",
-      SETTING_LIST, .read = read_networks, .show = show_networks },
     { "UseWANAddresses", "use-wan-addresses", NULL, "WAN addresses",
       "Give out the peer's instances by their wan addresses", SWITCH(use_wan_addresses) },
     { "Addresses", "addresses", "A,B", "Manual addresses",
@@ -163,6 +161,12 @@ const struct peering_setting peering_settings[] = {
     { "Dialect", "dialect", "released|draft", "Dialect",
       "The form of the protocol that the peer speaks (default: released)", SETTING_TEXT,
       .read = read_dialect, .show = show_dialect, .restarts_stream = true },
+    { "UseTunnels", "use-tunnels", NULL, "Tunnel ports",
+      "Give out each instance that the peer tunnels by a local port that leads to it",
+      SWITCH(use_tunnels) },
+    { "ReachableNetworks", "reachable-networks", "CIDR,CIDR", "Reachable networks",
+      "Where we may connect to the peer's instances for other peers; \"\" clears them",
+      SETTING_LIST, .read = read_networks, .show = show_networks },
 };
 
 static bool read_setting(const struct peering_setting *setting, struct arena *arena,
@@ -206,26 +210,54 @@ bool settings_check_keys(const json_t *request, const char *const *others, struc
     return ok;
 }
 
-static bool read_meta(struct arena *arena, const json_t *request, Stored__Peering *peering,
-                      struct error *err)
+static void remove_meta(Stored__Peering *peering, const char *key)
 {
-    json_t *meta = json_field(request, "Meta"), *value;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < peering->n_meta; i++) {
+        if (!streq(peering->meta[i]->key, key))
+            peering->meta[kept++] = peering->meta[i];
+    }
+    peering->n_meta = kept;
+}
+
+/* Meta replaces all pairs. MetaChanges sets some, and removes those that are null. */
+static bool read_meta(struct arena *arena, const json_t *request, const char *field,
+                      Stored__Peering *peering, struct error *err)
+{
+    json_t *meta = json_field(request, field), *value;
+    bool replaces = streq(field, "Meta");
     const char *key;
 
     if (meta == NULL)
         return true;
     if (!json_is_object(meta) || json_object_size(meta) > MOST_META_PAIRS)
-        return failure(err, ERR_INVALID, "Meta must be an object of at most %d strings",
+        return failure(err, ERR_INVALID, "%s must be an object of at most %d strings", field,
                        MOST_META_PAIRS);
-    peering->n_meta = 0;
+    if (replaces)
+        peering->n_meta = 0;
     json_object_foreach(meta, key, value) {
-        if (!json_is_string(value) ||
-            MAX(strlen(key), json_string_length(value)) > LONGEST_META_TEXT)
+        if (json_is_null(value) && !replaces)
+            remove_meta(peering, key);
+        else if (json_is_string(value) &&
+                 MAX(strlen(key), json_string_length(value)) <= LONGEST_META_TEXT)
+            pairs_set(arena, &peering->meta, &peering->n_meta, key, json_string_value(value));
+        else
             return failure(err, ERR_INVALID, "Meta \"%.80s\" must be a string of at most %d bytes",
                            key, LONGEST_META_TEXT);
-        pairs_set(arena, &peering->meta, &peering->n_meta, key, json_string_value(value));
     }
-    return true;
+    return peering->n_meta <= MOST_META_PAIRS ||
+           failure(err, ERR_LIMIT, "Meta would be over the limit of %d pairs; remove some",
+                   MOST_META_PAIRS);
+}
+
+json_t *meta_json(Wire__Pair *const *pairs, size_t count)
+{
+    json_t *json = json_object();
+
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(json, pairs[i]->key, json_string(pairs[i]->value));
+    return json;
 }
 
 static bool check_partition(const json_t *request, struct error *err)
@@ -257,7 +289,8 @@ bool settings_apply(struct arena *arena, const json_t *request, bool is_new,
 {
     bool was_draft = peering->settings->draft;
 
-    if (!check_partition(request, err) || !read_meta(arena, request, peering, err))
+    if (!check_partition(request, err) || !read_meta(arena, request, "Meta", peering, err) ||
+        !read_meta(arena, request, "MetaChanges", peering, err))
         return false;
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         if (!read_setting(&peering_settings[i], arena, request, peering->settings, err))
@@ -304,6 +337,35 @@ bool setting_differs(const struct peering_setting *setting, const Stored__Settin
     return !same;
 }
 
+static void describe_value(struct buffer *out, const struct peering_setting *setting,
+                           const json_t *value)
+{
+    char *text = allocated(json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT));
+
+    if (setting->kind == SETTING_PEM)
+        buffer_printf(out, " (digest %016" PRIx64 ")", digest_of(bytes_of_string(text)).low);
+    else if (setting->kind != SETTING_SWITCH)
+        buffer_printf(out, " %s", text);
+    free(text);
+}
+
+void settings_describe(struct buffer *out, const Stored__Settings *settings)
+{
+    static const Stored__Settings defaults = STORED__SETTINGS__INIT;
+
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        const struct peering_setting *setting = &peering_settings[i];
+
+        if (!setting_differs(setting, settings, &defaults))
+            continue;
+
+        json_t *value = show_setting(setting, settings);
+        buffer_printf(out, ", --%s", setting->flag);
+        describe_value(out, setting, value);
+        json_decref(value);
+    }
+}
+
 bool settings_need_new_stream(const Stored__Settings *a, const Stored__Settings *b)
 {
     for (size_t i = 0; i < SETTING_COUNT; i++) {
@@ -320,14 +382,22 @@ char *sidecar_owner(const char *service)
     return xstrndup(service, strlen(service) - strlen(SIDECAR_SUFFIX));
 }
 
+/* A service is one in any letter case. */
+static bool takes(const char *pattern, const char *service)
+{
+    if (pattern_is_wild(pattern))
+        return strncasecmp(pattern, service, strlen(pattern) - 1) == 0;
+    return strcasecmp(pattern, service) == 0;
+}
+
 bool settings_admit(const Stored__Settings *settings, const char *service)
 {
     char *owner = sidecar_owner(service);
     bool admitted = !settings->filter_imports;
 
     for (size_t i = 0; !admitted && i < settings->n_imports; i++)
-        admitted = pattern_matches(settings->imports[i], service) ||
-                   (owner != NULL && pattern_matches(settings->imports[i], owner));
+        admitted = takes(settings->imports[i], service) ||
+                   (owner != NULL && takes(settings->imports[i], owner));
     free(owner);
     return admitted;
 }

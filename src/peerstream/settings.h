@@ -35,12 +35,16 @@ extern const struct peering_setting peering_settings[SETTING_COUNT];
  * with NULL and may be NULL. */
 MUST_USE bool settings_check_keys(const json_t *request, const char *const *others,
                                   struct error *err);
-/* Changes the settings and Meta that `request` names. The results borrow from it and `arena`. */
+/* Changes the settings, Meta and MetaChanges that `request` names. The results borrow from it and
+ * `arena`. */
 MUST_USE bool settings_apply(struct arena *arena, const json_t *request, bool is_new,
                              Stored__Peering *peering, struct error *err);
 json_t *settings_json(const Stored__Settings *settings);
+json_t *meta_json(Wire__Pair *const *pairs, size_t count);
 bool setting_differs(const struct peering_setting *setting, const Stored__Settings *a,
                      const Stored__Settings *b);
+/* Appends those that are not the default, as ", --flag VALUE". */
+void settings_describe(struct buffer *out, const Stored__Settings *settings);
 
 /* Whether --import lets this service in. */
 bool settings_admit(const Stored__Settings *settings, const char *service);

@@ -6,18 +6,23 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "peerstream/bulletin.h"
+#include "base/turns.h"
 #include "peerstream/calls.h"
+#include "peerstream/core.h"
 #include "peerstream/credentials.h"
-#include "peerstream/dial/dialer.h"
+#include "peerstream/links/saver.h"
 #include "peerstream/termination.h"
-#include "peerstream/upkeep.h"
 
 /* Then the loop writes those out and polls, so that a large fan-out starves nothing. */
 #define STREAMS_PER_TURN 256
 #define MICROSECONDS_PER_TURN 5000
 
 #define STREAM_OF(pointer) CONTAINER_OF(pointer, struct stream, link)
+
+struct stream_queue {
+    struct stream *runnable;
+    struct timer *runner;
+};
 
 static void count_sent(struct stream *stream, size_t len)
 {
@@ -51,84 +56,82 @@ static size_t link_copied_backlog(const struct link *link)
 static void link_wake(struct link *link)
 {
     struct stream *stream = STREAM_OF(link);
-    struct peerstream *ps = stream->peering->ps;
+    struct stream_queue *queue = stream->peering->ps->stream_queue;
 
     if (stream->prev != NULL)
         return;
-    if (ps->runnable == NULL && !timer_is_pending(ps->runner))
-        timer_defer(ps->runner);
-    DL_APPEND(ps->runnable, stream);
+    if (queue->runnable == NULL && !timer_is_pending(queue->runner))
+        timer_defer(queue->runner);
+    DL_APPEND(queue->runnable, stream);
 }
 
-static void leave_run_queue(struct peerstream *ps, struct stream *stream)
+static void leave_queue(struct stream_queue *queue, struct stream *stream)
 {
-    DL_DELETE(ps->runnable, stream);
+    DL_DELETE(queue->runnable, stream);
     stream->prev = NULL;
-}
-
-static void announce_link(struct peering *peering)
-{
-    upkeep_review(peering);
-    bulletin_announce(peering);
 }
 
 static void stream_free(struct stream *stream)
 {
-    struct peering *peering = stream->peering;
-    bool was_linked = stream->linked;
-
     session_fini(&stream->session);
     if (stream->prev != NULL)
-        leave_run_queue(peering->ps, stream);
+        leave_queue(stream->peering->ps->stream_queue, stream);
+    stream->peering->stream = NULL;
     timer_free(stream->timer);
     free(stream->address);
     free(stream);
-    peering->stream = NULL;
-    if (was_linked) {
-        peering->link_lost_at = clock_wall();
-        announce_link(peering);
-    }
 }
 
-static void note_end(const struct stream *stream, const struct grpc_status *status,
-                     enum log_level level)
+/* `status` may borrow from the stream. One that never was a link is its dialer's to report. */
+static void end(struct stream *stream, const struct grpc_status *status, enum link_event_kind kind)
 {
+    struct peering *peering = stream->peering;
     struct error cause;
 
     describe_failure(&cause, stream->address, status);
-    peering_set_error(stream->peering, cause.text);
-    if (stream->linked)
-        log_throttled(level, "peering %s: the stream ended: %s", stream->peering->name, cause.text);
+    if (stream->call != NULL)
+        grpc_call_finish(stream->call, status);
+    stream_free(stream);
+    if (peering_is_linked(peering))
+        link_state_change(peering, &(struct link_event){ kind, .cause = cause.text });
 }
 
 void stream_close(struct stream *stream, const struct grpc_status *status)
 {
-    note_end(stream, status, LOG_LEVEL_INFO);
-    if (stream->call != NULL)
-        grpc_call_finish(stream->call, status);
-    stream_free(stream);
+    end(stream, status, LINK_CLOSED);
 }
 
 void stream_terminate(struct stream *stream)
 {
     if (stream->call != NULL)
-        send_farewell(stream->call, stream->link.dialect);
-    stream_free(stream);
+        send_in_dialect(stream->call, stream->link.dialect,
+                        MESSAGE_OF(TERMINATED, .terminated = EMPTY_BODY));
+    end(stream, &peering_was_deleted, LINK_CLOSED);
 }
 
-/* The link has failed, at either end. `status` may borrow from the stream. */
+void stream_replace(struct stream *stream)
+{
+    static const struct grpc_status replaced = {
+        .code = GRPC_ABORTED,
+        .message = "a newer stream for this peering has replaced this one",
+    };
+
+    if (stream != NULL)
+        end(stream, &replaced, LINK_REPLACED);
+}
+
 static void end_in_failure(struct stream *stream, const struct grpc_status *status)
 {
-    struct dialer *dialer = stream->peering->dialer;
-    bool redirected = status->from_peer && status->code == GRPC_FAILED_PRECONDITION;
+    enum link_event_kind kind = LINK_BROKE;
 
-    if (stream->linked)
-        note_end(stream, status, redirected ? LOG_LEVEL_INFO : LOG_LEVEL_WARN);
-    if (stream->call != NULL)
-        grpc_call_finish(stream->call, status);
-    if (dialer != NULL)
-        dialer_stream_ended(dialer, status, stream->session.ledger.has_acked);
-    stream_free(stream);
+    if (status->from_peer && status->code == GRPC_FAILED_PRECONDITION)
+        kind = LINK_REDIRECTED;
+    else if (status->from_peer && status->message != NULL &&
+             streq(status->message, STREAM_NEW_SETTINGS))
+        kind = LINK_CLOSED;
+    if (stream->handler != NULL)
+        stream->handler->failed(stream->arg, status, stream->session.ledger.has_acked);
+    end(stream, status, kind);
 }
 
 static void fail_locally(struct stream *stream, enum grpc_code code, const char *reason)
@@ -136,10 +139,10 @@ static void fail_locally(struct stream *stream, enum grpc_code code, const char 
     end_in_failure(stream, &(struct grpc_status){ .code = code, .message = reason });
 }
 
-void stream_fail(struct stream *stream, const struct error *err)
+static void on_termination_not_stored(struct peering *peering, const struct error *err)
 {
-    log_warn("peering %s: %s", stream->peering->name, err->text);
-    fail_locally(stream, GRPC_UNAVAILABLE, status_for_peer(err).message);
+    log_warn("peering %s: %s", peering->name, err->text);
+    fail_locally(peering->stream, GRPC_UNAVAILABLE, status_for_peer(err).message);
 }
 
 /* Does what the session has asked for. False if that was the end of the stream. */
@@ -162,7 +165,6 @@ static void run(struct stream *stream)
 {
     struct session *session = &stream->session;
     struct peering *peering = stream->peering;
-    bool was_stalled = session->stalled;
     int64_t now = clock_now();
 
     if (session->phase != SESSION_OPEN)
@@ -175,36 +177,51 @@ static void run(struct stream *stream)
         stream->timer_at = deadline;
         timer_start(stream->timer, deadline - now);
     }
-    if (session->stalled && !was_stalled) {
+    if (session->stalled && peering->link_state.phase == LINK_UP) {
         struct error cause;
 
         error_set(&cause, ERR_UNAVAILABLE, "%s: the peer is connected but acknowledges nothing",
                   stream->address);
-        peering_set_error(peering, cause.text);
-        log_throttled(LOG_LEVEL_WARN, "peering %s: %s", peering->name, cause.text);
+        link_state_change(peering,
+                          &(struct link_event){ LINK_BEGAN_STALLING, .cause = cause.text });
+    } else if (!session->stalled && peering->link_state.phase == LINK_STALLED) {
+        link_state_change(peering, &(struct link_event){ .kind = LINK_STOPPED_STALLING });
     }
-    if (session->stalled != was_stalled)
-        bulletin_announce(peering);
     if (stream->link.dialect == DIALECT_DRAFT)
-        upkeep_review(peering);
+        saver_review(peering);
 }
 
-void streams_run(void *arg)
+static void run_queue(void *arg)
 {
-    struct peerstream *ps = arg;
+    struct stream_queue *queue = arg;
     int64_t stop_at = clock_now_us() + MICROSECONDS_PER_TURN;
 
+    turn_note_work("sending to peers");
     /* While it is pending, a stream that wakes cannot start a second share in this turn. */
-    timer_start(ps->runner, 0);
-    for (int ran = 0; ps->runnable != NULL && ran < STREAMS_PER_TURN && clock_now_us() < stop_at;
+    timer_start(queue->runner, 0);
+    for (int ran = 0; queue->runnable != NULL && ran < STREAMS_PER_TURN && clock_now_us() < stop_at;
          ran++) {
-        struct stream *stream = ps->runnable;
+        struct stream *stream = queue->runnable;
 
-        leave_run_queue(ps, stream);
+        leave_queue(queue, stream);
         run(stream);
     }
-    if (ps->runnable == NULL)
-        timer_stop(ps->runner);
+    if (queue->runnable == NULL)
+        timer_stop(queue->runner);
+}
+
+struct stream_queue *stream_queue_new(void)
+{
+    struct stream_queue *queue = NEW(struct stream_queue);
+
+    queue->runner = timer_new(run_queue, queue);
+    return queue;
+}
+
+void stream_queue_free(struct stream_queue *queue)
+{
+    timer_free(queue->runner);
+    free(queue);
 }
 
 static void on_timer(void *arg)
@@ -219,20 +236,18 @@ static void become_linked(struct stream *stream)
 {
     struct peering *peering = stream->peering;
 
-    stream->linked = true;
-    stream->linked_at = clock_now();
     stream->mutual =
         stream->link.dialer ? grpc_call_is_mutual(stream->call) : credentials_are_mutual(peering);
     grpc_call_forget_headers(stream->call);
-    peering->has_streamed = true;
-    peering->tunnels_lack = extension_tunnels_lack(stream->agreed, stream->mutual);
-    peering->link_lost_at = 0;
-    replace_string(&peering->last_error, NULL);
-    if (peering->dialer != NULL)
-        dialer_stream_linked(peering->dialer);
-    log_throttled(LOG_LEVEL_INFO, "peering %s: linked with %s over %s", peering->name,
-                  stream->address, stream->mutual ? "mutual TLS" : "TLS");
-    announce_link(peering);
+    if (stream->handler != NULL)
+        stream->handler->linked(stream->arg);
+    link_state_change(peering,
+                      &(struct link_event){
+                          .kind = LINK_CAME_UP,
+                          .address = stream->address,
+                          .mutual = stream->mutual,
+                          .tunnels_lack = extension_tunnels_lack(stream->agreed, stream->mutual),
+                      });
 }
 
 static void extend(struct stream *stream)
@@ -257,13 +272,14 @@ static void on_message(void *arg, struct bytes message)
 
     if (stream->session.phase != SESSION_OPEN)
         return;
+    turn_note_work("a peer's message");
     stream->link.traffic->bytes_received += message.len;
     stream->peering->last_receive = now;
-    if (!stream->linked)
+    if (!peering_is_linked(stream->peering))
         become_linked(stream);
     session_receive(&stream->session, message, now);
     if (stream->session.phase == SESSION_TERMINATED)
-        termination_store(stream->peering); /* Which closes the stream, one way or the other. */
+        termination_store(stream->peering, stream->address, on_termination_not_stored);
     else
         obey(stream);
 }
@@ -279,9 +295,8 @@ static void on_half_closed(void *arg)
 static void on_drained(void *arg)
 {
     struct stream *stream = arg;
-    const struct ledger *ledger = &stream->session.ledger;
 
-    if (ledger->queued != NULL || ledger->sending.payload != NULL)
+    if (ledger_has_work(&stream->session.ledger))
         link_wake(&stream->link);
 }
 
@@ -329,11 +344,7 @@ void stream_accept(struct peering *peering, struct grpc_call *call, struct bytes
     const char *version = grpc_call_metadata(call, "user-agent");
     char printable[128];
 
-    if (peering->stream != NULL) {
-        peering->replaced++;
-        stream_close(peering->stream,
-                     &(struct grpc_status){ .code = GRPC_ABORTED, .message = STREAM_REPLACED });
-    }
+    stream_replace(peering->stream);
     replace_string(&peering->peer_version,
                    version ? text_printable(printable, sizeof(printable), version) : NULL);
     peering->last_receive = clock_now();
@@ -352,11 +363,14 @@ void stream_accept(struct peering *peering, struct grpc_call *call, struct bytes
         on_message(stream, subscription);
 }
 
-void stream_dial(struct peering *peering, struct grpc_channel *channel, const char *address)
+void stream_dial(struct peering *peering, struct grpc_channel *channel, const char *address,
+                 const struct stream_handler *dialer, void *arg)
 {
     struct stream *stream = stream_new(peering, address);
     enum extension offer = stream->link.dialect == DIALECT_DRAFT ? EXTENSION_NONE : EXTENSION_BASIC;
 
+    stream->handler = dialer;
+    stream->arg = arg;
     stream->call = grpc_channel_call(channel, METHOD_STREAM_RESOURCES, extension_metadata(offer), 0,
                                      &handler, stream);
     send_open(stream->call, peering);

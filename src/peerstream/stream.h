@@ -6,7 +6,14 @@
 #include "peerstream/extension.h"
 #include "peerstream/session.h"
 
-#define STREAM_REPLACED "a newer stream for this peering has replaced this one"
+#define STREAM_NEW_SETTINGS "the peering's settings changed; reconnect"
+
+/* For whoever dialled. Neither comes from within a function below. */
+struct stream_handler {
+    void (*linked)(void *arg); /* The peer has answered. */
+    /* `acked` says whether the peer ever acknowledged anything on it. */
+    void (*failed)(void *arg, const struct grpc_status *status, bool acked);
+};
 
 struct stream {
     struct link link;
@@ -14,29 +21,30 @@ struct stream {
     struct peering *peering;
     struct grpc_call *call; /* NULL once it has closed and only a Terminated is left to store. */
     char *address;
-    bool linked; /* The peer has answered. */
+    const struct stream_handler *handler; /* NULL if we accepted it. */
+    void *arg;
     enum extension agreed;
     bool mutual;
     bool paused;
-    int64_t linked_at;
 
     struct timer *timer;
     int64_t timer_at;
-    struct stream *prev, *next; /* In ps->runnable, while prev is set. */
+    struct stream *prev, *next; /* In the queue, while prev is set. */
 };
 
 /* Takes a call whose caller has proved who it is, and replaces any earlier stream. A draft peer's
  * first message is a subscription, which is passed on here. */
 void stream_accept(struct peering *peering, struct grpc_call *call, struct bytes subscription);
-/* Reports to the peering's dialer. */
-void stream_dial(struct peering *peering, struct grpc_channel *channel, const char *address);
+void stream_dial(struct peering *peering, struct grpc_channel *channel, const char *address,
+                 const struct stream_handler *handler, void *arg);
 
-/* Ends it without telling the dialer. */
+/* These end it: with a status, after sending Terminated, or in favour of a newer one. The last
+ * accepts NULL. */
 void stream_close(struct stream *stream, const struct grpc_status *status);
-/* The same, after sending Terminated. */
 void stream_terminate(struct stream *stream);
-/* Ends it as a failed link, which a dialer redials. */
-void stream_fail(struct stream *stream, const struct error *err);
+void stream_replace(struct stream *stream);
 
-/* For ps->runner: runs some of the streams that have work. */
-void streams_run(void *arg);
+/* The streams that have work. Heartbeats cannot wait their turn among long jobs, so these have a
+ * bounded share of each turn of their own. */
+NEVER_NULL struct stream_queue *stream_queue_new(void);
+void stream_queue_free(struct stream_queue *queue);

@@ -2,19 +2,40 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "peerstream/stream.h"
+#include "peerstream/core.h"
+
+#define TOMBSTONE_LIFE (30 * DAY)
 
 struct termination {
     struct peerstream *ps;
     char *id;
     uint64_t stream_number;
+    void (*failed)(struct peering *peering, const struct error *err);
 };
+
+static struct termination *termination_new(const struct peering *peering)
+{
+    struct termination *termination = NEW(struct termination);
+
+    termination->ps = peering->ps;
+    termination->id = xstrdup(peering->stored->id);
+    termination->stream_number = peering->streams;
+    return termination;
+}
+
+static void termination_free(void *arg, const struct error *err UNUSED)
+{
+    struct termination *termination = arg;
+
+    free(termination->id);
+    free(termination);
+}
 
 /* NULL if that stream has gone meanwhile. It may have been revoked, so its word no longer counts;
  * a peer that still means it will say so again. */
 static struct peering *still_terminating(const struct termination *termination)
 {
-    struct peering *peering = map_get(&termination->ps->by_id, termination->id);
+    struct peering *peering = peering_with_id(termination->ps, termination->id);
 
     if (peering == NULL || peering->stream == NULL)
         return NULL;
@@ -49,20 +70,20 @@ static void on_stored(void *arg, const struct error *err)
     struct peering *peering = still_terminating(termination);
 
     if (peering != NULL && err != NULL)
-        stream_fail(peering->stream, err);
-    free(termination->id);
-    free(termination);
+        termination->failed(peering, err);
+    termination_free(termination, err);
 }
 
-void termination_store(struct peering *peering)
+void termination_store(struct peering *peering, const char *address,
+                       void (*failed)(struct peering *peering, const struct error *err))
 {
     static const struct write_ops ops = { prepare, on_stored };
-    struct termination *termination = NEW(struct termination);
+    struct termination *termination = termination_new(peering);
 
-    log_info("peering %s: the peer has deleted it, so its imports are removed", peering->name);
-    *termination =
-        (struct termination){ peering->ps, xstrdup(peering->stored->id), peering->streams };
-    peering_submit(peering->ps, peering->name, NULL, &ops, termination);
+    log_throttled(LOG_LEVEL_INFO, "peering %s: the peer has deleted it, so its imports are removed",
+                  peering->name);
+    termination->failed = failed;
+    peering_submit_for_peer(peering->ps, peering->name, NULL, address, &ops, termination);
 }
 
 static bool peer_must_be_told(const struct peering *peering)
@@ -84,4 +105,31 @@ void termination_stage_delete(struct batch *batch, const struct peering *peering
         peering_put(batch, tombstone);
     else
         peering_remove(batch, peering);
+}
+
+static bool prepare_drop(void *arg, struct batch *batch, struct error *err UNUSED)
+{
+    const struct termination *termination = arg;
+    const struct peering *tombstone = map_get(&termination->ps->tombstones, termination->id);
+
+    if (tombstone != NULL)
+        peering_remove(batch, tombstone);
+    return true;
+}
+
+void termination_drop_tombstone(const struct peering *tombstone)
+{
+    static const struct write_ops ops = { prepare_drop, termination_free };
+
+    peering_submit(tombstone->ps, tombstone->name, RECORD_ITEM, &ops, termination_new(tombstone));
+}
+
+void termination_expire_tombstones(struct peerstream *ps)
+{
+    const struct peering *tombstone;
+
+    MAP_FOREACH(&ps->tombstones, tombstone) {
+        if (clock_wall() - tombstone->stored->deleted_at_ms > TOMBSTONE_LIFE)
+            termination_drop_tombstone(tombstone);
+    }
 }

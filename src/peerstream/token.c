@@ -9,6 +9,7 @@
 #define LONGEST_TOKEN (512 * KIB)
 #define MOST_ADDRESSES 256
 #define MOST_ROOT_BYTES (256 * KIB)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define COPY_IT_AGAIN "copy the whole output of `peering generate-token`"
 
 char *token_encode(const struct token *token)
@@ -28,6 +29,8 @@ char *token_encode(const struct token *token)
     json_object_set_new(
         fields, "Remote",
         json_pack("{ss ss}", "Partition", token->partition, "Datacenter", token->datacenter));
+    if (!is_empty(token->enrolment))
+        json_object_set_new(fields, "Enrolment", json_string(token->enrolment));
 
     char *json = allocated(json_dumps(fields, JSON_COMPACT));
     char *text = base64_encode(bytes_of_string(json), true);
@@ -72,6 +75,8 @@ static bool parse(const char *text, json_t **fields, struct error *err)
 {
     struct buffer json = { 0 };
 
+    if (text_has_prefix(text, BYTE_ORDER_MARK))
+        text += strlen(BYTE_ORDER_MARK);
     if (text[strspn(text, " \t\r\n")] == '\0')
         return failure(err, ERR_INVALID, "the token is empty; " COPY_IT_AGAIN);
     if (strlen(text) > LONGEST_TOKEN)
@@ -120,6 +125,7 @@ static bool read_fields(struct arena *arena, const json_t *fields, struct token 
            read_string(arena, fields, "ServerName", &t->server_name, err) &&
            read_string(arena, fields, "PeerID", &t->peer_id, err) &&
            read_string(arena, fields, "EstablishmentSecret", &t->secret, err) &&
+           read_string(arena, fields, "Enrolment", &t->enrolment, err) &&
            read_string(arena, remote, "Datacenter", &t->datacenter, err) &&
            read_string(arena, remote, "Partition", &t->partition, err);
 }

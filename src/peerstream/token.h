@@ -11,12 +11,14 @@ struct token {
     char *server_name, *peer_id;
     char *secret; /* The establishment secret; empty in the draft dialect. */
     char *datacenter, *partition;
+    char *enrolment; /* Its name, if the token is an enrolment's; else empty. */
 };
 
 /* The caller frees it. */
 NEVER_NULL char *token_encode(const struct token *token);
 
-/* Skips white space. Everything in `token` lives in `arena`. Errors never quote the secret. */
+/* Skips a BOM and white space. Everything in `token` lives in `arena`. Errors never quote the
+ * secret. */
 MUST_USE bool token_decode(struct arena *arena, const char *text, struct token *token,
                            struct error *err);
 

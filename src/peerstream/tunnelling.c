@@ -30,6 +30,7 @@ bool peering_terms(const struct peerstream *ps, const char *peer, struct peering
         return false;
     *terms = (struct peering_terms){
         .dials = peering->stored->dialing != NULL,
+        .is_linked = peering_is_linked(peering),
         .use_tunnels = peering->stored->settings->use_tunnels,
         .has_reachable_networks = peering->stored->settings->n_reachable_networks > 0,
         .admission = peering->admission,
@@ -61,10 +62,11 @@ static bool no_link(const struct peering *peering, struct error *err)
 
 static bool check_tunnels(const struct peering *peering, struct error *err)
 {
-    if (!peering->has_streamed)
+    if (!peering->link_state.has_been_up)
         return no_link(peering, err);
-    if (peering->tunnels_lack != NULL)
-        return failure(err, ERR_DENIED, "peering %s: %s", peering->name, peering->tunnels_lack);
+    if (peering->link_state.tunnels_lack != NULL)
+        return failure(err, ERR_DENIED, "peering %s: %s", peering->name,
+                       peering->link_state.tunnels_lack);
     return true;
 }
 
@@ -132,7 +134,7 @@ bool peering_target(const struct peerstream *ps, const char *peer, struct peerin
     if (dialing == NULL)
         return failure(err, ERR_CONFLICT, "this side accepts %s, and cannot dial it", peer);
     *target = (struct peering_target){
-        .address = peering->good_address,
+        .address = peering->link_state.good_address,
         .server_name = dialing->server_name,
         .roots = route_roots(peering->stored, err),
         .identity = own_identity(ps),

@@ -59,10 +59,11 @@ def test_a_resource_has_one_response_in_flight_and_the_next_is_current(east, lin
     assert (stream.unread("response"), east.stream_status("far")["Unacknowledged"]) == ([], [])
 
 
-def test_a_nack_is_shown_and_retried_with_back_off_while_others_flow(east, link):
+def test_a_nack_is_shown_and_retried_while_others_flow(east, link):
+    """test/sim/session_test.c checks the pauses, on a simulated clock."""
     offer_web(east)
     stream = link(east)().subscribe(SERVICE)
-    response, began = stream.expect("response", id="web"), time.monotonic()
+    response = stream.expect("response", id="web")
     stream.nack(response, "no room\x1b[2J")
     wait_for(lambda: "no room" in east.stream_status("far")["Rejected"].get("web", ""))
     assert "\x1b" not in east.cli("peering", "read", "--name", "far").stdout + east.log()
@@ -71,7 +72,6 @@ def test_a_nack_is_shown_and_retried_with_back_off_while_others_flow(east, link)
     east.export({"*": ["far"]})
     stream.accept("db")
     retry = stream.expect("response", id="web")
-    assert time.monotonic() - began > 0.7
     assert retry.nonce != response.nonce
     stream.ack(retry)
     wait_for(lambda: east.stream_status("far")["Rejected"], {})

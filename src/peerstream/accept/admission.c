@@ -3,6 +3,7 @@
 #include "peerstream/accept/caller.h"
 #include "peerstream/calls.h"
 #include "peerstream/credentials.h"
+#include "peerstream/registry.h"
 #include "peerstream/stream.h"
 
 #define LONGEST_REMOTE_NAME 128
@@ -57,7 +58,7 @@ static void on_activated(void *arg, const struct error *err)
 
     if (caller->call == NULL)
         let_go(caller);
-    else if (err != NULL && caller->ps->leading)
+    else if (err != NULL && peerstream_leads(caller->ps))
         caller_refuse(caller, err);
     else
         decide(caller, bytes_of(NULL, 0));
@@ -83,14 +84,15 @@ static void decide(struct caller *caller, struct bytes subscription)
     struct error err;
     bool pending;
 
-    if (!caller->ps->leading) {
+    if (!peerstream_leads(caller->ps)) {
         redirect(caller->ps, caller->call);
         let_go(caller);
     } else if (!authenticate(caller, peering, &pending, &err)) {
         caller_refuse(caller, &err);
     } else if (peering_is_tombstone(peering)) {
-        send_farewell(caller->call, peering_dialect(peering));
-        let_go(caller);
+        send_in_dialect(caller->call, peering_dialect(peering),
+                        MESSAGE_OF(TERMINATED, .terminated = EMPTY_BODY));
+        caller_finish(caller, &peering_was_deleted);
     } else if (!peering_is_live(peering)) {
         caller_finish(caller,
                       &(struct grpc_status){
@@ -98,8 +100,10 @@ static void decide(struct caller *caller, struct bytes subscription)
                           .message = "the peering is terminated; pair again with a new token",
                       });
     } else if (pending) {
-        peering_submit(caller->ps, peering->name, RECORD_ITEM, &activation, caller);
+        peering_submit_for_peer(caller->ps, peering->name, RECORD_ITEM,
+                                grpc_call_peer_address(caller->call), &activation, caller);
     } else {
+        registry_catch_up(peering);
         stream_accept(peering, caller->call, subscription);
         let_go(caller);
     }
@@ -142,7 +146,7 @@ void accept_stream(void *arg, struct grpc_call *call)
 {
     struct peerstream *ps = arg;
 
-    if (ps->leading)
+    if (peerstream_leads(ps))
         caller_await(ps, call, judge);
     else
         redirect(ps, call);

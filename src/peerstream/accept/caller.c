@@ -25,6 +25,22 @@ void caller_refuse(struct caller *caller, const struct error *err)
     caller_finish(caller, &status);
 }
 
+void caller_answer_exchange(void *arg, const struct error *err)
+{
+    struct caller *caller = arg;
+    Wire__ExchangeReply reply = WIRE__EXCHANGE_REPLY__INIT;
+
+    if (err != NULL) {
+        caller_refuse(caller, err);
+        return;
+    }
+    reply.stream_secret = caller->new_secret;
+    reply.enrolled_id = caller->enrolled_id;
+    if (caller->call != NULL)
+        grpc_call_send_message(caller->call, &reply);
+    caller_finish(caller, &(struct grpc_status){ .code = GRPC_OK });
+}
+
 static void on_message(void *arg, struct bytes message)
 {
     struct caller *caller = arg;

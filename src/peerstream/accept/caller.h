@@ -14,7 +14,14 @@ struct caller {
     struct arena arena;
     const char *peer_id, *secret;
     const Wire__Remote *remote;
+
+    /* For ExchangeSecret. */
+    const char *claim; /* NULL unless it sent a valid one. */
+    const char *enrol_as;
+    char *enrolled_id;
     char new_secret[UUID_SIZE];
+    bool reserved;
+    struct caller *prev, *next; /* While it waits to enrol. */
 };
 
 /* `judge` gets the first message with the call paused. From then on the caller is the judge's, who
@@ -26,6 +33,8 @@ void caller_await(struct peerstream *ps, struct grpc_call *call,
 void caller_finish(struct caller *caller, const struct grpc_status *status);
 /* The same for an error, which is noted for the operator. */
 void caller_refuse(struct caller *caller, const struct error *err);
+/* The same for an exchange, as its write's `done`: answers with the new secret, or refuses. */
+void caller_answer_exchange(void *caller, const struct error *err);
 
 /* The accepting peering that it names, in any state of life, or NULL. */
 struct peering *caller_peering(const struct caller *caller);

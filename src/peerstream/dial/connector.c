@@ -19,20 +19,20 @@ enum attempt_state {
     ATTEMPT_OVER,
 };
 
-struct attempt {
+struct dial_attempt {
     struct connector *connector;
-    struct attempt *prev, *next;
+    struct dial_attempt *prev, *next;
     char *address;
     struct grpc_channel *channel;
     enum attempt_state state;
 };
 
 struct connector {
-    const struct route *route;
+    const struct dial_route *route;
     struct dial_memory *memory;
     const struct connector_handler *handler;
     void *arg;
-    struct attempt *attempts, *hinted, *in_use;
+    struct dial_attempt *attempts, *hinted, *in_use;
     struct timer *timer;
     int64_t next_start, last_event;
     bool redirected;
@@ -49,7 +49,7 @@ static void note_cause(struct connector *connector, const struct error *cause)
         error_set(all, all->kind, "%s; %s", all->text, cause->text);
 }
 
-static void put_aside(const struct attempt *attempt)
+static void put_aside(const struct dial_attempt *attempt)
 {
     struct dial_memory *memory = attempt->connector->memory;
 
@@ -59,7 +59,7 @@ static void put_aside(const struct attempt *attempt)
     memory->bad_until = clock_now() + BAD_HINT_REST;
 }
 
-static void end_attempt(struct attempt *attempt)
+static void end_attempt(struct dial_attempt *attempt)
 {
     grpc_channel_close(attempt->channel);
     attempt->channel = NULL;
@@ -74,7 +74,7 @@ static void move_on(struct connector *connector)
 
 static void on_failed(void *arg, enum grpc_channel_step step UNUSED, const struct error *err)
 {
-    struct attempt *attempt = arg;
+    struct dial_attempt *attempt = arg;
     struct error cause = *err;
 
     error_prefix(&cause, "%s", attempt->address);
@@ -86,7 +86,7 @@ static void on_failed(void *arg, enum grpc_channel_step step UNUSED, const struc
 
 static void on_ready(void *arg)
 {
-    struct attempt *attempt = arg;
+    struct dial_attempt *attempt = arg;
     struct error err;
 
     if (!route_accepts(attempt->connector->route, attempt->channel, &err)) {
@@ -97,15 +97,15 @@ static void on_ready(void *arg)
     timer_defer(attempt->connector->timer);
 }
 
-static struct attempt *first_in(const struct connector *connector, enum attempt_state state)
+static struct dial_attempt *first_in(const struct connector *connector, enum attempt_state state)
 {
-    struct attempt *attempt;
+    struct dial_attempt *attempt;
 
     DL_SEARCH_SCALAR(connector->attempts, attempt, state, state);
     return attempt;
 }
 
-static void start(struct connector *connector, struct attempt *attempt)
+static void start(struct connector *connector, struct dial_attempt *attempt)
 {
     static const struct grpc_channel_handler handler = { on_ready, on_failed };
     struct grpc_channel_options options = connector->route->channel;
@@ -118,7 +118,7 @@ static void start(struct connector *connector, struct attempt *attempt)
 }
 
 /* The slower ones go on connecting meanwhile, since this one may turn out to be a follower. */
-static void hand_over(struct connector *connector, struct attempt *attempt)
+static void hand_over(struct connector *connector, struct dial_attempt *attempt)
 {
     struct grpc_channel *channel = attempt->channel;
 
@@ -156,8 +156,8 @@ static void await_stragglers(struct connector *connector)
 static void advance(void *arg)
 {
     struct connector *connector = arg;
-    struct attempt *ready = first_in(connector, ATTEMPT_READY);
-    struct attempt *waiting = first_in(connector, ATTEMPT_WAITING);
+    struct dial_attempt *ready = first_in(connector, ATTEMPT_READY);
+    struct dial_attempt *waiting = first_in(connector, ATTEMPT_WAITING);
 
     if (connector->in_use != NULL)
         return;
@@ -176,9 +176,9 @@ static void advance(void *arg)
         give_up(connector);
 }
 
-static struct attempt *attempt_new(struct connector *connector, const char *address)
+static struct dial_attempt *attempt_new(struct connector *connector, const char *address)
 {
-    struct attempt *attempt = NEW(struct attempt);
+    struct dial_attempt *attempt = NEW(struct dial_attempt);
 
     attempt->connector = connector;
     attempt->address = xstrdup(address);
@@ -186,7 +186,7 @@ static struct attempt *attempt_new(struct connector *connector, const char *addr
     return attempt;
 }
 
-struct connector *connector_new(const struct route *route, struct dial_memory *memory,
+struct connector *connector_new(const struct dial_route *route, struct dial_memory *memory,
                                 const struct connector_handler *handler, void *arg)
 {
     struct connector *connector = NEW(struct connector);
@@ -204,7 +204,7 @@ struct connector *connector_new(const struct route *route, struct dial_memory *m
 
 void connector_free(struct connector *connector)
 {
-    struct attempt *attempt, *next;
+    struct dial_attempt *attempt, *next;
 
     if (connector == NULL)
         return;
@@ -224,7 +224,7 @@ static bool is_put_aside(const struct dial_memory *memory, const char *address)
 
 void connector_hint(struct connector *connector, const char *address)
 {
-    struct attempt *attempt;
+    struct dial_attempt *attempt;
 
     if (address == NULL || connector->route->manual || connector->hinted != NULL ||
         is_put_aside(connector->memory, address))

@@ -23,7 +23,8 @@ struct connector_handler {
 };
 
 /* The route and the memory are borrowed. */
-NEVER_NULL struct connector *connector_new(const struct route *route, struct dial_memory *memory,
+NEVER_NULL struct connector *connector_new(const struct dial_route *route,
+                                           struct dial_memory *memory,
                                            const struct connector_handler *handler, void *arg);
 void connector_free(struct connector *connector); /* Accepts NULL. */
 

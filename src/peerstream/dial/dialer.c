@@ -3,14 +3,27 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
-#include "peerstream/bulletin.h"
 #include "peerstream/calls.h"
+#include "peerstream/dial/connector.h"
 #include "peerstream/stream.h"
-#include "peerstream/upkeep.h"
+#include "peerstream/termination.h"
 
 #define FAREWELL_TIMEOUT (10 * SECOND)
 /* An election, or a balancer in front of a cluster, causes a few rounds of redirects. */
 #define ORDINARY_REDIRECTS 15
+
+struct dialer {
+    struct peering *peering;
+    struct timer *timer;
+    struct backoff failures, redirects;
+    struct dial_memory memory;
+    char *hint; /* From a leader that stepped down. */
+
+    /* During a round. */
+    struct dial_route route;
+    struct connector *connector;
+    struct grpc_call *farewell;
+};
 
 /* A cluster that redirects is alive and will soon have a leader, so it is asked again sooner. */
 static int64_t next_pause(struct dialer *dialer, bool redirected)
@@ -32,13 +45,13 @@ static void end_round(struct dialer *dialer)
 void dialer_postpone(struct dialer *dialer, int64_t delay)
 {
     end_round(dialer);
-    dialer->next_round = clock_now() + delay;
+    dialer->peering->next_round = clock_now() + delay;
     timer_start(dialer->timer, delay);
 }
 
 void dialer_hurry(struct dialer *dialer)
 {
-    if (dialer->next_round != 0)
+    if (dialer->peering->next_round != 0)
         dialer_postpone(dialer, 0);
 }
 
@@ -46,15 +59,13 @@ static void on_exhausted(void *arg, const struct error *err, bool redirected)
 {
     struct dialer *dialer = arg;
     struct peering *peering = dialer->peering;
-    bool news = peering_set_error(peering, err->text);
+    bool news = !link_state_has_error(&peering->link_state, err->text);
     bool worth_a_warning = redirected ? dialer->redirects.failures == ORDINARY_REDIRECTS : news;
 
     log_throttled(worth_a_warning && peering_is_live(peering) ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG,
                   "peering %s: no link, and will keep trying: %s", peering->name, err->text);
-    dialer->failed_rounds++;
     dialer_postpone(dialer, next_pause(dialer, redirected));
-    if (news)
-        bulletin_announce(peering);
+    link_state_change(peering, &(struct link_event){ LINK_NOT_REACHED, .cause = err->text });
 }
 
 static void on_farewell_closed(void *arg, const struct grpc_status *status)
@@ -66,7 +77,7 @@ static void on_farewell_closed(void *arg, const struct grpc_status *status)
     dialer->farewell = NULL;
     if (told && status->from_peer) {
         end_round(dialer);
-        upkeep_drop_tombstone(dialer->peering);
+        termination_drop_tombstone(dialer->peering);
     } else {
         connector_next(dialer->connector, status);
     }
@@ -91,14 +102,37 @@ static void say_farewell(struct dialer *dialer, struct grpc_channel *channel)
     dialer->farewell = call;
 }
 
+static void on_stream_linked(void *arg)
+{
+    struct dialer *dialer = arg;
+
+    dialer->memory.impatient_rounds = 0;
+    end_round(dialer);
+}
+
+static void on_stream_failed(void *arg, const struct grpc_status *status, bool acked)
+{
+    struct dialer *dialer = arg;
+
+    if (dialer->connector != NULL) {
+        connector_next(dialer->connector, status);
+        return;
+    }
+    if (acked)
+        dialer->failures = dialer->redirects = (struct backoff){ 0 };
+    dialer->hint = leader_hint(status);
+    dialer_postpone(dialer, next_pause(dialer, status->code == GRPC_FAILED_PRECONDITION));
+}
+
 static void on_connected(void *arg, struct grpc_channel *channel, const char *address)
 {
+    static const struct stream_handler handler = { on_stream_linked, on_stream_failed };
     struct dialer *dialer = arg;
 
     if (peering_is_tombstone(dialer->peering))
         say_farewell(dialer, channel);
     else
-        stream_dial(dialer->peering, channel, address);
+        stream_dial(dialer->peering, channel, address, &handler, dialer);
 }
 
 static void begin_round(void *arg)
@@ -107,7 +141,7 @@ static void begin_round(void *arg)
     struct dialer *dialer = arg;
     struct error err;
 
-    dialer->next_round = 0;
+    dialer->peering->next_round = 0;
     if (!route_init(&dialer->route, dialer->peering->ps, dialer->peering->stored, &err)) {
         on_exhausted(dialer, &err, false);
         return;
@@ -135,26 +169,8 @@ void dialer_free(struct dialer *dialer)
     end_round(dialer);
     timer_free(dialer->timer);
     dialer->peering->dialer = NULL;
+    dialer->peering->next_round = 0;
     free(dialer->memory.bad_hint);
     free(dialer->hint);
     free(dialer);
-}
-
-void dialer_stream_linked(struct dialer *dialer)
-{
-    replace_string(&dialer->peering->good_address, dialer->peering->stream->address);
-    dialer->memory.impatient_rounds = 0;
-    end_round(dialer);
-}
-
-void dialer_stream_ended(struct dialer *dialer, const struct grpc_status *status, bool acked)
-{
-    if (dialer->connector != NULL) {
-        connector_next(dialer->connector, status);
-        return;
-    }
-    if (acked)
-        dialer->failures = dialer->redirects = (struct backoff){ 0 };
-    dialer->hint = leader_hint(status);
-    dialer_postpone(dialer, next_pause(dialer, status->code == GRPC_FAILED_PRECONDITION));
 }

@@ -7,9 +7,11 @@
 #include "grpc/unary.h"
 #include "peerstream/admin.h"
 #include "peerstream/calls.h"
+#include "peerstream/core.h"
 #include "peerstream/credentials.h"
+#include "peerstream/dial/connector.h"
 #include "peerstream/dial/dialer.h"
-#include "peerstream/settings.h"
+#include "store/actor.h"
 
 #define EXCHANGE_TIMEOUT (15 * SECOND)
 #define TOMBSTONE_PAUSE MINUTE
@@ -18,8 +20,9 @@
 #define TRY_AGAIN "try the same token again, and get a new one if that is refused"
 
 struct establishment {
-    struct errand errand;
+    struct peering_errand errand;
     struct peerstream *ps;
+    struct actor *actor;
     json_t *request;
     cluster_answer_fn *done;
     void *arg;
@@ -28,10 +31,11 @@ struct establishment {
     char *name;
     struct token token;
     const Stored__Peering *rehearsed; /* NULL if there is nothing to do. */
+    const char *peer_id;              /* The token's, until an enrolment has given us our own. */
     const char *stream_secret;        /* NULL until the exchange. */
     const char *address;              /* Where the exchange took place. */
 
-    struct route route;
+    struct dial_route route;
     struct dial_memory memory;
     struct connector *connector;
     struct grpc_unary *exchange;
@@ -54,12 +58,13 @@ static void finish(struct establishment *e, const struct error *err)
     e->done(e->arg, err ? NULL : answer, err);
     json_decref(answer);
     json_decref(e->request);
+    actor_release(e->actor);
     free(e->memory.bad_hint);
     arena_fini(&e->arena);
     free(e);
 }
 
-static void abandon(struct errand *errand)
+static void abandon(struct peering_errand *errand)
 {
     struct establishment *e = CONTAINER_OF(errand, struct establishment, errand);
 
@@ -85,7 +90,7 @@ bool peering_was_made_by(const struct peering *peering, const struct token *toke
 static bool check_conflicts(const struct establishment *e, const struct peering *live,
                             struct error *err)
 {
-    const struct peering *twin = map_get(&e->ps->by_peer_id, e->token.peer_id);
+    const struct peering *twin = map_get(&e->ps->by_peer_id, e->peer_id);
 
     if (streq(e->token.server_name, authority_server_name(cluster_authority(e->ps->cluster))))
         return failure(err, ERR_INVALID,
@@ -109,6 +114,9 @@ static bool check_usable(const struct token *token, const Stored__Settings *sett
         return failure(err, ERR_INVALID,
                        "the token has no secret; if it is for the draft dialect, add --dialect "
                        "draft");
+    if (settings->draft && !is_empty(token->enrolment))
+        return failure(err, ERR_INVALID,
+                       "nobody can enrol in the draft dialect; leave --dialect out");
     if (token->root_count + settings->n_client_cas == 0)
         return failure(
             err, ERR_INVALID,
@@ -116,10 +124,9 @@ static bool check_usable(const struct token *token, const Stored__Settings *sett
     return true;
 }
 
-static Stored__Dialing *dialing_of(const struct establishment *e, struct arena *arena)
+void peering_adopt_token(struct arena *arena, Stored__Peering *stored, const struct token *token)
 {
     Stored__Dialing *dialing = ARENA_NEW(arena, Stored__Dialing);
-    const struct token *token = &e->token;
 
     stored__dialing__init(dialing);
     dialing->peer_id = token->peer_id;
@@ -129,11 +136,11 @@ static Stored__Dialing *dialing_of(const struct establishment *e, struct arena *
     dialing->n_addresses = token->address_count;
     dialing->token_manual_addresses = token->manual_addresses;
     dialing->n_token_manual_addresses = token->manual_address_count;
-    if (e->stream_secret != NULL) {
-        dialing->stream_secret = (char *)e->stream_secret;
-        dialing->last_good_address = (char *)e->address;
-    }
-    return dialing;
+    stored->dialing = dialing;
+    stored->roots = token->roots;
+    stored->n_roots = token->root_count;
+    stored->remote_datacenter = token->datacenter;
+    stored->remote_partition = token->partition;
 }
 
 static void succeed_predecessors(const struct establishment *e, struct batch *batch,
@@ -149,7 +156,7 @@ static void succeed_predecessors(const struct establishment *e, struct batch *ba
     MAP_FOREACH(&e->ps->tombstones, tombstone) {
         const Stored__Dialing *dialing = tombstone->stored->dialing;
 
-        if (dialing == NULL || !streq(dialing->peer_id, e->token.peer_id))
+        if (dialing == NULL || !streq(dialing->peer_id, e->peer_id))
             continue;
         stored->draft_sent = tombstone->stored->draft_sent;
         stored->n_draft_sent = tombstone->stored->n_draft_sent;
@@ -173,11 +180,13 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
         return false;
 
     Stored__Peering *stored = live ? peering_edit(batch, live) : peering_draft(batch, e->name);
-    stored->dialing = dialing_of(e, batch_arena(batch));
-    stored->roots = e->token.roots;
-    stored->n_roots = e->token.root_count;
-    stored->remote_datacenter = e->token.datacenter;
-    stored->remote_partition = e->token.partition;
+    peering_adopt_token(batch_arena(batch), stored, &e->token);
+    stored->dialing->peer_id = (char *)e->peer_id;
+    stored->dialing->paired_at_ms = clock_wall();
+    if (e->stream_secret != NULL) {
+        stored->dialing->stream_secret = (char *)e->stream_secret;
+        stored->dialing->last_good_address = (char *)e->address;
+    }
     if (!settings_apply(batch_arena(batch), e->request, live == NULL, stored, err) ||
         !check_usable(&e->token, stored->settings, err))
         return false;
@@ -197,9 +206,22 @@ static void submit(void *arg)
 {
     static const struct write_ops ops = { prepare, on_written };
     struct establishment *e = arg;
+    struct actor *outer = actor_enter(e->actor);
 
     e->writing = true;
     peering_submit(e->ps, e->name, NULL, &ops, e);
+    actor_enter(outer);
+}
+
+static bool is_enrolment(const struct establishment *e)
+{
+    return !is_empty(e->token.enrolment);
+}
+
+static bool is_usable(const struct establishment *e, const Wire__ExchangeReply *reply)
+{
+    return !is_empty(reply->stream_secret) && strlen(reply->stream_secret) <= KIB &&
+           (!is_enrolment(e) || uuid_is_valid(reply->enrolled_id));
 }
 
 static void on_exchanged(void *arg, const struct grpc_status *status, const void *message)
@@ -209,7 +231,9 @@ static void on_exchanged(void *arg, const struct grpc_status *status, const void
     struct error err;
 
     e->exchange = NULL;
-    if (reply != NULL && !is_empty(reply->stream_secret) && strlen(reply->stream_secret) <= KIB) {
+    if (reply != NULL && is_usable(e, reply)) {
+        if (is_enrolment(e))
+            e->peer_id = arena_strdup(&e->arena, reply->enrolled_id);
         e->stream_secret = arena_strdup(&e->arena, reply->stream_secret);
         submit(e);
     } else if (reply != NULL) {
@@ -217,8 +241,10 @@ static void on_exchanged(void *arg, const struct grpc_status *status, const void
         finish(e, &err);
     } else if (status->code == GRPC_PERMISSION_DENIED) {
         describe_failure(&err, e->address, status);
-        error_prefix(&err, "the peer refused the token (it works once, and expires; a new token "
-                           "comes from the other side)");
+        error_prefix(&err, "the peer refused the token%s",
+                     is_enrolment(e)
+                         ? ""
+                         : " (it works once, and expires; a new token comes from the other side)");
         finish(e, &err);
     } else {
         e->answer_lost |= !status->from_peer;
@@ -245,6 +271,8 @@ static void on_connected(void *arg, struct grpc_channel *channel, const char *ad
         arena_printf(&e->arena, "claim/%s", token_identity(&e->arena, &e->token)), claim);
     message.peer_id = e->token.peer_id;
     message.establishment_secret = e->token.secret;
+    if (is_enrolment(e))
+        message.enrol_as = (char *)cluster_datacenter(e->ps->cluster);
     e->address = address;
     e->exchange = grpc_unary_start(channel, &request, on_exchanged, e);
 }
@@ -266,9 +294,13 @@ static void pause_tombstones(const struct establishment *e)
     const struct peering *tombstone;
 
     MAP_FOREACH(&e->ps->tombstones, tombstone) {
+        bool same_token = peering_was_made_by(tombstone, &e->token);
+
+        /* A peering's token works once, and an enrolment's may bring the same peering again. */
         if (tombstone->dialer != NULL &&
-            streq(tombstone->stored->dialing->peer_id, e->token.peer_id) &&
-            !peering_was_made_by(tombstone, &e->token))
+            (is_enrolment(e)
+                 ? same_token
+                 : !same_token && streq(tombstone->stored->dialing->peer_id, e->peer_id)))
             dialer_postpone(tombstone->dialer, TOMBSTONE_PAUSE);
     }
 }
@@ -335,6 +367,7 @@ void establish(struct peerstream *ps, const json_t *request, unsigned store_atte
     *e = (struct establishment){
         .errand.abandon = abandon,
         .ps = ps,
+        .actor = actor_hold(actor_present()),
         .request = json_deep_copy(request),
         .done = done,
         .arg = arg,
@@ -342,10 +375,12 @@ void establish(struct peerstream *ps, const json_t *request, unsigned store_atte
         .store_attempts = store_attempts,
     };
     LL_PREPEND(ps->errands, &e->errand);
-    if (read_request(e, &err))
-        submit(e);
-    else
+    if (!read_request(e, &err)) {
         finish(e, &err);
+        return;
+    }
+    e->peer_id = e->token.peer_id;
+    submit(e);
 }
 
 void peering_establish(struct peerstream *ps, const json_t *request, cluster_answer_fn *done,

@@ -1,12 +1,13 @@
 #include "peerstream/dial/route.h"
 
 #include "base/clock.h"
+#include "peerstream/core.h"
 #include "tls/roots.h"
 
 /* Generous, because a hub that has just restarted has thousands of handshakes ahead of ours. */
 #define CONNECT_TIMEOUT (20 * SECOND)
 
-static void route_add(struct route *route, const char *address)
+static void route_add(struct dial_route *route, const char *address)
 {
     for (size_t i = 0; i < route->count; i++) {
         if (streq(route->addresses[i], address))
@@ -15,7 +16,8 @@ static void route_add(struct route *route, const char *address)
     route->addresses[route->count++] = arena_strdup(&route->arena, address);
 }
 
-static void route_list(struct route *route, const char *first, char *const *others, size_t count)
+static void route_list(struct dial_route *route, const char *first, char *const *others,
+                       size_t count)
 {
     route->addresses = ARENA_ARRAY(&route->arena, char *, count + 1);
     for (size_t i = 0; i < count; i++) {
@@ -42,14 +44,14 @@ struct tls_roots *route_roots(const Stored__Peering *stored, struct error *err)
     return roots;
 }
 
-bool route_init(struct route *route, const struct peerstream *ps, const Stored__Peering *stored,
-                struct error *err)
+bool route_init(struct dial_route *route, const struct peerstream *ps,
+                const Stored__Peering *stored, struct error *err)
 {
     const Stored__Settings *settings = stored->settings;
     const Stored__Dialing *dialing = stored->dialing;
     const char *good = dialing->last_good_address;
 
-    *route = (struct route){
+    *route = (struct dial_route){
         .manual = settings->n_addresses + dialing->n_token_manual_addresses > 0,
         .require_mtls = peering_requires_mtls(ps, settings),
     };
@@ -70,14 +72,15 @@ bool route_init(struct route *route, const struct peerstream *ps, const Stored__
     return route->channel.roots != NULL;
 }
 
-void route_fini(struct route *route)
+void route_fini(struct dial_route *route)
 {
     tls_roots_unref(route->channel.roots);
     arena_fini(&route->arena);
-    *route = (struct route){ 0 };
+    *route = (struct dial_route){ 0 };
 }
 
-bool route_accepts(const struct route *route, const struct grpc_channel *channel, struct error *err)
+bool route_accepts(const struct dial_route *route, const struct grpc_channel *channel,
+                   struct error *err)
 {
     if (route->require_mtls && !grpc_channel_is_mutual(channel))
         return failure(err, ERR_DENIED,

@@ -4,16 +4,19 @@
 
 #include "base/duration.h"
 #include "base/loop.h"
+#include "peerstream/core.h"
 #include "peerstream/dial/dialer.h"
+#include "peerstream/dial/peer_flag.h"
+#include "peerstream/dial/route.h"
 #include "peerstream/report.h"
-#include "peerstream/report/questions.h"
+#include "peerstream/report/leader_topics.h"
 #include "peerstream/stream.h"
 
 #define PROBE_TIMEOUT (3 * SECOND)
 #define LONGEST_WAIT (4 * SECOND)
 #define POLL_INTERVAL 20
 
-struct probe {
+struct address_probe {
     struct diagnosis *diagnosis;
     const char *address;
     struct grpc_channel *channel;     /* NULL once it has its result. */
@@ -23,12 +26,12 @@ struct probe {
 };
 
 struct diagnosis {
-    struct errand errand;
+    struct peering_errand errand;
     struct peerstream *ps;
     struct question *question;
     char *name;
-    struct route route;
-    struct probe *probes;
+    struct dial_route route;
+    struct address_probe *probes;
     struct timer *timer;
     int64_t deadline;
     uint64_t failed_rounds; /* The dialer's, at the start. */
@@ -41,7 +44,7 @@ static void add_step(json_t *steps, const char *step, const char *address, bool 
                                            ok, "Detail", detail));
 }
 
-static bool report_probe(json_t *steps, const struct probe *probe)
+static bool report_probe(json_t *steps, const struct address_probe *probe)
 {
     static const char *const names[] = { "resolve", "connect", "tls" };
     const char *const successes[] = {
@@ -59,33 +62,31 @@ static bool report_probe(json_t *steps, const struct probe *probe)
     return probe->failed_at == GRPC_STEP_OPEN;
 }
 
-static const struct item *first_rejected(const struct ledger *ledger)
+static void note_first_rejection(void *arg, const char *name, bool unacknowledged UNUSED,
+                                 const char *rejection)
 {
-    const struct item *item;
+    struct error *first = arg;
 
-    MAP_FOREACH(&ledger->services, item) {
-        if (item->rejection != NULL)
-            return item;
-    }
-    return ledger->rejected;
+    if (rejection != NULL && first->kind == 0)
+        error_set(first, ERR_CONFLICT, "%s is not reaching the peer: %s", name, rejection);
 }
 
 static bool check_sync(const struct stream *stream, struct error *err)
 {
     const struct ledger *ledger = &stream->session.ledger;
-    const struct item *rejected = first_rejected(ledger);
     struct map_cursor cursor = { stream->peering->rejected_imports.entries, NULL };
     const char *our_rejection = map_next(&cursor);
 
-    if (rejected != NULL)
-        return failure(err, ERR_CONFLICT, "%s is not reaching the peer: %s", rejected->name,
-                       rejected->rejection);
+    err->kind = 0;
+    ledger_each_trouble(ledger, note_first_rejection, err);
+    if (err->kind != 0)
+        return false;
     if (our_rejection != NULL)
         return failure(err, ERR_CONFLICT, "we rejected the peer's %s: %s", cursor.key,
                        our_rejection);
     if (!ledger->wants_services)
         return failure(err, ERR_UNAVAILABLE, "the peer has not subscribed to services");
-    if (ledger->sent != NULL || ledger->queued != NULL || ledger->resume != RESUME_DONE)
+    if (!ledger_is_settled(ledger))
         return failure(err, ERR_UNAVAILABLE,
                        "%zu resources await the peer's ACK, and %zu their turn", ledger->sent_count,
                        ledger->queued_count);
@@ -118,15 +119,23 @@ static bool report_stream(json_t *steps, const struct stream *stream)
                             : "the stream is up, by its secret over server TLS");
     add_step(steps, "sync", stream->address, synced,
              synced ? "the peer has acknowledged everything" : err.text);
-    return report_tunnels(steps, stream) && synced;
+
+    bool steady = link_state_check_steady(&stream->peering->link_state, &err);
+    if (!steady)
+        add_step(steps, "stability", stream->address, false, err.text);
+    return report_tunnels(steps, stream) && synced && steady;
 }
 
 static void report_unlinked_acceptor(json_t *steps, const struct peering *peering)
 {
-    const struct refusal *refused = &peering->refused;
+    const struct turned_away *refused = &peering->refused;
     struct error detail;
 
-    if (refused->time != 0 && refused->time >= peering->link_lost_at) {
+    if (peering_token_has_expired(peering)) {
+        add_step(steps, "authentication", "", false, peering_trouble(peering));
+        return;
+    }
+    if (refused->time != 0 && refused->time >= peering->link_state.lost_at) {
         error_set(&detail, ERR_DENIED, "at %s we refused it: %s", date_text(refused->time).text,
                   refused->reason);
         add_step(steps, "connect", refused->source, true, "the peer has dialled us");
@@ -168,9 +177,14 @@ static void finish(struct diagnosis *diagnosis, json_t *answer, const struct err
     free(diagnosis);
 }
 
-static void abandon(struct errand *errand)
+static void abandon(struct peering_errand *errand)
 {
     finish(CONTAINER_OF(errand, struct diagnosis, errand), NULL, &shutting_down);
+}
+
+static bool is_dialing(const struct peering *peering)
+{
+    return peering->dialer != NULL || peering->record == NULL;
 }
 
 /* Whether a round of dialing, or a sync, is under way that would change the answer. */
@@ -180,14 +194,24 @@ static bool is_in_motion(const struct diagnosis *diagnosis, const struct peering
 
     if (peering_is_linked(peering))
         return !check_sync(peering->stream, &err) && err.kind == ERR_UNAVAILABLE;
-    return peering->dialer != NULL && peering->dialer->failed_rounds == diagnosis->failed_rounds;
+    return is_dialing(peering) && peering->link_state.failed_rounds <= diagnosis->failed_rounds;
+}
+
+/* A token that `serve --peer` cannot use says more than the broken peering that it is to replace.
+ */
+static struct peering *subject(const struct diagnosis *diagnosis, struct error *err)
+{
+    struct peering *peering = peering_named(diagnosis->ps, diagnosis->name, err);
+    struct peering *attempt = peer_flag_attempt(diagnosis->ps, diagnosis->name);
+
+    return attempt != NULL && (peering == NULL || !peering_is_linked(peering)) ? attempt : peering;
 }
 
 static void check_progress(void *arg)
 {
     struct diagnosis *diagnosis = arg;
     struct error err;
-    const struct peering *peering = peering_named(diagnosis->ps, diagnosis->name, &err);
+    const struct peering *peering = subject(diagnosis, &err);
     bool probing = false;
 
     for (size_t i = 0; i < diagnosis->route.count; i++)
@@ -200,7 +224,7 @@ static void check_progress(void *arg)
         finish(diagnosis, report(diagnosis, peering), NULL);
 }
 
-static void end_probe(struct probe *probe, enum grpc_channel_step failed_at)
+static void end_probe(struct address_probe *probe, enum grpc_channel_step failed_at)
 {
     probe->failed_at = failed_at;
     grpc_channel_close(probe->channel);
@@ -209,7 +233,7 @@ static void end_probe(struct probe *probe, enum grpc_channel_step failed_at)
 
 static void on_probe_ready(void *arg)
 {
-    struct probe *probe = arg;
+    struct address_probe *probe = arg;
     bool accepted = route_accepts(&probe->diagnosis->route, probe->channel, &probe->err);
 
     probe->mutual = grpc_channel_is_mutual(probe->channel);
@@ -218,31 +242,33 @@ static void on_probe_ready(void *arg)
 
 static void on_probe_failed(void *arg, enum grpc_channel_step step, const struct error *err)
 {
-    struct probe *probe = arg;
+    struct address_probe *probe = arg;
 
     probe->err = *err;
     end_probe(probe, MIN(step, GRPC_STEP_TLS));
 }
 
-static bool start_probes(struct diagnosis *diagnosis, const struct peering *peering,
-                         struct error *err)
+static bool start_probes(struct diagnosis *diagnosis, struct peering *peering, struct error *err)
 {
     static const struct grpc_channel_handler handler = { on_probe_ready, on_probe_failed };
 
     if (!route_init(&diagnosis->route, diagnosis->ps, peering->stored, err))
         return false;
-    diagnosis->probes = xcalloc(diagnosis->route.count, sizeof(struct probe));
+    diagnosis->probes = xcalloc(diagnosis->route.count, sizeof(struct address_probe));
     for (size_t i = 0; i < diagnosis->route.count; i++) {
         struct grpc_channel_options options = diagnosis->route.channel;
-        struct probe *probe = &diagnosis->probes[i];
+        struct address_probe *probe = &diagnosis->probes[i];
 
         options.address = probe->address = diagnosis->route.addresses[i];
         options.connect_timeout_ms = PROBE_TIMEOUT;
         probe->diagnosis = diagnosis;
         probe->channel = grpc_channel_open(&options, &handler, probe);
     }
-    diagnosis->failed_rounds = peering->dialer->failed_rounds;
-    dialer_hurry(peering->dialer);
+    diagnosis->failed_rounds = peering->link_state.failed_rounds;
+    if (peering->dialer != NULL)
+        dialer_hurry(peering->dialer);
+    else
+        peer_flag_hurry(peering);
     return true;
 }
 
@@ -262,8 +288,8 @@ void answer_diagnose(void *arg, const json_t *request, struct question *question
     };
     LL_PREPEND(ps->errands, &diagnosis->errand);
 
-    const struct peering *peering = map_get(&ps->by_name, diagnosis->name);
-    if (peering != NULL && peering->dialer != NULL && !start_probes(diagnosis, peering, &err))
+    struct peering *peering = subject(diagnosis, &err);
+    if (peering != NULL && is_dialing(peering) && !start_probes(diagnosis, peering, &err))
         finish(diagnosis, NULL, &err);
     else
         check_progress(diagnosis);

@@ -288,7 +288,7 @@ bool site_delete(struct site *site, const char *peer)
 {
     struct wait wait = { 0 };
 
-    peering_delete(site->ps, peer, on_answered, &wait);
+    peering_delete(site->ps, peer, UINT64_MAX, on_answered, &wait);
     return await(&wait);
 }
 

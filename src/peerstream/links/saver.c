@@ -1,41 +1,25 @@
-#include "peerstream/upkeep.h"
+#include "peerstream/links/saver.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
-#include "peerstream/pulse.h"
-#include "peerstream/stream.h"
+#include "peerstream/core.h"
+#include "peerstream/links/last_alive.h"
 
-#define TOMBSTONE_LIFE (30 * DAY)
-#define RETRY_DELAY SECOND
 #define BRIEF_OUTAGE (5 * MINUTE)
 
-struct chore {
+struct state_save {
     struct peerstream *ps;
     char *id;
     uint64_t stream_number, names_version; /* Whose draft names were written. */
 };
 
-static void submit(const struct peering *peering, const struct write_ops *ops)
+static void on_timer(void *arg)
 {
-    struct chore *chore = NEW(struct chore);
+    struct peering *peering = arg;
 
-    chore->ps = peering->ps;
-    chore->id = xstrdup(peering->stored->id);
-    peering_submit(peering->ps, peering->name, RECORD_ITEM, ops, chore);
-}
-
-static void chore_free(void *arg, const struct error *err UNUSED)
-{
-    struct chore *chore = arg;
-
-    free(chore->id);
-    free(chore);
-}
-
-static void on_timer(void *peering)
-{
-    upkeep_review(peering);
+    saver_review(peering);
+    if (peering_token_has_expired(peering))
+        peerstream_announce(peering->ps, peering->name);
 }
 
 static void review_in(struct peering *peering, int64_t delay)
@@ -66,13 +50,13 @@ static bool has_new_address(const struct peering *peering)
 {
     const Stored__Dialing *dialing = peering->stored->dialing;
 
-    return dialing != NULL && peering->good_address != NULL &&
-           !streq(dialing->last_good_address, peering->good_address);
+    return dialing != NULL && peering->link_state.good_address != NULL &&
+           !streq(dialing->last_good_address, peering->link_state.good_address);
 }
 
 static struct ledger *unsaved_draft_ledger(const struct peering *peering)
 {
-    struct ledger *ledger = peering->stream ? &peering->stream->session.ledger : NULL;
+    struct ledger *ledger = peering->ledger;
 
     if (ledger == NULL || peering_dialect(peering) != DIALECT_DRAFT)
         return NULL;
@@ -81,7 +65,8 @@ static struct ledger *unsaved_draft_ledger(const struct peering *peering)
 
 static bool needs_saving(const struct peering *peering)
 {
-    return (peering->has_streamed && !peering->stored->has_streamed) || has_new_address(peering) ||
+    return (peering->link_state.has_been_up && !peering->stored->has_streamed) ||
+           has_new_address(peering) ||
            lost_at_to_store(peering) != peering->stored->link_lost_at_ms ||
            unsaved_draft_ledger(peering) != NULL;
 }
@@ -89,32 +74,34 @@ static bool needs_saving(const struct peering *peering)
 static void copy_draft_names(struct batch *batch, Stored__Peering *stored,
                              const struct ledger *ledger)
 {
-    struct item *item;
+    const char **names = ledger_names(ledger, true);
 
     stored->n_draft_sent = 0;
-    stored->draft_sent = ARENA_ARRAY(batch_arena(batch), char *, map_count(&ledger->services));
-    MAP_FOREACH(&ledger->services, item)
-        stored->draft_sent[stored->n_draft_sent++] = item->name;
+    while (names[stored->n_draft_sent] != NULL)
+        stored->n_draft_sent++;
+    stored->draft_sent =
+        arena_copy(batch_arena(batch), names, stored->n_draft_sent * sizeof(*names));
+    free(names);
 }
 
 static bool prepare_save(void *arg, struct batch *batch, struct error *err UNUSED)
 {
-    struct chore *chore = arg;
-    const struct peering *peering = map_get(&chore->ps->by_id, chore->id);
+    struct state_save *save = arg;
+    const struct peering *peering = peering_with_id(save->ps, save->id);
 
-    if (peering == NULL || !chore->ps->leading || !peering_is_live(peering))
+    if (peering == NULL || !save->ps->leading || !peering_is_live(peering))
         return true;
 
     Stored__Peering *stored = peering_edit(batch, peering);
     const struct ledger *ledger = unsaved_draft_ledger(peering);
-    stored->has_streamed |= peering->has_streamed;
+    stored->has_streamed |= peering->link_state.has_been_up;
     stored->link_lost_at_ms = lost_at_to_store(peering);
     if (has_new_address(peering))
-        stored->dialing->last_good_address = peering->good_address;
+        stored->dialing->last_good_address = peering->link_state.good_address;
     if (ledger != NULL) {
         copy_draft_names(batch, stored, ledger);
-        chore->stream_number = peering->streams;
-        chore->names_version = ledger->names_version;
+        save->stream_number = peering->streams;
+        save->names_version = ledger->names_version;
     }
     peering_put(batch, stored);
     return true;
@@ -122,25 +109,27 @@ static bool prepare_save(void *arg, struct batch *batch, struct error *err UNUSE
 
 static void on_saved(void *arg, const struct error *err)
 {
-    const struct chore *chore = arg;
-    struct peering *peering = chore->ps->stopped ? NULL : map_get(&chore->ps->by_id, chore->id);
+    struct state_save *save = arg;
+    struct peering *peering = save->ps->stopped ? NULL : peering_with_id(save->ps, save->id);
 
     if (peering != NULL && err != NULL) {
         log_throttled(LOG_LEVEL_WARN, "peering %s: cannot save its state: %s", peering->name,
                       err->text);
         peering->saving = false;
-        review_in(peering, RETRY_DELAY);
+        review_in(peering, backoff_next(&peering->save_backoff, SECOND, 30 * SECOND));
     } else if (peering != NULL) {
         struct ledger *ledger = unsaved_draft_ledger(peering);
 
-        if (ledger != NULL && chore->stream_number == peering->streams) {
-            ledger->names_saved = chore->names_version;
+        if (ledger != NULL && save->stream_number == peering->streams) {
+            ledger->names_saved = save->names_version;
             ledger->link->ops->wake(ledger->link);
         }
         peering->saving = false;
-        upkeep_review(peering);
+        peering->save_backoff = (struct backoff){ 0 };
+        saver_review(peering);
     }
-    chore_free(arg, err);
+    free(save->id);
+    free(save);
 }
 
 static void configure_catalog(struct peering *peering)
@@ -148,6 +137,7 @@ static void configure_catalog(struct peering *peering)
     const Stored__Settings *settings = peering->stored->settings;
     struct source_settings source = {
         .use_wan_addresses = settings->use_wan_addresses,
+        .use_tunnels = settings->use_tunnels,
         .unlinked_at_ms = peering_unlinked_at(peering),
     };
 
@@ -161,48 +151,26 @@ static void configure_catalog(struct peering *peering)
     catalog_configure_peer(peering->ps->catalog, peering->name, &source);
 }
 
-void upkeep_review(struct peering *peering)
+void saver_review(struct peering *peering)
 {
-    static const struct write_ops save = { prepare_save, on_saved };
+    static const struct write_ops ops = { prepare_save, on_saved };
 
-    if (peering->ps->stopped || peering->removed || peering_is_tombstone(peering))
+    if (peering->ps->stopped || peering->record == NULL || peering_is_tombstone(peering))
         return;
     configure_catalog(peering);
+    if (peering_token_expiry(peering) != 0 && !peering_token_has_expired(peering))
+        review_in(peering, peering_token_expiry(peering) + 1 - clock_wall());
     if (!peering->ps->leading || !peering_is_live(peering))
         return;
     if (peering_is_linked(peering))
-        pulse_cover(peering);
+        last_alive_cover(peering);
     else if (loss_matters_in(peering) > 0)
         review_in(peering, loss_matters_in(peering));
     if (!peering->saving && needs_saving(peering)) {
+        struct state_save *save = NEW(struct state_save);
+
+        *save = (struct state_save){ .ps = peering->ps, .id = xstrdup(peering->stored->id) };
         peering->saving = true;
-        submit(peering, &save);
-    }
-}
-
-static bool prepare_drop(void *arg, struct batch *batch, struct error *err UNUSED)
-{
-    const struct chore *chore = arg;
-    const struct peering *tombstone = map_get(&chore->ps->tombstones, chore->id);
-
-    if (tombstone != NULL)
-        peering_remove(batch, tombstone);
-    return true;
-}
-
-void upkeep_drop_tombstone(const struct peering *tombstone)
-{
-    static const struct write_ops drop = { prepare_drop, chore_free };
-
-    submit(tombstone, &drop);
-}
-
-void upkeep_expire_tombstones(struct peerstream *ps)
-{
-    const struct peering *tombstone;
-
-    MAP_FOREACH(&ps->tombstones, tombstone) {
-        if (clock_wall() - tombstone->stored->deleted_at_ms > TOMBSTONE_LIFE)
-            upkeep_drop_tombstone(tombstone);
+        peering_submit(peering->ps, peering->name, RECORD_ITEM, &ops, save);
     }
 }
