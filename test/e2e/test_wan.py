@@ -154,7 +154,7 @@ def test_a_token_survives_an_exchange_whose_answer_was_lost(gateway, east, wan, 
     west = gateway("west", "--peer", f"east=@{tmp_path / 'token'}")
     wait_for(lambda: east.state("west"), "ESTABLISHING")
     wan.stall()
-    assert west.peering("east") is None
+    assert west.peering("east")["ID"] == ""
     west.kill()
     wan.delay = 0
     wan.restore()
