@@ -1,8 +1,8 @@
 /* Reads that take `index` and `wait`, and so may be parked until what they show has changed. */
 #pragma once
 
+#include "api/api.h"
 #include "catalog/watch.h"
-#include "http/request.h"
 
 /* What a read shows. Its strings must last as long as the request. */
 struct interest {
@@ -19,17 +19,12 @@ struct interest {
 void blocking_read(struct request *request, struct interest interest,
                    void (*answer)(struct request *request, void *arg), void *arg);
 
-/* For an `answer`: a reference to what `render` returns. Queries with one URL that wake together
- * share one body, so `render` runs for only the first. */
-NEVER_NULL struct blob *blocking_shared_body(struct request *request,
-                                             struct blob *(*render)(void *arg), void *arg);
-
 /* The rest is for the server. */
 struct parked;
 struct parking;
 
-NEVER_NULL struct parking *parking_new(struct http_server *server);
+NEVER_NULL struct parking *parking_new(const struct api *api, size_t limit);
 void parking_free(struct parking *parking); /* After the connections. */
 size_t parking_count(const struct parking *parking);
-/* Its client has gone. Frees the request. */
-void parked_abandon(struct parked *parked);
+/* Replies with the error, which is NULL if the client has gone. */
+void parked_end(struct parked *parked, const struct error *err);

@@ -3,131 +3,35 @@
 #include <utlist.h>
 
 #include "api/blocking.h"
-#include "api/listing.h"
+#include "api/listing/listing.h"
 #include "api/routes.h"
 #include "catalog/write.h"
 #include "cluster/cluster.h"
 #include "config/definitions.h"
 
-/* Writes the tags that its wanted instances have between them, unless it has no such instance. */
-static void add_service_tags(struct listing *listing, const struct service *service)
-{
-    const struct instance *instance;
-    struct map tags = { 0 };
-    bool wanted = false;
-
-    MAP_FOREACH(&service->instances, instance) {
-        const Wire__Service *message = instance_service(instance);
-
-        if (!listing_wants_instance(listing, instance) ||
-            !listing_admits(listing, write_catalog_entry, instance))
-            continue;
-        wanted = true;
-        for (size_t i = 0; i < message->n_tags; i++)
-            map_put(&tags, message->tags[i], message->tags[i]);
-    }
-    if (wanted) {
-        char **sorted = (char **)map_sorted(&tags);
-
-        write_strings(&listing->out, service->name, sorted, map_count(&tags));
-        free(sorted);
-    }
-    map_fini(&tags, NULL);
-}
-
-static void render_services(struct listing *listing)
-{
-    void **services = map_sorted(&listing->source->services);
-
-    write_object(&listing->out, NULL);
-    for (size_t i = 0; services[i] != NULL; i++)
-        add_service_tags(listing, services[i]);
-    write_object_end(&listing->out);
-    free(services);
-}
-
-static void render_service(struct listing *listing)
-{
-    write_list(&listing->out, NULL);
-    listing_add_instances(listing, listing_service(listing), write_catalog_entry);
-    write_list_end(&listing->out);
-}
-
-static void render_nodes(struct listing *listing)
-{
-    void **nodes = map_sorted(&listing->source->nodes);
-
-    write_list(&listing->out, NULL);
-    for (size_t i = 0; nodes[i] != NULL; i++) {
-        if (listing_wants_node(listing, node_message(nodes[i])))
-            listing_add(listing, NULL, write_node, nodes[i]);
-    }
-    write_list_end(&listing->out);
-    free(nodes);
-}
-
-static void add_services_of(struct listing *listing, const struct node *node, bool by_id)
-{
-    const struct instance **instances = sorted_instances_of(node);
-
-    for (size_t i = 0; instances[i] != NULL; i++) {
-        if (listing_wants_instance(listing, instances[i]))
-            listing_add(listing, by_id ? instance_service(instances[i])->id : NULL, write_service,
-                        instances[i]);
-    }
-    free(instances);
-}
-
-static void render_node_with_services(struct listing *listing, bool by_id)
-{
-    const struct node *node = listing_node(listing);
-    struct writer *out = &listing->out;
-
-    if (node == NULL) {
-        write_null(out, NULL);
-        return;
-    }
-    write_object(out, NULL);
-    write_node(out, "Node", node);
-    (by_id ? write_object : write_list)(out, "Services");
-    add_services_of(listing, node, by_id);
-    (by_id ? write_object_end : write_list_end)(out);
-    write_object_end(out);
-}
-
-static void render_node(struct listing *listing)
-{
-    render_node_with_services(listing, true);
-}
-
-static void render_node_services(struct listing *listing)
-{
-    render_node_with_services(listing, false);
-}
-
 static void get_services(struct request *request)
 {
-    listing_serve(request, TOPIC_SERVICES, render_services);
+    listing_serve(request, &service_tags_layout);
 }
 
 static void get_service(struct request *request)
 {
-    listing_serve(request, TOPIC_SERVICE, render_service);
+    listing_serve(request, &catalog_entries_layout);
 }
 
 static void get_nodes(struct request *request)
 {
-    listing_serve(request, TOPIC_NODES, render_nodes);
+    listing_serve(request, &nodes_layout);
 }
 
 static void get_node(struct request *request)
 {
-    listing_serve(request, TOPIC_NODE, render_node);
+    listing_serve(request, &node_by_id_layout);
 }
 
 static void get_node_services(struct request *request)
 {
-    listing_serve(request, TOPIC_NODE, render_node_services);
+    listing_serve(request, &node_as_list_layout);
 }
 
 static void answer_datacenters(struct request *request, void *arg UNUSED)
@@ -151,18 +55,18 @@ static void get_datacenters(struct request *request)
 }
 
 /* A registration or a removal, in its request's arena. */
-struct change {
+struct catalog_change {
     struct request *request;
     struct registration registration;
     char *node, *service_id, *check_id;
-    struct change *prev, *next; /* In `registering`. */
+    struct catalog_change *prev, *next; /* In `registering`. */
 };
 
-static struct change *registering; /* Submitted and not yet done. */
+static struct catalog_change *registering; /* Submitted and not yet done. */
 
 static void reply_true(void *arg, const struct error *err)
 {
-    const struct change *change = arg;
+    const struct catalog_change *change = arg;
 
     request_on_answer(change->request, err ? NULL : json_true(), err);
 }
@@ -171,7 +75,7 @@ static bool check_datacenter(const struct request *request, const char *given, s
 {
     const char *own = cluster_datacenter(request_api(request)->cluster);
 
-    if (!is_empty(given) && !streq(given, own))
+    if (!is_empty(given) && strcasecmp(given, own) != 0)
         return failure(err, ERR_INVALID,
                        "Datacenter is \"%.80s\", but only \"%s\" can be written to here", given,
                        own);
@@ -203,7 +107,7 @@ static bool read_registration(struct request *request, struct registration *regi
 
 static bool prepare_register(void *arg, struct batch *batch, struct error *err)
 {
-    const struct change *change = arg;
+    const struct catalog_change *change = arg;
 
     return catalog_register(request_api(change->request)->catalog, batch, &change->registration,
                             err);
@@ -213,7 +117,7 @@ static bool prepare_register(void *arg, struct batch *batch, struct error *err)
 static bool id_is_contested(const struct api *api, const Wire__Node *node,
                             const struct node *present)
 {
-    const struct change *other;
+    const struct catalog_change *other;
 
     if (is_empty(node->id))
         return false;
@@ -242,7 +146,7 @@ static struct scope scope_of(struct request *request, const struct registration 
 
 static void register_done(void *arg, const struct error *err)
 {
-    struct change *change = arg;
+    struct catalog_change *change = arg;
 
     DL_DELETE(registering, change);
     reply_true(change, err);
@@ -251,7 +155,7 @@ static void register_done(void *arg, const struct error *err)
 static void put_register(struct request *request)
 {
     static const struct write_ops ops = { .prepare = prepare_register, .done = register_done };
-    struct change *change = ARENA_NEW(request_arena(request), struct change);
+    struct catalog_change *change = ARENA_NEW(request_arena(request), struct catalog_change);
     struct error err;
 
     change->request = request;
@@ -264,7 +168,7 @@ static void put_register(struct request *request)
 }
 
 /* A misspelt "ServiceID" would otherwise remove the whole node. */
-static bool read_removal(struct request *request, struct change *change, struct error *err)
+static bool read_removal(struct request *request, struct catalog_change *change, struct error *err)
 {
     static const char *const keys[] = { "Node",    "ServiceID", "CheckID",   "Datacenter",
                                         "Address", "Namespace", "Partition", "WriteRequest",
@@ -285,7 +189,7 @@ static bool read_removal(struct request *request, struct change *change, struct 
 
 static bool prepare_deregister(void *arg, struct batch *batch, struct error *err UNUSED)
 {
-    const struct change *change = arg;
+    const struct catalog_change *change = arg;
     const struct catalog *catalog = request_api(change->request)->catalog;
 
     if (!is_empty(change->service_id))
@@ -301,7 +205,7 @@ static void put_deregister(struct request *request)
 {
     static const struct write_ops ops = { .prepare = prepare_deregister, .done = reply_true };
     struct arena *arena = request_arena(request);
-    struct change *change = ARENA_NEW(arena, struct change);
+    struct catalog_change *change = ARENA_NEW(arena, struct catalog_change);
     struct error err;
 
     change->request = request;
@@ -316,8 +220,14 @@ static void put_deregister(struct request *request)
 }
 
 const struct route catalog_routes[] = {
-    { .method = "PUT", .path = "/v1/catalog/register", .handle = put_register },
-    { .method = "PUT", .path = "/v1/catalog/deregister", .handle = put_deregister },
+    { .method = "PUT",
+      .path = "/v1/catalog/register",
+      .handle = put_register,
+      .for_limited_tokens = true },
+    { .method = "PUT",
+      .path = "/v1/catalog/deregister",
+      .handle = put_deregister,
+      .for_limited_tokens = true },
     { .method = "GET", .path = "/v1/catalog/datacenters", .handle = get_datacenters },
     { "GET", "/v1/catalog/services", get_services, .filter_shape = catalog_entry_shape },
     { "GET", "/v1/catalog/service/**", get_service, .filter_shape = catalog_entry_shape },

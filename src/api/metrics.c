@@ -1,61 +1,22 @@
-/* /metrics, in Prometheus's text format. */
+/* /metrics */
 #include "api/metrics.h"
 
+#include <stdio.h>
+
 #include "api/blocking.h"
+#include "api/internal.h"
+#include "api/listing/edition.h"
+#include "api/metrics_peerings.h"
 #include "base/clock.h"
+#include "base/slices.h"
+#include "base/turns.h"
 #include "cluster/cluster.h"
-#include "http/connection.h"
-#include "peerstream/report.h"
 #include "tls/identity.h"
 
-struct family {
-    const char *name, *type, *help;
-};
-
-/* Each is given for all peers together, and with "peer_" before its name for each peer. */
-enum figure {
-    BACKLOG,
-    PENDING,
-    IMPORTED,
-    SENT,
-    RECEIVED,
-    NACKS_SENT,
-    NACKS_RECEIVED,
-    STREAMS,
-    ACKS,
-    ACK_TIME,
-    FIGURE_COUNT,
-};
-
-static const struct family figure_families[FIGURE_COUNT] = {
-    [BACKLOG] = { "backlog_bytes", "gauge", "Bytes queued and not yet sent." },
-    [PENDING] = { "pending_resources", "gauge", "Resources not yet sent or not yet ACKed." },
-    [IMPORTED] = { "imported_instances", "gauge", "Instances imported." },
-    [SENT] = { "sent_bytes_total", "counter", "Bytes of messages sent." },
-    [RECEIVED] = { "received_bytes_total", "counter", "Bytes of messages received." },
-    [NACKS_SENT] = { "nacks_sent_total", "counter", "Updates that this gateway refused." },
-    [NACKS_RECEIVED] = { "nacks_received_total", "counter", "Updates that the peer refused." },
-    [STREAMS] = { "streams_total", "counter", "Streams opened." },
-    [ACKS] = { "acks_received_total", "counter", "Updates that the peer acknowledged." },
-    [ACK_TIME] = { "ack_seconds_total", "counter", "Time from sending those to their ACKs." },
-};
-
-static const char *const states[] = { "PENDING", "ESTABLISHING", "ACTIVE", "FAILING",
-                                      "TERMINATED" };
-
-/* The format wants the lines of a family together, so each is collected apart. */
-struct peer_metrics {
-    bool per_peer;
-    size_t in_state[ARRAY_LEN(states)];
-    double totals[FIGURE_COUNT];
-    int64_t oldest_heartbeat_ms;
-    struct buffer figure_lines[FIGURE_COUNT], state_lines, heartbeat_lines;
-};
-
-static void put_family(struct buffer *out, const char *prefix, struct family family)
+void metric_family(struct buffer *out, const char *name, const char *type, const char *help)
 {
-    buffer_printf(out, "# HELP peerstream_%s%s %s\n# TYPE peerstream_%s%s %s\n", prefix,
-                  family.name, family.help, prefix, family.name, family.type);
+    buffer_printf(out, "# HELP peerstream_%s %s\n# TYPE peerstream_%s %s\n", name, help, name,
+                  type);
 }
 
 static void put_escaped(struct buffer *out, const char *value)
@@ -67,10 +28,9 @@ static void put_escaped(struct buffer *out, const char *value)
     }
 }
 
-static void put_sample(struct buffer *out, const char *prefix, const char *name,
-                       const char *const *labels, double value)
+void metric_sample(struct buffer *out, const char *name, const char *const *labels, double value)
 {
-    buffer_printf(out, "peerstream_%s%s", prefix, name);
+    buffer_printf(out, "peerstream_%s", name);
     for (size_t i = 0; labels != NULL && labels[i] != NULL; i += 2) {
         buffer_printf(out, "%c%s=\"", i == 0 ? '{' : ',', labels[i]);
         put_escaped(out, labels[i + 1]);
@@ -79,91 +39,42 @@ static void put_sample(struct buffer *out, const char *prefix, const char *name,
     buffer_printf(out, "%s %.15g\n", labels ? "}" : "", value);
 }
 
-void metric_family(struct buffer *out, const char *name, const char *type, const char *help)
-{
-    put_family(out, "", (struct family){ name, type, help });
-}
-
-void metric_sample(struct buffer *out, const char *name, const char *const *labels, double value)
-{
-    put_sample(out, "", name, labels, value);
-}
-
 void metric_gauge(struct buffer *out, const char *name, const char *help, double value)
 {
-    put_family(out, "", (struct family){ name, "gauge", help });
-    put_sample(out, "", name, NULL, value);
+    metric_family(out, name, "gauge", help);
+    metric_sample(out, name, NULL, value);
 }
 
-static double seconds(int64_t ms)
+void metric_counter(struct buffer *out, const char *name, const char *help, double value)
+{
+    metric_family(out, name, "counter", help);
+    metric_sample(out, name, NULL, value);
+}
+
+double metric_seconds(int64_t ms)
 {
     return (double)ms / SECOND;
 }
 
-static void collect_peer(void *arg, const struct peering_figures *peer)
+static void put_loop(struct buffer *out)
 {
-    struct peer_metrics *metrics = arg;
-    const double values[FIGURE_COUNT] = {
-        [BACKLOG] = (double)peer->backlog_bytes,
-        [PENDING] = (double)peer->pending_resources,
-        [IMPORTED] = (double)peer->imported_instances,
-        [SENT] = (double)peer->bytes_sent,
-        [RECEIVED] = (double)peer->bytes_received,
-        [NACKS_SENT] = (double)peer->nacks_sent,
-        [NACKS_RECEIVED] = (double)peer->nacks_received,
-        [STREAMS] = (double)peer->streams,
-        [ACKS] = (double)peer->acks_received,
-        [ACK_TIME] = seconds((int64_t)peer->ack_time_total_ms),
-    };
+    const struct turn_histogram *turns = turn_histogram();
+    char limit[24];
 
-    for (size_t i = 0; i < ARRAY_LEN(states); i++)
-        metrics->in_state[i] += streq(states[i], peer->state);
-    for (size_t i = 0; i < FIGURE_COUNT; i++)
-        metrics->totals[i] += values[i];
-    metrics->oldest_heartbeat_ms = MAX(metrics->oldest_heartbeat_ms, peer->heartbeat_age_ms);
-    if (!metrics->per_peer)
-        return;
-    for (size_t i = 0; i < FIGURE_COUNT; i++)
-        put_sample(&metrics->figure_lines[i], "peer_", figure_families[i].name,
-                   LABELS("peer", peer->name), values[i]);
-    put_sample(&metrics->state_lines, "peer_", "state",
-               LABELS("peer", peer->name, "state", peer->state), 1);
-    if (peer->heartbeat_age_ms >= 0)
-        put_sample(&metrics->heartbeat_lines, "peer_", "heartbeat_age_seconds",
-                   LABELS("peer", peer->name), seconds(peer->heartbeat_age_ms));
-}
-
-/* Empties `lines`. */
-static void put_peer_family(struct buffer *out, struct family family, struct buffer *lines)
-{
-    if (lines->len == 0)
-        return;
-    put_family(out, "peer_", family);
-    buffer_append(out, lines->data, lines->len);
-    buffer_fini(lines);
-}
-
-static void put_peerings(struct buffer *out, const struct http_server *server)
-{
-    static const struct family state = { "state", "gauge", "1 for the state that it is in." };
-    static const struct family heartbeat = {
-        "heartbeat_age_seconds", "gauge", "Time since its last heartbeat, while it has a stream."
-    };
-    struct peer_metrics metrics = { .per_peer = server->options.peer_metrics };
-
-    peering_each(server->api.peerstream, collect_peer, &metrics);
-    put_family(out, "", (struct family){ "peerings", "gauge", "Peerings in each state." });
-    for (size_t i = 0; i < ARRAY_LEN(states); i++)
-        put_sample(out, "", "peerings", LABELS("state", states[i]), (double)metrics.in_state[i]);
-    metric_gauge(out, "oldest_heartbeat_age_seconds", "The highest heartbeat age of any stream.",
-                 seconds(metrics.oldest_heartbeat_ms));
-    put_peer_family(out, state, &metrics.state_lines);
-    put_peer_family(out, heartbeat, &metrics.heartbeat_lines);
-    for (size_t i = 0; i < FIGURE_COUNT; i++) {
-        put_family(out, "", figure_families[i]);
-        put_sample(out, "", figure_families[i].name, NULL, metrics.totals[i]);
-        put_peer_family(out, figure_families[i], &metrics.figure_lines[i]);
+    metric_family(out, "loop_turn_seconds", "histogram",
+                  "Processor time of each turn of the loop, during which all else waits.");
+    for (size_t i = 0; i < TURN_BUCKETS; i++) {
+        snprintf(limit, sizeof(limit), "%g", (double)turns->limits_us[i] / 1e6);
+        metric_sample(out, "loop_turn_seconds_bucket", LABELS("le", limit),
+                      (double)turns->within[i]);
     }
+    metric_sample(out, "loop_turn_seconds_bucket", LABELS("le", "+Inf"), (double)turns->count);
+    metric_sample(out, "loop_turn_seconds_sum", NULL, (double)turns->total_us / 1e6);
+    metric_sample(out, "loop_turn_seconds_count", NULL, (double)turns->count);
+    metric_counter(out, "loop_slices_total", "Slices of long work that have been run.",
+                   (double)slices_run());
+    metric_gauge(out, "loop_sliced_work", "Kinds and pieces of long work, awake or asleep.",
+                 (double)slices_work_count());
 }
 
 static void put_cluster(struct buffer *out, const struct cluster *cluster)
@@ -175,23 +86,22 @@ static void put_cluster(struct buffer *out, const struct cluster *cluster)
     metric_gauge(out, "leader_known", "1 if this member knows of a leader.",
                  !is_empty(cluster_leader_address(cluster)));
     metric_gauge(out, "members", "Members of the cluster.", (double)count);
-    put_family(out, "", (struct family){ "member_alive", "gauge", "1 if the member is running." });
+    metric_family(out, "member_alive", "gauge", "1 if the member is running.");
     for (size_t i = 0; i < count; i++)
-        put_sample(out, "", "member_alive", LABELS("node", members[i].node), members[i].alive);
+        metric_sample(out, "member_alive", LABELS("node", members[i].node), members[i].alive);
 }
 
-static void put_certificates(struct buffer *out, const struct http_server *server)
+static void put_certificates(struct buffer *out, const struct api_server *server)
 {
-    static const struct family expiry = { "certificate_expiry_timestamp_seconds", "gauge",
-                                          "When the certificate on a listener expires." };
+    static const char expiry[] = "certificate_expiry_timestamp_seconds";
     const struct tls_identity *peering = authority_identity(cluster_authority(server->api.cluster));
 
-    put_family(out, "", expiry);
-    put_sample(out, "", expiry.name, LABELS("listener", "peering"),
-               seconds(tls_identity_expiry(peering)));
+    metric_family(out, expiry, "gauge", "When the certificate on a listener expires.");
+    metric_sample(out, expiry, LABELS("listener", "peering"),
+                  metric_seconds(tls_identity_expiry(peering)));
     if (server->options.tls != NULL)
-        put_sample(out, "", expiry.name, LABELS("listener", "http"),
-                   seconds(tls_identity_expiry(server->options.tls)));
+        metric_sample(out, expiry, LABELS("listener", "http"),
+                      metric_seconds(tls_identity_expiry(server->options.tls)));
 }
 
 static void put_catalog(struct buffer *out, const struct api *api)
@@ -206,40 +116,94 @@ static void put_catalog(struct buffer *out, const struct api *api)
     metric_gauge(out, "store_index", "The index of the last commit.", (double)db_index(api->db));
 }
 
-static void put_http(struct buffer *out, const struct http_server *server)
+static void put_http(struct buffer *out, const struct api_server *server)
 {
-    static const struct family replies = { "http_replies_total", "counter", "Replies by status." };
     static const char *const classes[] = { [2] = "2xx", [3] = "3xx", [4] = "4xx", [5] = "5xx" };
+    struct http_figures http = http_server_figures(server->http);
 
     metric_gauge(out, "http_connections", "Open connections to the HTTP API.",
-                 (double)connections_count(server->connections));
+                 (double)http.connections);
     metric_gauge(out, "http_blocking_queries", "Blocking queries that are waiting.",
                  (double)parking_count(server->parking));
-    put_family(out, "", replies);
+    metric_gauge(out, "http_sliced_replies", "Replies that are being written, but for this one.",
+                 (double)http.sliced_replies - 1);
+    metric_gauge(out, "http_held_bytes", "Memory of unanswered requests and unread replies.",
+                 (double)http.held_bytes);
+    metric_family(out, "http_replies_total", "counter", "Replies by status.");
     for (size_t i = 2; i < ARRAY_LEN(classes); i++)
-        put_sample(out, "", replies.name, LABELS("status", classes[i]), (double)server->replies[i]);
+        metric_sample(out, "http_replies_total", LABELS("status", classes[i]),
+                      (double)http.replies[i]);
+}
+
+static void put_listings(struct buffer *out, const struct editions *editions)
+{
+    struct edition_figures listings = editions_figures(editions);
+
+    metric_gauge(out, "listings", "Versions of catalog and health reads that are kept for readers.",
+                 (double)listings.count);
+    metric_gauge(out, "listing_bytes", "Memory of those.", (double)listings.bytes);
+    metric_counter(out, "listings_made_total", "Versions made, each for all who asked for it.",
+                   (double)listings.made);
+    metric_counter(out, "listing_written_bytes_total",
+                   "Text made of them. Shared text counts once.", (double)listings.written_bytes);
+}
+
+static void put_process(struct buffer *out, const struct api_server *server)
+{
+    const struct cluster *cluster = server->api.cluster;
+
+    metric_family(out, "info", "gauge", "Always 1; see its labels.");
+    metric_sample(out, "info",
+                  LABELS("version", PEERSTREAM_VERSION, "datacenter", cluster_datacenter(cluster)),
+                  1);
+    metric_gauge(out, "ready", "1 once the records are loaded.", cluster_is_ready(cluster));
+    put_loop(out);
+    put_http(out, server);
+    put_listings(out, server->editions);
+}
+
+static void put_parts(struct buffer *out, const struct api_server *server)
+{
+    put_cluster(out, server->api.cluster);
+    put_certificates(out, server);
+    put_catalog(out, &server->api);
+    kubernetes_write_metrics(&server->api, out);
+}
+
+struct scrape {
+    const struct api_server *server;
+    struct peering_metrics *peerings;
+};
+
+static enum reply_progress write_some(void *arg, struct writer *out, struct error *err UNUSED)
+{
+    struct scrape *scrape = arg;
+    const struct api_server *server = scrape->server;
+
+    if (scrape->peerings != NULL)
+        return peering_metrics_put_some(scrape->peerings, &out->text) ? REPLY_MORE : REPLY_END;
+    put_process(&out->text, server);
+    if (!cluster_is_ready(server->api.cluster))
+        return REPLY_END;
+    put_parts(&out->text, server);
+    scrape->peerings = peering_metrics_new(server->api.peerstream, server->options.peer_metrics);
+    return REPLY_MORE;
+}
+
+static void end_scrape(void *arg)
+{
+    const struct scrape *scrape = arg;
+
+    peering_metrics_free(scrape->peerings);
 }
 
 static void get_metrics(struct request *request)
 {
-    const struct http_server *server = request->server;
-    const struct cluster *cluster = server->api.cluster;
-    struct buffer out = { 0 };
+    static const struct reply_steps steps = { .step = write_some, .free = end_scrape };
+    struct scrape *scrape = ARENA_NEW(request_arena(request), struct scrape);
 
-    put_family(&out, "", (struct family){ "info", "gauge", "Always 1; see its labels." });
-    put_sample(&out, "", "info",
-               LABELS("version", PEERSTREAM_VERSION, "datacenter", cluster_datacenter(cluster)), 1);
-    metric_gauge(&out, "ready", "1 once the records are loaded.", cluster_is_ready(cluster));
-    put_http(&out, server);
-    if (cluster_is_ready(cluster)) {
-        put_cluster(&out, cluster);
-        put_certificates(&out, server);
-        put_catalog(&out, &server->api);
-        put_peerings(&out, server);
-    }
-    request_reply(request, STATUS_OK, "text/plain; version=0.0.4; charset=utf-8",
-                  buffer_bytes(&out));
-    buffer_fini(&out);
+    scrape->server = call_of(request)->server;
+    request_reply_sliced(request, "text/plain; version=0.0.4; charset=utf-8", &steps, scrape);
 }
 
 const struct route metrics_routes[] = {

@@ -28,6 +28,7 @@ extern const struct route cluster_routes[];
 extern const struct route exports_routes[];
 extern const struct route health_routes[];
 extern const struct route jobs_routes[];
+extern const struct route kv_routes[];
 extern const struct route metrics_routes[];
 extern const struct route peering_routes[];
 extern const struct route snapshot_routes[];

@@ -9,6 +9,7 @@
 #define ENDPOINTS(key) "\"" key "\":{\"*\":{\"Address\":\"\",\"Port\":0}},"
 #define WEIGHTS(key) "\"" key "\":{\"Passing\":0,\"Warning\":0},"
 #define LOCALITY(key) "\"" key "\":{\"Region\":\"\",\"Zone\":\"\"},"
+#define PORTS(key) "\"" key "\":[{" TEXT("Name") NUMBER("Port") "\"Default\":false}],"
 #define INDEXES "\"CreateIndex\":0,\"ModifyIndex\":0"
 
 /* clang-format off */
@@ -24,19 +25,21 @@
 #define NODE "{" NODE_FIELDS("Meta") INDEXES "}"
 
 #define SERVICE "{" TEXT("Kind") TEXT("ID") TEXT("Service") TEXTS("Tags") TEXT("Address") \
-    ENDPOINTS("TaggedAddresses") MAP("Meta") NUMBER("Port") TEXT("SocketPath") WEIGHTS("Weights") \
+    ENDPOINTS("TaggedAddresses") MAP("Meta") NUMBER("Port") PORTS("Ports") \
+    TEXT("SocketPath") WEIGHTS("Weights") \
     BOOLEAN("EnableTagOverride") LOCALITY("Locality") PROXY("Proxy") CONNECT("Connect") \
     TEXT("PeerName") INDEXES "}"
 
 #define CHECK "{" TEXT("Node") TEXT("CheckID") TEXT("Name") TEXT("Status") TEXT("Notes") \
     TEXT("Output") TEXT("ServiceID") TEXT("ServiceName") TEXTS("ServiceTags") TEXT("Type") \
-    TEXT("Interval") TEXT("Timeout") NUMBER("ExposedPort") "\"Definition\":{}," TEXT("PeerName") \
+    TEXT("Interval") TEXT("Timeout") NUMBER("ExposedPort") MAP("Definition") TEXT("PeerName") \
     INDEXES "}"
 
 #define CATALOG_ENTRY "{" NODE_FIELDS("NodeMeta") TEXT("ServiceKind") TEXT("ServiceID") \
     TEXT("ServiceName") TEXTS("ServiceTags") TEXT("ServiceAddress") \
     ENDPOINTS("ServiceTaggedAddresses") WEIGHTS("ServiceWeights") MAP("ServiceMeta") \
-    NUMBER("ServicePort") TEXT("ServiceSocketPath") BOOLEAN("ServiceEnableTagOverride") \
+    NUMBER("ServicePort") PORTS("ServicePorts") TEXT("ServiceSocketPath") \
+    BOOLEAN("ServiceEnableTagOverride") \
     LOCALITY("ServiceLocality") PROXY("ServiceProxy") CONNECT("ServiceConnect") INDEXES "}"
 /* clang-format on */
 

@@ -4,8 +4,10 @@
 #include <stdio.h>
 
 #include "base/duration.h"
+#include "base/text.h"
 
 #define DEEPEST 64
+#define NANOSECONDS_IN_A_MS 1000000
 
 static bool nests_within(json_t *value, int levels)
 {
@@ -125,9 +127,15 @@ bool json_get_duration(const json_t *object, const char *key, int64_t *ms, struc
     if (!json_is_string(field) && !json_is_number(field))
         return failure(err, ERR_INVALID, "%s must be a duration, such as \"30s\"", key);
     snprintf(number, sizeof(number), "%.0f", json_number_value(field));
-    if (!duration_parse(json_is_string(field) ? json_string_value(field) : number, ms, err))
-        return failure_in(err, "%s", key);
-    return true;
+
+    const char *text = json_is_string(field) ? json_string_value(field) : number;
+    uint64_t nanoseconds;
+    if (text_to_uint(text, NANOSECONDS_IN_A_MS - 1, &nanoseconds) && nanoseconds > 0)
+        return failure(
+            err, ERR_INVALID,
+            "%s is %s, which without a unit means nanoseconds; write \"%ss\" for seconds", key,
+            text, text);
+    return duration_parse(text, ms, err) || failure_in(err, "%s", key);
 }
 
 bool json_get_strings(const json_t *object, const char *key, struct arena *arena, char ***values,

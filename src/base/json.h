@@ -21,7 +21,8 @@ MUST_USE bool json_only_keys(const json_t *object, const char *const *known, str
 MUST_USE bool json_get_string(const json_t *object, const char *key, char **value,
                               struct error *err);
 MUST_USE bool json_get_bool(const json_t *object, const char *key, bool *value, struct error *err);
-/* Text as for duration_parse(), or a number of nanoseconds. */
+/* Text as for duration_parse(), or a number of nanoseconds. One below a millisecond is refused as
+ * a slip. */
 MUST_USE bool json_get_duration(const json_t *object, const char *key, int64_t *ms,
                                 struct error *err);
 MUST_USE bool json_get_strings(const json_t *object, const char *key, struct arena *arena,

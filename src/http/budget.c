@@ -1,24 +1,26 @@
 #include "http/budget.h"
 
+#include "http/pointer_key.h"
+#include "http/server.h"
+
 static bool is_large(const struct blob *body)
 {
-    return body != NULL && body->len > SMALL_BODY;
+    return body != NULL && body->len > HTTP_SMALL_BODY;
 }
 
-bool budget_admits(const struct budget *budget, const struct blob *body)
+bool budget_would_grow(const struct http_budget *budget, const struct blob *body)
 {
-    return !is_large(body) || budget->held < BUDGET_SIZE ||
-           map_get(&budget->bodies, pointer_key(body).text) != NULL;
+    return is_large(body) && map_get(&budget->bodies, pointer_key(body).text) == NULL;
 }
 
-bool refuse_over_budget(struct refusal *refusal)
+bool refuse_over_budget(struct http_refusal *refusal)
 {
-    return refuse(refusal, STATUS_UNAVAILABLE,
-                  "other clients hold the limit of %zu MiB in transit; try again shortly",
-                  BUDGET_SIZE / MIB);
+    return http_refuse(refusal, STATUS_UNAVAILABLE,
+                       "other clients hold the limit of %zu MiB in transit; try again shortly",
+                       BUDGET_SIZE / MIB);
 }
 
-void budget_hold(struct budget *budget, struct blob *body)
+void budget_hold(struct http_budget *budget, struct blob *body)
 {
     if (!is_large(blob_ref(body)))
         return;
@@ -32,7 +34,7 @@ void budget_hold(struct budget *budget, struct blob *body)
     (*holders)++;
 }
 
-void budget_release(struct budget *budget, struct blob *body)
+void budget_release(struct http_budget *budget, struct blob *body)
 {
     size_t *holders = is_large(body) ? map_get(&budget->bodies, pointer_key(body).text) : NULL;
 

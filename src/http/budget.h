@@ -2,18 +2,20 @@
  * that nothing is held. */
 #pragma once
 
-#include "http/internal.h"
+#include "base/bytes.h"
+#include "base/map.h"
+#include "http/status.h"
 
 #define BUDGET_SIZE (128 * MIB)
 
-struct budget {
+struct http_budget {
     size_t held;
     struct map bodies; /* How many replies share each large one, which is counted once. */
 };
 
-/* A large body fits while the budget is not spent, so the last one may overdraw it. */
-bool budget_admits(const struct budget *budget, const struct blob *body);
-bool refuse_over_budget(struct refusal *refusal);
+/* Whether holding it, which may be NULL, would take more of the budget. */
+bool budget_would_grow(const struct http_budget *budget, const struct blob *body);
+bool refuse_over_budget(struct http_refusal *refusal);
 /* The first takes a reference, and the second drops it. Both accept NULL. */
-void budget_hold(struct budget *budget, struct blob *body);
-void budget_release(struct budget *budget, struct blob *body);
+void budget_hold(struct http_budget *budget, struct blob *body);
+void budget_release(struct http_budget *budget, struct blob *body);

@@ -11,105 +11,81 @@ static bool ends_blank_line(const uint8_t *text, size_t at)
     return (at >= 1 && text[at - 1] == '\n') || (at >= 2 && memcmp(text + at - 2, "\n\r", 2) == 0);
 }
 
-bool head_scan(struct head *head, struct refusal *refusal)
+bool head_scan(struct head_scanner *scanner, struct http_refusal *refusal)
 {
-    for (; !head->whole && head->scanned < head->text.len; head->scanned++) {
-        if (head->text.data[head->scanned] != '\n')
+    for (; !scanner->whole && scanner->scanned < scanner->text.len; scanner->scanned++) {
+        uint8_t *byte = &scanner->text.data[scanner->scanned];
+
+        if (*byte == '\0') /* libevent would see a line, or the head, end there. */
+            return http_refuse(refusal, STATUS_BAD_REQUEST,
+                               "the request is not HTTP/1.1: its head holds a NUL");
+        if (*byte != '\n')
             continue;
-        head->whole = ends_blank_line(head->text.data, head->scanned);
-        if (head->whole)
-            head->text.data[head->scanned] = '\0';
+        scanner->whole = ends_blank_line(scanner->text.data, scanner->scanned);
+        if (scanner->whole)
+            *byte = '\0';
         else
-            head->lines++;
+            scanner->lines++;
     }
-    if (head->lines > MOST_LINES || (!head->whole && head->text.len >= LARGEST_HEAD))
-        return refuse(refusal, STATUS_HEAD_TOO_LARGE,
-                      "the URL and headers are over the limit of %zu KiB or %d lines",
-                      LARGEST_HEAD / KIB, MOST_LINES);
+    if (scanner->lines > MOST_LINES || (!scanner->whole && scanner->text.len >= LARGEST_HEAD))
+        return http_refuse(refusal, STATUS_HEAD_TOO_LARGE,
+                           "the URL and headers are over the limit of %zu KiB or %d lines",
+                           LARGEST_HEAD / KIB, MOST_LINES);
     return true;
 }
 
-void head_fini(struct head *head)
+void head_scanner_fini(struct head_scanner *scanner)
 {
-    buffer_fini(&head->text);
-    *head = (struct head){ 0 };
+    buffer_fini(&scanner->text);
+    *scanner = (struct head_scanner){ 0 };
 }
 
-struct fields {
-    const char *method, *target;
-    const char *length;
-    bool chunked;
-    struct credentials credentials;
-};
-
-static void read_header(char *line, struct fields *fields)
+static char *trimmed(char *text)
 {
-    const char *name = strsep(&line, ":");
-
-    if (line == NULL)
-        return;
-    line += strspn(line, " \t");
-    for (char *end = strchr(line, '\0'); end > line && strchr(" \t\r", end[-1]) != NULL;)
+    text += strspn(text, " \t");
+    for (char *end = strchr(text, '\0'); end > text && strchr(" \t\r", end[-1]) != NULL;)
         *--end = '\0';
-    if (strcasecmp(name, "Content-Length") == 0 && fields->length == NULL)
-        fields->length = line;
-    else if (strcasecmp(name, "Transfer-Encoding") == 0)
-        fields->chunked = true;
-    else if (strcasecmp(name, "X-Consul-Token") == 0)
-        fields->credentials.token = line;
-    else if (strcasecmp(name, "Authorization") == 0)
-        fields->credentials.authorization = line;
+    return text;
 }
 
-static struct fields read_fields(char *text)
+static void read_first_line(struct arena *arena, char *line, struct http_head *head)
 {
-    struct fields fields = { 0 };
-    char *line = strsep(&text, "\n");
+    struct error err;
 
-    fields.method = strsep(&line, " ");
-    fields.target = line ? strsep(&line, " ") : "";
-    while ((line = strsep(&text, "\n")) != NULL)
-        read_header(line, &fields);
-    return fields;
+    head->method = strsep(&line, " ");
+
+    char *version = line ? strrchr(trimmed(line), ' ') : NULL;
+    if (version != NULL)
+        *version = '\0';
+    if (!target_parse(arena, line ? line : "", &head->target, &err))
+        head->bad_target = arena_copy(arena, &err, sizeof(err));
 }
 
-/* For a body that may be large. */
-static bool find_limit(const struct http_server *server, const struct fields *fields, size_t *limit,
-                       struct refusal *refusal)
+bool head_parse(struct arena *arena, const struct head_scanner *scanner, struct http_head *head,
+                struct http_refusal *refusal)
 {
-    struct arena arena = { 0 };
-    struct target target;
-    bool ok = target_parse(&arena, fields->target, &target, &refusal->err);
+    char *text = arena_strdup(arena, (const char *)scanner->text.data);
 
-    refusal->status = STATUS_BAD_REQUEST;
-    if (ok) {
-        const struct route *route = router_find(fields->method, target.path);
+    *head = (struct http_head){ .fields = ARENA_ARRAY(arena, struct head_field, scanner->lines) };
+    read_first_line(arena, strsep(&text, "\n"), head);
+    for (char *line; (line = strsep(&text, "\n")) != NULL;) {
+        const char *name = strsep(&line, ":");
 
-        *limit = route_max_body(route);
-        if (route != NULL && route->is_public)
-            route = NULL; /* Even there, a large body needs a token. */
-        ok = guard_tokens(server, route, &target, fields->credentials, refusal);
+        if (line != NULL)
+            head->fields[head->field_count++] = (struct head_field){ name, trimmed(line) };
     }
-    arena_fini(&arena);
-    return ok;
+
+    const char *length = head_field(head, "Content-Length");
+    head->is_chunked = head_field(head, "Transfer-Encoding") != NULL;
+    return length == NULL || text_to_uint(length, UINT64_MAX, &head->length) ||
+           http_refuse(refusal, STATUS_BAD_REQUEST, "Content-Length must be a number of bytes");
 }
 
-bool head_admit(const struct http_server *server, struct head *head, struct body_limits *limits,
-                struct refusal *refusal)
+const char *head_field(const struct http_head *head, const char *name)
 {
-    struct fields fields = read_fields((char *)head->text.data);
-    uint64_t length = 0;
-
-    if (fields.length != NULL && !text_to_uint(fields.length, UINT64_MAX, &length))
-        return refuse(refusal, STATUS_BAD_REQUEST,
-                      "Content-Length must be a number of bytes, within the limit of %zu MiB",
-                      USUAL_MAX_BODY / MIB);
-    limits->most = SMALL_BODY;
-    if ((fields.chunked || length > SMALL_BODY) &&
-        !find_limit(server, &fields, &limits->most, refusal))
-        return false;
-    if (length > limits->most)
-        return refuse_large_body(refusal, limits->most);
-    limits->expected = fields.chunked ? limits->most : length;
-    return true;
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (strcasecmp(head->fields[i].name, name) == 0)
+            return head->fields[i].value;
+    }
+    return NULL;
 }

@@ -1,27 +1,40 @@
-/* libevent reads a whole body before it shows us a request. So that a stranger or a mistake cannot
- * make us hold one, the few lines that decide are read here first. libevent still parses them. */
+/* A request's first line and headers. libevent reads a whole body before it shows us a request, so
+ * we read the head ourselves as it passes, and a stranger or a mistake cannot make us hold a body.
+ * All that is decided about a request is decided on this one reading. */
 #pragma once
 
-#include "http/internal.h"
+#include "http/status.h"
+#include "http/target.h"
 
 #define LARGEST_HEAD (32 * KIB)
 
 /* Zeroed means empty. */
-struct head {
+struct head_scanner {
     struct buffer text; /* The caller appends what arrives, up to LARGEST_HEAD in all. */
     size_t scanned, lines;
     bool whole;
 };
 
-/* Looks for the head's end in what was appended. Fails if it is too large. */
-MUST_USE bool head_scan(struct head *head, struct refusal *refusal);
-void head_fini(struct head *head);
+/* Looks for the head's end in what was appended. Fails if it is too large, or is no text. */
+MUST_USE bool head_scan(struct head_scanner *scanner, struct http_refusal *refusal);
+void head_scanner_fini(struct head_scanner *scanner);
 
-struct body_limits {
-    size_t expected; /* What the head announces, or the most that may come if it does not say. */
-    size_t most;
+struct head_field {
+    const char *name, *value;
 };
 
-/* Judges a request by its whole head, which it cuts up. */
-MUST_USE bool head_admit(const struct http_server *server, struct head *head,
-                         struct body_limits *limits, struct refusal *refusal);
+struct http_head {
+    const char *method;
+    struct url_target target;
+    const struct error *bad_target; /* Or NULL. */
+    struct head_field *fields;
+    size_t field_count;
+    bool is_chunked;
+    uint64_t length; /* Of the body, unless it is chunked. */
+};
+
+/* Reads a whole head into `arena`. A bad target is no failure, since the connection can go on. */
+MUST_USE bool head_parse(struct arena *arena, const struct head_scanner *scanner,
+                         struct http_head *head, struct http_refusal *refusal);
+/* The first of that name, in any letter case, or NULL. */
+const char *head_field(const struct http_head *head, const char *name);

@@ -1,157 +1,154 @@
-/* Answering a request, which frees it. */
-#include <event2/buffer.h>
-#include <event2/http.h>
-#include <inttypes.h>
+/* Answering a request in one piece. sliced.c does it in many. */
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "base/log.h"
-#include "base/slices.h"
-#include "cluster/cluster.h"
-#include "http/budget.h"
 #include "http/connection.h"
+#include "http/indent.h"
 
-#define LARGEST_PRETTY (4 * MIB)
-
-static void request_free(struct request *request)
-{
-    json_decref(request->json);
-    evbuffer_free(request->body);
-    arena_fini(&request->arena);
-    free(request);
-}
+#define LONG_JSON 128      /* Items at its top. */
+#define JSON_ITEM_SIZE KIB /* About what one of those takes as a tree. */
 
 void request_add_header(struct request *request, const char *name, const char *value)
 {
-    if (request->ev != NULL)
-        evhttp_add_header(evhttp_request_get_output_headers(request->ev), name, value);
+    if (request->socket != NULL && !socket_has_header(request->socket, name))
+        socket_add_header(request->socket, name, value);
 }
 
-static void add_default_header(struct request *request, const char *name, const char *value)
+bool reply_is_indented(const struct request *request, const char *content_type)
 {
-    if (evhttp_find_header(evhttp_request_get_output_headers(request->ev), name) == NULL)
-        request_add_header(request, name, value);
+    return streq(content_type, JSON_TYPE) && request_param(request, "pretty") != NULL;
 }
 
-static void add_read_headers(struct request *request, int status)
+void reply_begin(struct request *request, int status, const char *content_type)
 {
-    const struct cluster *cluster = request->api.cluster;
-    struct arena *arena = &request->arena;
-
-    /* Not on an error: the db's index may be above the one that this path shows next. */
-    if (status == STATUS_OK)
-        add_default_header(request, "X-Consul-Index",
-                           arena_printf(arena, "%" PRIu64, db_index(request->api.db)));
-    request_add_header(request, "X-Consul-KnownLeader",
-                       is_empty(cluster_leader_address(cluster)) ? "false" : "true");
-    request_add_header(request, "X-Consul-LastContact",
-                       arena_printf(arena, "%" PRId64, cluster_last_contact(cluster)));
-}
-
-static void release_body(const void *data UNUSED, size_t len UNUSED, void *body)
-{
-    blob_unref(body);
-}
-
-static void send_reply(struct request *request, int status, const char *type, struct blob *body)
-{
-    struct evhttp_request *ev = request->ev;
-    size_t len = body ? body->len : 0;
-
-    log_debug("http: %s %.200s: %d", request->method, request->target.path, status);
-    request->server->replies[MIN(status, STATUS_UNAVAILABLE) / 100]++;
-    if (streq(request->method, "GET"))
-        add_read_headers(request, status);
-    if (type != NULL)
-        request_add_header(request, "Content-Type", type);
-    add_default_header(request, "X-Content-Type-Options", "nosniff");
-    request_add_header(request, "Content-Length", arena_printf(&request->arena, "%zu", len));
-    if (len > 0 && evhttp_request_get_command(ev) != EVHTTP_REQ_HEAD)
-        evbuffer_add_reference(evhttp_request_get_output_buffer(ev), body->data, len, release_body,
-                               blob_ref(body));
-    connection_replying(request->connection, ev, body);
-    evhttp_send_reply(ev, status, NULL, NULL);
+    log_debug("http: %.20s %.200s: %d", request->head.method, request->head.target.path, status);
+    request->server->figures.replies[MIN(status, STATUS_UNAVAILABLE) / 100]++;
+    if (request->context != NULL)
+        request->handler->add_headers(request->context, status);
+    if (content_type != NULL)
+        request_add_header(request, "Content-Type", content_type);
+    request_add_header(request, "X-Content-Type-Options", "nosniff");
 }
 
 static struct blob *blob_of(struct bytes contents)
 {
-    struct blob *blob = blob_new(contents.len);
+    struct buffer copy = { 0 };
 
-    if (contents.len > 0)
-        memcpy(blob->data, contents.data, contents.len);
-    return blob;
+    buffer_append(&copy, contents.data, contents.len);
+    return blob_of_buffer(&copy);
 }
 
-/* Takes `body`, which may be NULL. */
-static void finish(struct request *request, int status, const char *type, struct blob *body)
+static struct blob *refusal_text(struct request *request, const struct http_refusal *refusal)
 {
-    if (request->ev != NULL && !connection_has_room(request->connection, body)) {
-        struct refusal refusal;
+    return blob_of(bytes_of_string(arena_printf(&request->arena, "%s\n", refusal->err.text)));
+}
 
-        refuse_over_budget(&refusal);
+void reply_whole(struct request *request, int status, const char *content_type, struct blob *body)
+{
+    struct http_refusal refusal;
+
+    request->is_handlers = false;
+    if (request->connection == NULL) {
         blob_unref(body);
-        body = blob_of(bytes_of_string(arena_printf(&request->arena, "%s\n", refusal.err.text)));
-        status = (int)refusal.status;
-        type = TEXT_TYPE;
+        request_free(request);
+        return;
     }
-    if (request->ev != NULL)
-        send_reply(request, status, type, body);
+    if (!connection_admits(request->connection, body, &refusal)) {
+        blob_unref(body);
+        body = refusal_text(request, &refusal);
+        status = (int)refusal.status;
+        content_type = TEXT_TYPE;
+    }
+    reply_begin(request, status, content_type);
+    connection_sending(request->connection, body);
+    socket_reply(request->socket, status, body);
     blob_unref(body);
-    request_free(request);
-}
-
-static struct blob *dump(const json_t *value, size_t flags)
-{
-    char *text = allocated(json_dumps(value, flags | JSON_ENCODE_ANY));
-    struct blob *blob = blob_of(bytes_of_string(text));
-
-    free(text);
-    return blob;
-}
-
-/* Takes `compact`. */
-static struct blob *indented(struct blob *compact)
-{
-    json_t *value = json_loadb((const char *)compact->data, compact->len, JSON_DECODE_ANY, NULL);
-
-    if (value == NULL)
-        return compact;
-    struct blob *pretty = dump(value, JSON_INDENT(4));
-    json_decref(value);
-    blob_unref(compact);
-    return pretty;
 }
 
 void request_reply_blob(struct request *request, const char *content_type, struct blob *body)
 {
-    if (streq(content_type, JSON_TYPE) && request_param(request, "pretty") != NULL &&
-        body->len <= LARGEST_PRETTY)
-        body = indented(body);
-    finish(request, STATUS_OK, content_type, body);
+    if (reply_is_indented(request, content_type))
+        body = indent_json(&(struct indentation){ 0 }, body);
+    reply_whole(request, STATUS_OK, content_type, body);
+}
+
+/* A list or an object that is being written. */
+struct long_json {
+    json_t *value;
+    size_t written;
+    void *member; /* The next, of an object. */
+};
+
+/* An item that nobody else has is freed once it is written, since that takes time too. */
+static enum reply_progress write_item(void *arg, struct writer *out, struct error *err UNUSED)
+{
+    struct long_json *json = arg;
+    bool is_list = json_is_array(json->value), is_ours = json->value->refcount == 1;
+
+    if (json->written == 0)
+        (is_list ? write_list : write_object)(out, NULL);
+    if (is_list) {
+        write_json(out, NULL, json_array_get(json->value, json->written));
+        if (is_ours)
+            json_array_set_new(json->value, json->written, json_null());
+    } else {
+        write_json(out, json_object_iter_key(json->member), json_object_iter_value(json->member));
+        if (is_ours)
+            json_object_iter_set_new(json->value, json->member, json_null());
+        json->member = json_object_iter_next(json->value, json->member);
+    }
+    if (++json->written < json_array_size(json->value) + json_object_size(json->value))
+        return REPLY_MORE;
+    (is_list ? write_list_end : write_object_end)(out);
+    return REPLY_END;
+}
+
+static void free_long_json(void *arg)
+{
+    const struct long_json *json = arg;
+
+    json_decref(json->value);
 }
 
 void request_reply_json(struct request *request, json_t *value)
 {
-    request_reply_blob(request, JSON_TYPE, dump(value, JSON_COMPACT));
+    static const struct reply_steps steps = { .step = write_item, .free = free_long_json };
+    size_t items = json_array_size(value) + json_object_size(value);
+    struct error err;
+
+    if (items <= LONG_JSON) {
+        struct writer out = { 0 };
+
+        write_json(&out, NULL, value);
+        request_reply_blob(request, JSON_TYPE, blob_of_buffer(&out.text));
+    } else if (request_charge(request, items * JSON_ITEM_SIZE, &err)) {
+        struct long_json *json = ARENA_NEW(&request->arena, struct long_json);
+
+        *json = (struct long_json){ json_incref(value), .member = json_object_iter(value) };
+        request_reply_sliced(request, JSON_TYPE, &steps, json);
+    } else {
+        request_fail(request, &err);
+    }
     json_decref(value);
 }
 
 void request_reply_empty(struct request *request)
 {
-    finish(request, STATUS_OK, NULL, NULL);
+    reply_whole(request, STATUS_OK, NULL, NULL);
 }
 
 void request_reply(struct request *request, int status, const char *content_type, struct bytes body)
 {
-    finish(request, status, content_type, blob_of(body));
+    reply_whole(request, status, content_type, blob_of(body));
 }
 
-void request_reply_refusal(struct request *request, const struct refusal *refusal)
+void request_reply_refusal(struct request *request, const struct http_refusal *refusal)
 {
-    request_reply(request, (int)refusal->status, TEXT_TYPE,
-                  bytes_of_string(arena_printf(&request->arena, "%s\n", refusal->err.text)));
+    reply_whole(request, (int)refusal->status, TEXT_TYPE, refusal_text(request, refusal));
 }
 
-static enum http_status status_of(enum error_kind kind)
+enum http_status http_status_of(enum error_kind kind)
 {
     switch (kind) {
     case ERR_INVALID:
@@ -172,7 +169,7 @@ static enum http_status status_of(enum error_kind kind)
 
 void request_fail(struct request *request, const struct error *err)
 {
-    request_reply_refusal(request, &(struct refusal){ status_of(err->kind), *err });
+    request_reply_refusal(request, &(struct http_refusal){ http_status_of(err->kind), *err });
 }
 
 void request_refuse(struct request *request, enum error_kind kind, const char *format, ...)
@@ -202,50 +199,4 @@ void request_on_done(void *arg, const struct error *err)
         request_reply_empty(arg);
     else
         request_fail(arg, err);
-}
-
-struct sliced_reply {
-    struct request *request;
-    const char *content_type;
-    const struct reply_steps *steps;
-    void *arg;
-    struct writer out;
-};
-
-static bool take_step(void *arg)
-{
-    struct sliced_reply *reply = arg;
-    struct error err;
-    enum reply_progress progress = reply->steps->step(reply->arg, &reply->out, &err);
-
-    if (progress == REPLY_MORE || progress == REPLY_WAIT)
-        return progress == REPLY_MORE;
-    struct blob *body = progress == REPLY_END ? blob_of(buffer_bytes(&reply->out.text)) : NULL;
-
-    buffer_fini(&reply->out.text);
-    sliced_work_free(reply->request->work);
-    if (reply->steps->free != NULL)
-        reply->steps->free(reply->arg);
-    if (body != NULL)
-        request_reply_blob(reply->request, reply->content_type, body);
-    else
-        request_fail(reply->request, &err);
-    return false;
-}
-
-void request_reply_sliced(struct request *request, const char *content_type,
-                          const struct reply_steps *steps, void *arg)
-{
-    struct sliced_reply *reply = ARENA_NEW(&request->arena, struct sliced_reply);
-
-    *reply = (struct sliced_reply){
-        .request = request, .content_type = content_type, .steps = steps, .arg = arg
-    };
-    request->work = sliced_work_new("writing replies", take_step, reply);
-    request_resume(request);
-}
-
-void request_resume(struct request *request)
-{
-    sliced_work_wake(request->work);
 }

@@ -1,65 +1,35 @@
 /* Reading a request. reply.c answers it. */
-#include <event2/buffer.h>
-#include <event2/http.h>
 #include <strings.h>
 
-#include "api/blocking.h"
-#include "api/filter/filter.h"
+#include "base/slices.h"
 #include "base/text.h"
 #include "http/connection.h"
+#include "http/sliced.h"
 
 #define MOST_JSON_PARTS 500000
 #define JSON_PART_SIZE 100 /* About what one takes in memory, as JSON and then as a message. */
 
-static const char *method_name(enum evhttp_cmd_type method)
+void request_free(struct request *request)
 {
-    switch (method) {
-    case EVHTTP_REQ_GET:
-    case EVHTTP_REQ_HEAD:
-        return "GET";
-    case EVHTTP_REQ_POST:
-        return "POST";
-    case EVHTTP_REQ_PUT:
-        return "PUT";
-    case EVHTTP_REQ_DELETE:
-        return "DELETE";
-    case EVHTTP_REQ_PATCH:
-        return "PATCH";
-    default:
-        return "OPTIONS";
-    }
-}
-
-struct request *request_new(struct http_server *server, struct connection *connection,
-                            struct evhttp_request *ev)
-{
-    struct request *request = NEW(struct request);
-
-    request->api = server->api;
-    request->server = server;
-    request->connection = connection;
-    request->ev = ev;
-    request->method = method_name(evhttp_request_get_command(ev));
-    request->body = allocated(evbuffer_new());
-    evbuffer_add_buffer(request->body, evhttp_request_get_input_buffer(ev));
-    return request;
+    sliced_reply_stop(request->sliced);
+    if (request->context != NULL)
+        request->handler->ended(request->context);
+    sliced_work_free(request->gathering);
+    json_decref(request->json);
+    free(request->body);
+    arena_fini(&request->arena);
+    free(request);
 }
 
 void request_orphan(struct request *request)
 {
-    /* When a connection fails, libevent leaves an unanswered request to us. */
-    if (evhttp_request_get_connection(request->ev) == NULL)
-        evhttp_request_free(request->ev);
     request->server = NULL;
     request->connection = NULL;
-    request->ev = NULL;
-    if (request->parked != NULL)
-        parked_abandon(request->parked);
-}
-
-const struct api *request_api(const struct request *request)
-{
-    return &request->api;
+    request->socket = NULL;
+    if (!request->is_handlers)
+        request_free(request);
+    else if (request->context != NULL)
+        request->handler->client_lost(request->context);
 }
 
 struct arena *request_arena(struct request *request)
@@ -67,14 +37,34 @@ struct arena *request_arena(struct request *request)
     return &request->arena;
 }
 
-const char *request_argument(const struct request *request, size_t nth)
+void request_set_context(struct request *request, void *context)
 {
-    return request->arguments[nth];
+    request->context = context;
+}
+
+void *request_context(const struct request *request)
+{
+    return request->context;
+}
+
+const char *request_client(const struct request *request)
+{
+    return request->client;
+}
+
+const char *request_method(const struct request *request)
+{
+    return streq(request->head.method, "HEAD") ? "GET" : request->head.method;
+}
+
+const struct url_target *request_target(const struct request *request)
+{
+    return &request->head.target;
 }
 
 const char *request_header(const struct request *request, const char *name)
 {
-    return evhttp_find_header(evhttp_request_get_input_headers(request->ev), name);
+    return head_field(&request->head, name);
 }
 
 const char *request_param(const struct request *request, const char *name)
@@ -84,7 +74,7 @@ const char *request_param(const struct request *request, const char *name)
 
 const char *request_nth_param(const struct request *request, const char *name, size_t nth)
 {
-    return target_param(&request->target, name, nth);
+    return target_param(&request->head.target, name, nth);
 }
 
 bool request_flag(const struct request *request, const char *name, bool *value, struct error *err)
@@ -112,9 +102,9 @@ bool request_number(const struct request *request, const char *name, uint64_t *v
     return true;
 }
 
-struct bytes request_body(struct request *request)
+struct bytes request_body(const struct request *request)
 {
-    return bytes_of(evbuffer_pullup(request->body, -1), evbuffer_get_length(request->body));
+    return bytes_of(request->body, request->body_len);
 }
 
 static size_t count_json_parts(struct bytes body)
@@ -136,25 +126,21 @@ static size_t count_json_parts(struct bytes body)
 }
 
 /* jansson makes 300 MiB of 4 MiB of "{},". A body of real definitions has far fewer parts. */
-static bool make_room_for_json(const struct request *request, struct bytes body, struct error *err)
+static bool make_room_for_json(struct request *request, struct bytes body, struct error *err)
 {
     size_t parts = count_json_parts(body);
-    struct refusal refusal;
 
     if (parts > MOST_JSON_PARTS)
         return failure(
             err, ERR_LIMIT,
             "the JSON is over the limit of %d objects, lists and items; send less at a time",
             MOST_JSON_PARTS);
-    if (request->connection != NULL &&
-        !connection_charge(request->connection, parts * JSON_PART_SIZE, &refusal))
-        return failure(err, ERR_UNAVAILABLE, "%s", refusal.err.text);
-    return true;
+    return request_charge(request, parts * JSON_PART_SIZE, err);
 }
 
 bool request_charge(struct request *request, size_t len, struct error *err)
 {
-    struct refusal refusal;
+    struct http_refusal refusal;
 
     return request->connection == NULL || connection_charge(request->connection, len, &refusal) ||
            failure(err, ERR_UNAVAILABLE, "%s", refusal.err.text);
@@ -176,7 +162,24 @@ json_t *request_json(struct request *request, struct error *err)
     return request->json;
 }
 
-bool request_admits(const struct request *request, const json_t *value)
+bool request_has_client(const struct request *request)
 {
-    return request->filter == NULL || filter_matches(request->filter, value);
+    return request->connection != NULL;
+}
+
+void request_watch_client(struct request *request, void (*hurry)(void *arg), void *arg)
+{
+    connection_watch(request->connection, hurry, arg);
+}
+
+void request_unwatch_client(struct request *request)
+{
+    if (request->connection != NULL)
+        connection_unwatch(request->connection);
+}
+
+void request_cut(struct request *request)
+{
+    if (request->connection != NULL)
+        connection_cut(request->connection);
 }

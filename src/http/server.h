@@ -1,38 +1,51 @@
-/* The HTTP API's listener. A process has one. */
+/* An HTTP/1.1 server that bounds what its clients can hold: connections, time and memory. */
 #pragma once
 
-#include "base/access.h"
+#include "http/request.h"
 
-/* What the routes work on. All of it is borrowed. */
-struct api {
-    struct db *db;
-    struct catalog *catalog;
-    struct cluster *cluster;
-    struct peerstream *peerstream;
-    struct agent *agent;
-    struct provisioner *provisioner;
-    struct jobs *jobs;
-    struct auth *auth;
-    struct tunnels *tunnels;
-    struct kubernetes *kubernetes; /* NULL without --kubernetes. */
-    const bool *configured;        /* Whether --config has been applied. NULL counts as true. */
+struct tls_identity;
+
+#define HTTP_SMALL_BODY (64 * KIB) /* One up to this size is never refused for its size. */
+
+struct http_handler {
+    /* Before a larger body is read, with a request that has only its head. Sets the most that the
+     * body may hold, or refuses it. */
+    bool (*admit_body)(void *arg, const struct request *request, size_t *limit,
+                       struct http_refusal *refusal);
+    /* Replies, now or later. */
+    void (*serve)(void *arg, struct request *request);
+
+    /* The rest are called only for a request that was given a context, and are passed that. */
+    void (*add_headers)(void *context, int status); /* The reply's head is about to leave. */
+    void (*client_lost)(void *context);             /* Before the reply, which is still owed. */
+    void (*ended)(void *context);                   /* The request is about to be freed. */
 };
 
-struct http_options {
+struct http_server_options {
     const char *address;
-    const struct access *access; /* Borrowed, and read at each request. */
-    struct tls_identity *tls;    /* Borrowed. NULL for plain HTTP. */
-    size_t max_blocking;         /* Queries parked at once. */
-    bool peer_metrics;           /* /metrics has series for each peer. */
+    struct tls_identity *tls; /* Borrowed. NULL for plain HTTP. */
+    size_t max_connections;   /* Lowered to three quarters of the open-file limit. */
+    const struct http_handler *handler;
+    void *arg;
+};
+
+struct http_figures {
+    size_t connections, max_connections;
+    size_t sliced_replies;
+    size_t held_bytes;                              /* Of unanswered requests and unread replies. */
+    uint64_t replies[STATUS_UNAVAILABLE / 100 + 1]; /* By the first digit of their status. */
 };
 
 struct http_server;
 
-/* Listens at once, and answers 503 until the cluster is ready. Refuses an address off loopback
- * unless there are tokens. Both structs are copied. */
-MUST_USE struct http_server *http_server_new(const struct http_options *options,
-                                             const struct api *api, struct error *err);
-
-/* Closes every connection. Call it after peerstream_stop() and db_close(), and before the parts in
- * `api` are freed. Accepts NULL. */
+MUST_USE struct http_server *http_server_new(const struct http_server_options *options,
+                                             struct error *err);
+/* Closes every connection. Accepts NULL. */
 void http_server_free(struct http_server *server);
+
+int http_server_socket(const struct http_server *server); /* The listening one. */
+struct http_figures http_server_figures(const struct http_server *server);
+
+/* Makes room for others: cuts off the client that has taken none of its reply for the longest
+ * time, if that is over a second. */
+bool http_server_drop_stalled(struct http_server *server);

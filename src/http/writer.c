@@ -1,7 +1,5 @@
 #include "http/writer.h"
 
-#include <assert.h>
-
 static void put_char(struct buffer *text, char c)
 {
     *buffer_extend(text, 1) = (uint8_t)c;
@@ -53,77 +51,61 @@ static void put_number(struct buffer *text, int64_t value)
     buffer_append(text, start, (size_t)(end - start));
 }
 
-/* Writes what goes before a value. */
-static struct buffer *begin_value(struct writer *writer, const char *key)
+static void put_value(struct buffer *text, const struct json_piece *piece)
 {
-    struct buffer *text = &writer->text;
+    static const char brackets[] = {
+        [PIECE_OBJECT] = '{', [PIECE_LIST] = '[', [PIECE_OBJECT_END] = '}', [PIECE_LIST_END] = ']'
+    };
 
-    if (text->len > 0 && text->data[text->len - 1] != '[' && text->data[text->len - 1] != '{')
-        put_char(text, ',');
-    if (key != NULL) {
-        put_quoted(text, key);
-        put_char(text, ':');
+    if (piece->kind == PIECE_STRING)
+        put_quoted(text, piece->text);
+    else if (piece->kind == PIECE_NUMBER)
+        put_number(text, piece->number);
+    else if (piece->kind == PIECE_BOOL || piece->kind == PIECE_LITERAL)
+        buffer_append(text, piece->text, strlen(piece->text));
+    else
+        put_char(text, brackets[piece->kind]);
+}
+
+static void put(struct writer *writer, struct json_piece piece)
+{
+    if (writer->listen != NULL) {
+        writer->listen(writer->arg, &piece);
+        return;
     }
-    return text;
-}
-
-static void attach(struct writer *writer, const char *key, json_t *value)
-{
-    if (writer->depth == 0)
-        writer->tree = value;
-    else if (key != NULL)
-        json_object_set_new_nocheck(writer->open[writer->depth - 1], key, value);
-    else
-        json_array_append_new(writer->open[writer->depth - 1], value);
-}
-
-static void descend(struct writer *writer, const char *key, json_t *container)
-{
-    assert(writer->depth < ARRAY_LEN(writer->open));
-    attach(writer, key, container);
-    writer->open[writer->depth++] = container;
-}
-
-static void ascend(struct writer *writer, char bracket)
-{
-    if (writer->makes_tree)
-        writer->depth--;
-    else
-        put_char(&writer->text, bracket);
+    if (writer->after_value && piece.kind != PIECE_OBJECT_END && piece.kind != PIECE_LIST_END)
+        put_char(&writer->text, ',');
+    if (piece.key != NULL) {
+        put_quoted(&writer->text, piece.key);
+        put_char(&writer->text, ':');
+    }
+    put_value(&writer->text, &piece);
+    writer->after_value = piece.kind != PIECE_OBJECT && piece.kind != PIECE_LIST;
 }
 
 void write_object(struct writer *writer, const char *key)
 {
-    if (writer->makes_tree)
-        descend(writer, key, json_object());
-    else
-        put_char(begin_value(writer, key), '{');
+    put(writer, (struct json_piece){ .kind = PIECE_OBJECT, .key = key });
 }
 
 void write_object_end(struct writer *writer)
 {
-    ascend(writer, '}');
+    put(writer, (struct json_piece){ .kind = PIECE_OBJECT_END });
 }
 
 void write_list(struct writer *writer, const char *key)
 {
-    if (writer->makes_tree)
-        descend(writer, key, json_array());
-    else
-        put_char(begin_value(writer, key), '[');
+    put(writer, (struct json_piece){ .kind = PIECE_LIST, .key = key });
 }
 
 void write_list_end(struct writer *writer)
 {
-    ascend(writer, ']');
+    put(writer, (struct json_piece){ .kind = PIECE_LIST_END });
 }
 
 void write_string(struct writer *writer, const char *key, const char *value)
 {
-    if (writer->makes_tree)
-        attach(writer, key, json_string_nocheck(value));
-    else
-        put_quoted(begin_value(writer, key), value);
+    put(writer, (struct json_piece){ PIECE_STRING, key, .text = value });
 }
 
 void write_unless_empty(struct writer *writer, const char *key, const char *value)
@@ -142,42 +124,63 @@ void write_strings(struct writer *writer, const char *key, char *const *values, 
 
 void write_number(struct writer *writer, const char *key, int64_t value)
 {
-    if (writer->makes_tree)
-        attach(writer, key, json_integer(value));
-    else
-        put_number(begin_value(writer, key), value);
-}
-
-static void write_literal(struct writer *writer, const char *key, json_t *value, const char *text)
-{
-    if (writer->makes_tree)
-        attach(writer, key, value);
-    else
-        buffer_append(begin_value(writer, key), text, strlen(text));
+    put(writer, (struct json_piece){ PIECE_NUMBER, key, .number = value });
 }
 
 void write_bool(struct writer *writer, const char *key, bool value)
 {
-    write_literal(writer, key, json_boolean(value), value ? "true" : "false");
+    put(writer, (struct json_piece){ PIECE_BOOL, key, value ? "true" : "false", value });
 }
 
 void write_null(struct writer *writer, const char *key)
 {
-    write_literal(writer, key, json_null(), "null");
+    put(writer, (struct json_piece){ PIECE_LITERAL, key, .text = "null" });
+}
+
+static void write_real(struct writer *writer, const char *key, const json_t *value)
+{
+    char *text = allocated(json_dumps(value, JSON_ENCODE_ANY));
+
+    put(writer, (struct json_piece){ PIECE_LITERAL, key, .text = text });
+    free(text);
 }
 
 void write_json(struct writer *writer, const char *key, const json_t *value)
 {
-    char *text = allocated(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
+    const char *name;
+    json_t *child;
+    size_t index;
 
-    write_literal(writer, key, writer->makes_tree ? json_deep_copy(value) : NULL, text);
-    free(text);
+    if (json_is_object(value)) {
+        write_object(writer, key);
+        json_object_foreach((json_t *)value, name, child)
+            write_json(writer, name, child);
+        write_object_end(writer);
+    } else if (json_is_array(value)) {
+        write_list(writer, key);
+        json_array_foreach(value, index, child)
+            write_json(writer, NULL, child);
+        write_list_end(writer);
+    } else if (json_is_string(value)) {
+        write_string(writer, key, json_string_value(value));
+    } else if (json_is_integer(value)) {
+        write_number(writer, key, json_integer_value(value));
+    } else if (json_is_boolean(value)) {
+        write_bool(writer, key, json_is_true(value));
+    } else if (json_is_real(value)) {
+        write_real(writer, key, value);
+    } else {
+        write_null(writer, key);
+    }
 }
 
 json_t *written_tree(write_fn *write, const void *item)
 {
-    struct writer writer = { .makes_tree = true };
+    struct writer writer = { 0 };
 
     write(&writer, NULL, item);
-    return writer.tree;
+
+    json_t *tree = json_loadb((const char *)writer.text.data, writer.text.len, 0, NULL);
+    buffer_fini(&writer.text);
+    return allocated(tree);
 }

@@ -1,5 +1,6 @@
-/* Describes a JSON value once, and makes either its text or a jansson tree of it. The text is far
- * quicker, which counts when a reply lists 100,000 instances. Zeroed, it makes text.
+/* Describes a JSON value once, and either makes its text or tells a listener, such as a filter, of
+ * each piece. No tree is made, which counts when a reply lists 100,000 instances. Zeroed, it makes
+ * text.
  *
  * A key is NULL in a list and at the top. Strings are valid text. */
 #pragma once
@@ -8,12 +9,30 @@
 
 #include "base/bytes.h"
 
+enum piece_kind {
+    PIECE_OBJECT,
+    PIECE_LIST,
+    PIECE_OBJECT_END,
+    PIECE_LIST_END,
+    PIECE_STRING,
+    PIECE_NUMBER,
+    PIECE_BOOL,
+    PIECE_LITERAL, /* null, or a number with a fraction. */
+};
+
+struct json_piece {
+    enum piece_kind kind;
+    const char *key;
+    const char *text;
+    int64_t number; /* Or 0 or 1. */
+};
+
 struct writer {
-    bool makes_tree;
     struct buffer text;
-    json_t *tree;    /* For the caller to release. */
-    json_t *open[8]; /* The lists and objects that are not closed yet. */
-    size_t depth;
+    bool after_value;
+
+    void (*listen)(void *arg, const struct json_piece *piece);
+    void *arg;
 };
 
 void write_object(struct writer *writer, const char *key);
@@ -34,4 +53,4 @@ void write_json(struct writer *writer, const char *key, const json_t *value);
 typedef void write_fn(struct writer *writer, const char *key, const void *item);
 
 /* A new reference. */
-json_t *written_tree(write_fn *write, const void *item);
+NEVER_NULL json_t *written_tree(write_fn *write, const void *item);

@@ -1,10 +1,13 @@
 """Who may call the API: the guards against web pages, tokens and TLS."""
 
+import contextlib
 import http.client
+import json
 import ssl
 
 import pytest
 
+from support.gateway import bulk
 from support.ports import free_address
 from support.raw_http import RawClient, metrics_in
 from support.tokens import secret
@@ -100,3 +103,48 @@ def test_tls_serves_requests_and_frees_those_that_leave(gateway, authority):
     wait_for(lambda: figures()["http_blocking_queries"], 0)
     with pytest.raises((ConnectionError, http.client.HTTPException)):
         east.http("GET", "/v1/status/leader")
+
+
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_of_a_repeated_token_header_the_first_counts(gateway, token_flags, cleanup, size):
+    east, body = gateway("east", *token_flags), json.dumps(NODE).ljust(size)
+    for name in ("X-Consul-Token:", "Authorization: Bearer"):
+        for tokens, status in [(("the-admin-secret", "wrong"), 200), (("wrong", "the-admin-secret"), 403)]:
+            client = cleanup.enter_context(contextlib.closing(RawClient(east.http_address)))
+            client.ask("/v1/catalog/register", "PUT", f"Content-Length: {size}", *(f"{name} {each}" for each in tokens))
+            if status == 200 or size == 100:  # A large body is refused before it is sent.
+                client.send(body)
+            assert client.reply().status == status
+
+
+def test_a_request_in_absolute_form_is_judged_by_the_host_in_its_url(east, cleanup):
+    client = cleanup.enter_context(contextlib.closing(RawClient(east.http_address)))
+    for url, status in [(f"http://{east.http_address}/v1/catalog/nodes?passing", 200), ("HTTP://localhost?a", 302),
+                        ("http://example.com/v1/catalog/nodes", 403), ("http://localhost@example.com/", 400),
+                        ("ftp://localhost/", 400), ("https://[::1]:8500/v1/status/peers", 200)]:
+        assert client.ask(url).reply().status == status, url
+
+
+def test_revoking_a_token_ends_its_parked_query_and_its_reply(gateway, token_flags, cleanup):
+    east, admin = gateway("east", *token_flags), {"X-Consul-Token": "the-admin-secret"}
+
+    def ask(path, token):
+        client = cleanup.enter_context(contextlib.closing(RawClient(east.http_address)))
+        return client.ask(path, "GET", f"X-Consul-Token: {token}")
+
+    def command(*words):
+        return east.cli(*words, "--token-file", token_flags[1]).stdout.strip()
+
+    for n in range(6):
+        east.http("PUT", "/v1/catalog/register",
+                  NODE | {"Service": {"Service": "db", "ID": f"db-{n}", "Tags": bulk(3 << 20)}}, admin).json()
+    tokens = [secret(command("token", "create", "--name", name, "--register", "web")) for name in ("gone", "kept")]
+    waiting = [ask("/v1/health/service/web?index=999999", token) for token in tokens]
+    reading = [ask("/v1/health/service/db", token) for token in tokens]
+    wait_for(lambda: metrics_in(east.http("GET", "/metrics", None, admin).text)["http_blocking_queries"], 2)
+    wait_for(lambda: all(client.has_input() for client in reading))
+    command("token", "revoke", "--name", "gone")
+    assert waiting[0].reply().status == 403
+    with pytest.raises(ConnectionResetError):
+        reading[0].reply()
+    assert (len(reading[1].reply().json()), waiting[1].has_input()) == (6, False)

@@ -21,12 +21,13 @@ static void expect(const char *text, bool expected)
     struct arena arena = { 0 };
     struct error err;
     json_t *value = json_loads(entry, 0, NULL);
-    const struct filter *filter = filter_parse(&arena, text, health_entry_shape, &err);
+    struct filter *filter = filter_parse(&arena, text, health_entry_shape, &err);
 
     if (filter == NULL)
         fail_msg("%s: %s", text, err.text);
-    if (filter_matches(filter, value) != expected)
+    if (filter_admits_json(filter, value) != expected)
         fail_msg("%s should be %s", text, expected ? "true" : "false");
+    assert_true(filter_check(filter, &err));
     json_decref(value);
     arena_fini(&arena);
 }
@@ -88,6 +89,10 @@ static void any_element_of_a_list_will_do(void **state UNUSED)
     expect("not Checks.Status == warning", false);
     expect("Checks.Status == critical", false);
     expect("Checks is empty", false);
+    expect("Checks.Output == \"\"", true);
+    expect("Checks.ServiceTags is not empty", false);
+    expect("Service.Ports.Name != http", false);
+    expect("Service.Ports is empty", true);
 }
 
 static void not_binds_tightest_and_or_loosest(void **state UNUSED)
@@ -97,6 +102,52 @@ static void not_binds_tightest_and_or_loosest(void **state UNUSED)
     expect("not Service.Port == 80 or Service.Port == 80", true);
     expect("not(Service.Port == 1 or Service.Port == 80)", false);
     expect(" not not\nService.Port == 80 ", true);
+}
+
+static void a_pattern_matches_anywhere_in_text_or_in_any_item(void **state UNUSED)
+{
+    expect("Service.Service matches \"^w.b$\"", true);
+    expect("Service.Service matches `(?i)EB`", true);
+    expect("Service.Service matches \"^eb\"", false);
+    expect("Service.Service not matches \"^eb\"", true);
+    expect("Node.Node matches `^\\p{L}+-\\d$`", true);
+    expect("Service.Tags matches \"^v[0-9]\"", true);
+    expect("Service.Tags not matches \"^v[0-9]\"", false);
+    expect("Checks.Status matches \"^warn\"", true);
+    expect("Service.Kind matches \"^$\"", true);
+    expect("Service.Meta.team matches \".*\"", false);
+}
+
+/* How many items whose name is `len` letters are judged before the filter gives up, up to 1000. */
+static int items_judged(const char *text, size_t len)
+{
+    struct arena arena = { 0 };
+    struct error err;
+    struct filter *filter = filter_parse(&arena, text, service_shape, &err);
+    char *name = memset(arena_alloc(&arena, len + 2), 'a', len);
+    int judged = 0;
+
+    name[len] = '!';
+
+    json_t *value = json_pack("{ss}", "Service", name);
+    assert_non_null(filter);
+    for (; judged < 1000; judged++) {
+        filter_admits_json(filter, value);
+        if (!filter_check(filter, &err))
+            break;
+    }
+    json_decref(value);
+    arena_fini(&arena);
+    return judged;
+}
+
+static void a_pattern_may_cost_only_so_much(void **state UNUSED)
+{
+    assert_int_equal(items_judged("Service matches \"^(a+)+$\"", 40), 0);
+    assert_int_equal(items_judged("Service matches \"a*a*a*[bc]\"", 4000), 0);
+    assert_in_range(items_judged("Service matches \"^(a+)+$\"", 12), 1, 100);
+    assert_int_equal(items_judged("Service matches \"^(b|c|a+)!$\"", 4000), 1000);
+    assert_int_equal(items_judged("Service matches \".*(web|db).*\"", 200), 1000);
 }
 
 static void mistakes_are_named(void **state UNUSED)
@@ -110,7 +161,9 @@ static void mistakes_are_named(void **state UNUSED)
     expect_refusal("Service.Port = 80", "column 14");
     expect_refusal("Service.Service == \"web", "closing quote");
     expect_refusal("Service.Service == \"\\u0000\"", "escapes");
-    expect_refusal("Service.Service matches w", "not offered");
+    expect_refusal("Service.Service matches \"(w\"", "missing closing parenthesis");
+    expect_refusal("Service.Port matches 8", "needs text");
+    expect_refusal("Service.Meta matches a", "needs text");
     expect_refusal("(Service.Port == 80", "\")\" at the end");
     expect_refusal("Service.Port == 80 Service.Port == 80", "\"and\" or \"or\"");
     expect_refusal("Service.Port == 80 and", "at the end");
@@ -131,15 +184,19 @@ static char *repeated(const char *before, int times, const char *after)
 
 static void size_is_limited(void **state UNUSED)
 {
-    char *texts[] = { repeated("(", 64, ")"), repeated("Service.Port == 1 or ", 255, ""),
-                      repeated("(", 100000, ")"), repeated("not ", 100000, ""),
-                      repeated("Service.Port == 1 or ", 256, "") };
+    char *texts[] = { repeated("(", 64, ")"),
+                      repeated("Service.Port == 1 or ", 255, ""),
+                      repeated("(", 100000, ")"),
+                      repeated("not ", 100000, ""),
+                      repeated("Service.Port == 1 or ", 256, ""),
+                      repeated("Service.ID matches a or ", 17, "") };
 
     expect(texts[0], true);
     expect(texts[1], true);
     expect_refusal(texts[2], "limit of 64");
     expect_refusal(texts[3], "limit of 64");
     expect_refusal(texts[4], "limit of 256");
+    expect_refusal(texts[5], "limit of 16");
     for (size_t i = 0; i < ARRAY_LEN(texts); i++)
         free(texts[i]);
 }
@@ -152,6 +209,8 @@ int main(void)
         cmocka_unit_test(absent_fields_are_empty_but_absent_keys_equal_nothing),
         cmocka_unit_test(any_element_of_a_list_will_do),
         cmocka_unit_test(not_binds_tightest_and_or_loosest),
+        cmocka_unit_test(a_pattern_matches_anywhere_in_text_or_in_any_item),
+        cmocka_unit_test(a_pattern_may_cost_only_so_much),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(size_is_limited),
     };

@@ -33,6 +33,7 @@ static const struct instance *import_full(struct rig *rig, enum wan wan, const c
     Wire__Proxy proxy = WIRE__PROXY__INIT;
     Wire__PeerMeta peer_meta = WIRE__PEER_META__INIT;
     Wire__Connect connect = WIRE__CONNECT__INIT;
+    Wire__NamedPort port = WIRE__NAMED_PORT__INIT, *ports[] = { &port };
     Wire__Entry entry = WIRE__ENTRY__INIT;
 
     pairs_set(&arena, &node.meta, &node.n_meta, AWKWARD, AWKWARD);
@@ -47,6 +48,8 @@ static const struct instance *import_full(struct rig *rig, enum wan wan, const c
     node.locality = service.locality = &locality;
     service.address = "192.0.2.5";
     service.port = -80;
+    service.ports = ports;
+    service.n_ports = 1;
     service.tags = tags;
     service.n_tags = ARRAY_LEN(tags);
     service.tagged_addresses = addresses;
@@ -84,37 +87,42 @@ static void expect_shape(json_t *value, json_t *shape)
         expect_shape(child, json_array_get(shape, 0));
 }
 
-static void expect_view(write_fn *write, const void *item, const char *shape_text)
+static json_t *view_of(write_fn *write, const struct instance *instance)
 {
-    struct writer writer = { 0 };
-    struct error err;
+    const struct row_group group = row_group_of(instance->service->source, instance->service->key);
+    const struct row row = row_of_instance(&group, instance);
+    struct shown_row shown;
 
-    write(&writer, NULL, item);
-    json_t *parsed = json_parse(buffer_bytes(&writer.text), &err),
-           *tree = written_tree(write, item);
-    json_t *shape = json_loads(shape_text, 0, NULL);
-
-    assert_true(json_equal(parsed, tree));
-    expect_shape(tree, shape);
-    json_decref(parsed);
-    json_decref(tree);
-    json_decref(shape);
-    buffer_fini(&writer.text);
+    show_row(&shown, &row);
+    return written_tree(write, &shown);
 }
 
-static void text_tree_and_shape_agree(void **state)
+static void expect_view(write_fn *write, const struct instance *instance, const char *shape_text)
+{
+    json_t *view = view_of(write, instance), *shape = json_loads(shape_text, 0, NULL);
+
+    expect_shape(view, shape);
+    json_decref(view);
+    json_decref(shape);
+}
+
+static void views_and_shapes_agree(void **state)
 {
     const struct instance *instance = import_full(*state, NO_WAN, "passing");
+    json_t *service = view_of(write_service, instance);
 
     expect_view(write_health_entry, instance, health_entry_shape);
     expect_view(write_catalog_entry, instance, catalog_entry_shape);
-    expect_view(write_node, instance->node, node_shape);
+    expect_view(write_node, instance, node_shape);
+    assert_string_equal(json_string_value(json_array_get(json_object_get(service, "Tags"), 0)),
+                        AWKWARD);
+    json_decref(service);
 }
 
 static void expect_addresses(const struct instance *instance, const char *of_node,
                              const char *of_service, int port)
 {
-    json_t *view = written_tree(write_catalog_entry, instance);
+    json_t *view = view_of(write_catalog_entry, instance);
 
     assert_string_equal(json_string_value(json_object_get(view, "Address")), of_node);
     assert_string_equal(json_string_value(json_object_get(view, "ServiceAddress")), of_service);
@@ -136,7 +144,7 @@ static void wan_addresses_are_the_services_or_else_the_nodes(void **state)
 
 static void expect_one_check(const struct instance *instance, const char *status)
 {
-    json_t *entry = written_tree(write_health_entry, instance);
+    json_t *entry = view_of(write_health_entry, instance);
     const json_t *checks = json_object_get(entry, "Checks");
 
     assert_int_equal(json_array_size(checks), 1);
@@ -158,7 +166,7 @@ static void a_stale_import_fails_a_check_even_if_it_had_none(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIGGED(text_tree_and_shape_agree),
+        RIGGED(views_and_shapes_agree),
         RIGGED(wan_addresses_are_the_services_or_else_the_nodes),
         RIGGED(a_stale_import_fails_a_check_even_if_it_had_none),
     };

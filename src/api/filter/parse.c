@@ -1,7 +1,7 @@
 /*   either   = both { "or" both }
  *   both     = unary { "and" unary }
  *   unary    = "not" unary | "(" either ")" | test
- *   test     = SELECTOR ( "==" | "!=" | [ "not" ] "contains" ) VALUE
+ *   test     = SELECTOR ( "==" | "!=" | [ "not" ] ( "contains" | "matches" ) ) VALUE
  *            | SELECTOR "is" [ "not" ] "empty"
  *            | VALUE [ "not" ] "in" SELECTOR
  *   SELECTOR = NAME { "." NAME | "[" QUOTED "]" }
@@ -16,17 +16,19 @@
 enum {
     DEEPEST = 64,
     MOST_TESTS = 256,
+    MOST_PATTERNS = 16,
 };
 
-struct parser {
+struct filter_parser {
     const char *text, *at;
     const json_t *shape;
+    struct filter *filter;
     struct arena *arena;
     struct error *err;
-    unsigned depth, tests;
+    unsigned depth, tests, patterns;
 };
 
-static bool expected(struct parser *p, const char *what)
+static bool expected(struct filter_parser *p, const char *what)
 {
     if (*p->at == '\0')
         return failure(p->err, ERR_INVALID, "expected %s at the end", what);
@@ -34,7 +36,7 @@ static bool expected(struct parser *p, const char *what)
                    p->at - p->text + 1, p->at);
 }
 
-static void skip_space(struct parser *p)
+static void skip_space(struct filter_parser *p)
 {
     p->at += strspn(p->at, " \t\r\n");
 }
@@ -45,7 +47,7 @@ static bool is_name_char(char c)
 }
 
 /* Takes an operator, or a keyword that no more letters follow. */
-static bool take(struct parser *p, const char *token)
+static bool take(struct filter_parser *p, const char *token)
 {
     size_t len = strlen(token);
 
@@ -56,7 +58,7 @@ static bool take(struct parser *p, const char *token)
     return true;
 }
 
-static const char *take_span(struct parser *p, size_t len)
+static const char *take_span(struct filter_parser *p, size_t len)
 {
     const char *span = arena_printf(p->arena, "%.*s", (int)len, p->at);
 
@@ -64,7 +66,7 @@ static const char *take_span(struct parser *p, size_t len)
     return span;
 }
 
-static bool parse_escaped(struct parser *p, size_t len, const char **value)
+static bool parse_escaped(struct filter_parser *p, size_t len, const char **value)
 {
     json_t *string = json_loadb(p->at, len, JSON_DECODE_ANY, NULL);
 
@@ -76,7 +78,7 @@ static bool parse_escaped(struct parser *p, size_t len, const char **value)
     return true;
 }
 
-static bool parse_quoted(struct parser *p, const char **value)
+static bool parse_quoted(struct filter_parser *p, const char **value)
 {
     char quote = *p->at;
     size_t end = 1;
@@ -95,7 +97,7 @@ static bool parse_quoted(struct parser *p, const char **value)
     return true;
 }
 
-static bool parse_value(struct parser *p, const char **value)
+static bool parse_value(struct filter_parser *p, const char **value)
 {
     size_t len = 0;
 
@@ -110,7 +112,7 @@ static bool parse_value(struct parser *p, const char **value)
     return true;
 }
 
-static bool parse_step(struct parser *p, bool first, const char **name)
+static bool parse_step(struct filter_parser *p, bool first, const char **name)
 {
     size_t len = 0;
 
@@ -126,7 +128,7 @@ static bool parse_step(struct parser *p, bool first, const char **name)
     return true;
 }
 
-static bool no_such_field(struct parser *p, const json_t *shape, const char *name)
+static bool no_such_field(struct filter_parser *p, const json_t *shape, const char *name)
 {
     struct buffer known = { 0 };
     const char *key;
@@ -140,39 +142,56 @@ static bool no_such_field(struct parser *p, const json_t *shape, const char *nam
     return false;
 }
 
-struct field {
+struct selected_field {
     const json_t *shape;
     bool in_map;
 };
 
-static bool parse_selector(struct parser *p, struct filter *test, struct field *field)
+static void add_step(struct filter_parser *p, struct condition *test, const char *name)
 {
-    struct step *last = NULL;
+    test->steps = arena_grow(p->arena, test->steps, test->step_count, sizeof(*test->steps));
+    test->steps[test->step_count++] = name;
+}
 
+static bool parse_selector(struct filter_parser *p, struct condition *test,
+                           struct selected_field *field)
+{
     skip_space(p);
-    *field = (struct field){ .shape = p->shape };
+    *field = (struct selected_field){ .shape = p->shape };
     do {
-        struct step *step = ARENA_NEW(p->arena, struct step);
         const json_t *parent = field->shape;
+        const char *name;
 
-        if (!parse_step(p, last == NULL, &step->name))
+        if (!parse_step(p, test->step_count == 0, &name))
             return false;
-        if (last != NULL && json_is_array(parent)) {
-            last->into_list = true;
+        if (json_is_array(parent)) {
+            add_step(p, test, EACH_ELEMENT);
             parent = json_array_get(parent, 0);
         }
         const json_t *of_any_key = json_object_get(parent, "*");
         field->in_map |= of_any_key != NULL;
-        field->shape = of_any_key ? of_any_key : json_object_get(parent, step->name);
+        field->shape = of_any_key ? of_any_key : json_object_get(parent, name);
         if (field->shape == NULL)
-            return no_such_field(p, parent, step->name);
-        LL_APPEND(test->selector, step);
-        last = step;
+            return no_such_field(p, parent, name);
+        add_step(p, test, name);
     } while (*p->at == '.' || *p->at == '[');
     return true;
 }
 
-static bool read_comparand(struct parser *p, struct filter *test, struct field field)
+static bool read_pattern(struct filter_parser *p, struct condition *test,
+                         struct selected_field field)
+{
+    if (!json_is_string(field.shape) && !json_is_string(json_array_get(field.shape, 0)))
+        return failure(p->err, ERR_INVALID, "\"matches\" needs text, or a list of text");
+    if (++p->patterns > MOST_PATTERNS)
+        return failure(p->err, ERR_LIMIT, "it is over the limit of %d patterns", MOST_PATTERNS);
+    test->absent_is_empty = json_is_string(field.shape) && !field.in_map;
+    test->regex = regex_compile(p->arena, test->text, p->err);
+    return test->regex != NULL;
+}
+
+static bool read_comparand(struct filter_parser *p, struct condition *test,
+                           struct selected_field field)
 {
     char *end;
 
@@ -192,11 +211,12 @@ static bool read_comparand(struct parser *p, struct filter *test, struct field f
             p->err, ERR_INVALID,
             "== and != do not apply to a list or an object; use \"in\", or name a field");
     }
-    test->absent_is_equal = test->number == 0 && !field.in_map;
+    test->absent_is_empty = !field.in_map;
     return true;
 }
 
-static bool check_types(struct parser *p, struct filter *test, struct field field)
+static bool check_types(struct filter_parser *p, struct condition *test,
+                        struct selected_field field)
 {
     bool holds_text = json_is_string(field.shape) ||
                       json_is_string(json_array_get(field.shape, 0)) ||
@@ -204,6 +224,8 @@ static bool check_types(struct parser *p, struct filter *test, struct field fiel
 
     if (test->kind == FILTER_EQUALS)
         return read_comparand(p, test, field);
+    if (test->kind == FILTER_MATCHES)
+        return read_pattern(p, test, field);
     if (holds_text || (test->kind == FILTER_IS_EMPTY && json_is_array(field.shape)))
         return true;
     return failure(p->err, ERR_INVALID,
@@ -211,7 +233,7 @@ static bool check_types(struct parser *p, struct filter *test, struct field fiel
 }
 
 /* What follows a selector. */
-static bool parse_predicate(struct parser *p, struct filter *test)
+static bool parse_predicate(struct filter_parser *p, struct condition *test)
 {
     test->negated = take(p, "!=");
     if (test->negated || take(p, "==")) {
@@ -223,16 +245,15 @@ static bool parse_predicate(struct parser *p, struct filter *test)
         test->negated = take(p, "not");
         return take(p, "empty") || expected(p, "\"empty\"");
     }
-    test->kind = FILTER_CONTAINS;
     test->negated = take(p, "not");
-    if (take(p, "matches"))
-        return failure(p->err, ERR_INVALID, "\"matches\" is not offered; try \"contains\"");
-    return take(p, "contains") ? parse_value(p, &test->text)
-                               : expected(p, "==, !=, \"in\", \"contains\" or \"is\"");
+    test->kind = take(p, "matches") ? FILTER_MATCHES : FILTER_CONTAINS;
+    if (test->kind == FILTER_MATCHES || take(p, "contains"))
+        return parse_value(p, &test->text);
+    return expected(p, "==, !=, \"in\", \"contains\", \"matches\" or \"is\"");
 }
 
 /* Takes VALUE [ "not" ] "in", if that is what comes. */
-static bool take_membership(struct parser *p, struct filter *test)
+static bool take_membership(struct filter_parser *p, struct condition *test)
 {
     const char *start = p->at;
 
@@ -246,82 +267,87 @@ static bool take_membership(struct parser *p, struct filter *test)
     return false;
 }
 
-static struct filter *parse_test(struct parser *p)
+static struct condition *parse_test(struct filter_parser *p)
 {
-    struct filter *test = ARENA_NEW(p->arena, struct filter);
-    struct field field;
+    struct condition *test = ARENA_NEW(p->arena, struct condition);
+    struct selected_field field;
 
     if (++p->tests > MOST_TESTS) {
         error_set(p->err, ERR_LIMIT, "it is over the limit of %d comparisons", MOST_TESTS);
         return NULL;
     }
+    LL_PREPEND(p->filter->tests, test);
+
     bool has_predicate = take_membership(p, test);
     bool ok = parse_selector(p, test, &field) && (has_predicate || parse_predicate(p, test)) &&
               check_types(p, test, field);
     return ok ? test : NULL;
 }
 
-static struct filter *combine(struct parser *p, enum filter_kind kind, struct filter *left,
-                              struct filter *right)
+static struct condition *combine(struct filter_parser *p, enum filter_kind kind,
+                                 struct condition *left, struct condition *right)
 {
     if (left == NULL || (right == NULL && kind != FILTER_NOT))
         return NULL;
-    struct filter *filter = ARENA_NEW(p->arena, struct filter);
-    *filter = (struct filter){ .kind = kind, .left = left, .right = right };
-    return filter;
+    struct condition *node = ARENA_NEW(p->arena, struct condition);
+    *node = (struct condition){ .kind = kind, .left = left, .right = right };
+    return node;
 }
 
-static struct filter *parse_either(struct parser *p);
+static struct condition *parse_either(struct filter_parser *p);
 
-static struct filter *parse_unary(struct parser *p)
+static struct condition *parse_unary(struct filter_parser *p)
 {
-    struct filter *filter = NULL;
+    struct condition *node = NULL;
 
     if (p->depth++ > DEEPEST) {
         error_set(p->err, ERR_LIMIT, "it is nested over the limit of %d levels", DEEPEST);
     } else if (take(p, "not")) {
-        filter = combine(p, FILTER_NOT, parse_unary(p), NULL);
+        node = combine(p, FILTER_NOT, parse_unary(p), NULL);
     } else if (take(p, "(")) {
-        filter = parse_either(p);
-        if (filter != NULL && !take(p, ")") && !expected(p, "\")\""))
-            filter = NULL;
+        node = parse_either(p);
+        if (node != NULL && !take(p, ")") && !expected(p, "\")\""))
+            node = NULL;
     } else {
-        filter = parse_test(p);
+        node = parse_test(p);
     }
     p->depth--;
-    return filter;
+    return node;
 }
 
-static struct filter *parse_both(struct parser *p)
+static struct condition *parse_both(struct filter_parser *p)
 {
-    struct filter *filter = parse_unary(p);
+    struct condition *node = parse_unary(p);
 
-    while (filter != NULL && take(p, "and"))
-        filter = combine(p, FILTER_AND, filter, parse_unary(p));
-    return filter;
+    while (node != NULL && take(p, "and"))
+        node = combine(p, FILTER_AND, node, parse_unary(p));
+    return node;
 }
 
-static struct filter *parse_either(struct parser *p)
+static struct condition *parse_either(struct filter_parser *p)
 {
-    struct filter *filter = parse_both(p);
+    struct condition *node = parse_both(p);
 
-    while (filter != NULL && take(p, "or"))
-        filter = combine(p, FILTER_OR, filter, parse_both(p));
-    return filter;
+    while (node != NULL && take(p, "or"))
+        node = combine(p, FILTER_OR, node, parse_both(p));
+    return node;
 }
 
 struct filter *filter_parse(struct arena *arena, const char *text, const char *shape,
                             struct error *err)
 {
     json_t *sample = allocated(json_loads(shape, 0, NULL));
-    struct parser p = { .text = text, .at = text, .shape = sample, .arena = arena, .err = err };
-    struct filter *filter = parse_either(&p);
+    struct filter *filter = ARENA_NEW(arena, struct filter);
+    struct filter_parser p = {
+        .text = text, .at = text, .shape = sample, .filter = filter, .arena = arena, .err = err
+    };
 
+    filter->condition = parse_either(&p);
     skip_space(&p);
-    if (filter != NULL && *p.at != '\0' && !expected(&p, "\"and\" or \"or\""))
-        filter = NULL;
-    if (filter == NULL)
+    if (filter->condition == NULL || (*p.at != '\0' && !expected(&p, "\"and\" or \"or\""))) {
         error_prefix(err, "filter");
+        filter = NULL;
+    }
     json_decref(sample);
     return filter;
 }
