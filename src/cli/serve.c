@@ -184,6 +184,20 @@ static bool read_peer_tokens(struct invocation *cli, struct gateway_options *opt
     return true;
 }
 
+static bool read_tunnels(struct invocation *cli, struct gateway_options *options, struct error *err)
+{
+    options->tunnels = (struct tunnel_options){
+        .max_flows = flag_number(cli, "max-flows"),
+        .max_flow_memory = flag_number(cli, "max-flow-memory"),
+        .drain_ms = flag_duration(cli, "tunnel-drain"),
+        .heartbeat_interval_ms = flag_duration(cli, "heartbeat-interval"),
+        .heartbeat_timeout_ms = flag_duration(cli, "heartbeat-timeout"),
+    };
+    return tunnel_front_options_parse(flag_text(cli, "tunnel-address"),
+                                      flag_text(cli, "tunnel-ports"), &options->front, err) ||
+           misuse(cli, err, "%s", err->text);
+}
+
 static bool read_options(struct invocation *cli, struct gateway_options *options, struct error *err)
 {
     options->peerstream = (struct peerstream_options){
@@ -212,7 +226,7 @@ static bool read_options(struct invocation *cli, struct gateway_options *options
     options->merge_imports = flag_is_on(cli, "merge-imports");
     options->peer_metrics = !flag_is_on(cli, "no-peer-metrics");
     return read_addresses(cli, options, err) && read_cluster(cli, &options->cluster, err) &&
-           read_peer_tokens(cli, options, err);
+           read_tunnels(cli, options, err) && read_peer_tokens(cli, options, err);
 }
 
 static bool serve(struct serving *serving, struct config *config, struct error *err)

@@ -143,6 +143,8 @@ bool serve_flag_check(const struct invocation *cli, const struct flag *flag, str
         return check_peer_names(cli, flag->name, err);
     if (text_has_suffix(flag->name, "-token-file"))
         return check_not_a_token(text, err);
+    if (streq(flag->name, "max-flow-memory") && flag_number(cli, flag->name) < MIB)
+        return failure(err, ERR_INVALID, "must be at least 1MiB");
     if (streq(flag->name, "tunnel-drain"))
         return true;
     if (flag->kind == FLAG_NUMBER || flag->kind == FLAG_DURATION)

@@ -5,14 +5,11 @@
 #include <signal.h>
 
 #include "api/server.h"
-#include "auth/auth.h"
 #include "base/log.h"
 #include "base/loop.h"
-#include "catalog/views.h"
-#include "checks/agent.h"
 #include "gateway/configurer.h"
+#include "gateway/parts.h"
 #include "gateway/process.h"
-#include "grpc/channel.h"
 #include "grpc/server.h"
 #include "jobs/jobs.h"
 #include "peerstream/report.h"
@@ -23,15 +20,16 @@ static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP };
 
 struct gateway {
     const struct gateway_options *options;
-    struct api parts;
+    struct parts parts;
     struct access access;
     struct tls_identity *api_identity; /* NULL unless the API and the control port use TLS. */
-    struct grpc_server *peering_port, *control_port;
+    struct grpc_server *control_port;
     struct api_server *http;
     struct dns_server *dns;
     struct configurer *configurer;
     struct event *signals[ARRAY_LEN(handled_signals)];
     size_t peer_tokens_checked;
+    int holding_up_stop; /* Of the draining and the handing over. */
     bool configured, ready, stopping, failed;
     struct error *err;
 };
@@ -75,7 +73,8 @@ static void check_peer_tokens(struct gateway *gateway)
             &gateway->options->peer_tokens[gateway->peer_tokens_checked];
 
         if (peer_token->token == NULL) {
-            peering_read(gateway->parts.peerstream, peer_token->name, on_peer_token_read, gateway);
+            peering_read(gateway->parts.api.peerstream, peer_token->name, on_peer_token_read,
+                         gateway);
             return;
         }
     }
@@ -124,7 +123,7 @@ static void reload(struct gateway *gateway)
         log_error("the API's tokens were not reloaded: %s", err.text);
     if (!load_api_identity(gateway, &err))
         log_error("the API's certificate was not reloaded: %s", err.text);
-    if (!cluster_reload(gateway->parts.cluster, &err))
+    if (!cluster_reload(gateway->parts.api.cluster, &err))
         log_error("the certificates were not reloaded: %s", err.text);
     if (options->reread(options->arg, &config, &err))
         configurer_apply(gateway->configurer, &config);
@@ -133,9 +132,12 @@ static void reload(struct gateway *gateway)
     config_fini(&config);
 }
 
-static void on_handed_over(void *arg UNUSED)
+static void on_let_go(void *arg)
 {
-    loop_stop();
+    struct gateway *gateway = arg;
+
+    if (--gateway->holding_up_stop == 0)
+        loop_stop();
 }
 
 static void on_signal(evutil_socket_t number, short what UNUSED, void *arg)
@@ -151,7 +153,9 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *arg)
     gateway->stopping = true;
     log_info("stopping");
     process_notify("STOPPING=1");
-    cluster_hand_over(gateway->parts.cluster, on_handed_over, gateway);
+    gateway->holding_up_stop = 2;
+    tunnels_drain(gateway->parts.api.tunnels, on_let_go, gateway);
+    cluster_hand_over(gateway->parts.api.cluster, on_let_go, gateway);
 }
 
 static void watch_signals(struct gateway *gateway)
@@ -177,36 +181,11 @@ static bool load_credentials(struct gateway *gateway, struct error *err)
             access_may_listen(&gateway->access, "--control", options->control, err));
 }
 
-static bool create_parts(struct gateway *gateway, struct error *err)
+/* A flow comes from this host, and must not pass for the operator where that is all it takes. */
+static void shut_out_flows(struct gateway *gateway, int fd, const char *what)
 {
-    const struct gateway_options *options = gateway->options;
-    struct api *parts = &gateway->parts;
-
-    parts->db = db_new();
-    parts->catalog = catalog_new(parts->db);
-    catalog_set_failover(parts->catalog, options->dns.failover_peers,
-                         options->dns.failover_peer_count, options->merge_imports);
-    parts->auth = auth_new(parts->db, parts->catalog, &gateway->access);
-    parts->cluster = cluster_new(&options->cluster, parts->db, parts->catalog, err);
-    if (parts->cluster == NULL)
-        return false;
-    auth_reserve_nodes(parts->auth, cluster_has_node, parts->cluster);
-    parts->kubernetes =
-        kubernetes_new(&options->kubernetes, parts->db, parts->catalog, parts->cluster, err);
-    if (parts->kubernetes == NULL)
-        return false;
-    gateway->peering_port = grpc_server_new(
-        options->listen, authority_identity(cluster_authority(parts->cluster)), err);
-    if (gateway->peering_port == NULL)
-        return failure_in(err, "--listen");
-    parts->peerstream = peerstream_new(&options->peerstream, parts->db, parts->catalog,
-                                       parts->cluster, gateway->peering_port);
-    parts->agent = agent_new(options->node_address, parts->db, parts->catalog, parts->cluster);
-    parts->provisioner =
-        provisioner_new(parts->db, parts->catalog, parts->cluster, parts->peerstream);
-    parts->jobs = jobs_new(parts->db, parts->catalog, parts->cluster);
-    gateway->configurer = configurer_new(parts, on_configured, gateway);
-    return true;
+    if (!access_needs_token(&gateway->access))
+        tunnels_guard_socket(gateway->parts.api.tunnels, fd, what);
 }
 
 static bool open_http(struct gateway *gateway, struct error *err)
@@ -219,16 +198,19 @@ static bool open_http(struct gateway *gateway, struct error *err)
         .peer_metrics = gateway->options->peer_metrics,
     };
 
-    gateway->http = api_server_new(&options, &gateway->parts, err);
-    return gateway->http != NULL || failure_in(err, "--http");
+    gateway->http = api_server_new(&options, &gateway->parts.api, err);
+    if (gateway->http == NULL)
+        return false;
+    shut_out_flows(gateway, api_server_socket(gateway->http), "the API");
+    return true;
 }
 
 static bool open_dns(struct gateway *gateway, struct error *err)
 {
     if (gateway->options->dns.address == NULL)
         return true;
-    gateway->dns =
-        dns_server_new(&gateway->options->dns, gateway->parts.catalog, gateway->parts.cluster, err);
+    gateway->dns = dns_server_new(&gateway->options->dns, gateway->parts.api.catalog,
+                                  gateway->parts.api.cluster, err);
     return gateway->dns != NULL || failure_in(err, "--dns");
 }
 
@@ -240,12 +222,13 @@ static bool open_control(struct gateway *gateway, struct error *err)
     if (gateway->control_port == NULL)
         return failure_in(err, "--control");
     grpc_server_ask_no_certificates(gateway->control_port);
+    shut_out_flows(gateway, grpc_server_socket(gateway->control_port), "the control port");
 
     const struct rpc_port port = { .server = gateway->control_port,
-                                   .cluster = gateway->parts.cluster,
+                                   .cluster = gateway->parts.api.cluster,
                                    .access = &gateway->access };
-    provisioner_serve(gateway->parts.provisioner, &port);
-    jobs_serve(gateway->parts.jobs, &port);
+    provisioner_serve(gateway->parts.api.provisioner, &port);
+    jobs_serve(gateway->parts.api.jobs, &port);
     return true;
 }
 
@@ -255,7 +238,8 @@ static bool enrol(struct gateway *gateway, struct error *err)
         const struct peer_token *peer_token = &gateway->options->peer_tokens[i];
 
         if (peer_token->token != NULL &&
-            !peerstream_enrol(gateway->parts.peerstream, peer_token->name, peer_token->token, err))
+            !peerstream_enrol(gateway->parts.api.peerstream, peer_token->name, peer_token->token,
+                              err))
             return failure_in(err, "--peer %s", peer_token->name);
     }
     return true;
@@ -266,8 +250,8 @@ static void log_start(const struct gateway *gateway, uint64_t file_limit)
     const struct gateway_options *options = gateway->options;
 
     log_info("peerstream %s: node %s of datacenter %s, data in %s, up to %" PRIu64 " open files",
-             PEERSTREAM_VERSION, cluster_self(gateway->parts.cluster)->node,
-             cluster_datacenter(gateway->parts.cluster), options->cluster.data_dir, file_limit);
+             PEERSTREAM_VERSION, cluster_self(gateway->parts.api.cluster)->node,
+             cluster_datacenter(gateway->parts.api.cluster), options->cluster.data_dir, file_limit);
     log_info("listening for peers on %s, advertised as %s", options->listen,
              options->cluster.advertise);
     log_info("serving the API on %s://%s", options->http_cert ? "https" : "http", options->http);
@@ -282,51 +266,29 @@ static bool start(struct gateway *gateway, struct config *config, struct error *
     uint64_t file_limit = process_raise_file_limit();
 
     watch_signals(gateway);
-    if (!load_credentials(gateway, err) || !create_parts(gateway, err) ||
-        !open_http(gateway, err) || !open_dns(gateway, err) || !open_control(gateway, err) ||
+    if (!load_credentials(gateway, err) ||
+        !parts_create(&gateway->parts, gateway->options, &gateway->access, err))
+        return false;
+    gateway->configurer = configurer_new(&gateway->parts.api, on_configured, gateway);
+    if (!open_http(gateway, err) || !open_dns(gateway, err) || !open_control(gateway, err) ||
         !enrol(gateway, err) ||
-        !cluster_start(gateway->parts.cluster, gateway->peering_port, on_fatal, gateway, err))
+        !cluster_start(gateway->parts.api.cluster, gateway->parts.peering_port, on_fatal, gateway,
+                       err))
         return false;
     log_start(gateway, file_limit);
     configurer_apply(gateway->configurer, config);
     return true;
 }
 
-/* Ends all that waits, while every part is still there to hear of it. */
-static void stop(struct gateway *gateway)
+static void take_apart(struct gateway *gateway)
 {
     gateway->stopping = true;
-    if (gateway->parts.peerstream != NULL)
-        peerstream_stop(gateway->parts.peerstream);
     grpc_server_free(gateway->control_port);
-    if (gateway->parts.cluster != NULL)
-        cluster_stop(gateway->parts.cluster);
-    if (gateway->parts.db != NULL)
-        db_close(gateway->parts.db);
-}
-
-static void free_parts(struct gateway *gateway)
-{
-    struct api *parts = &gateway->parts;
-
+    parts_stop(&gateway->parts);
     api_server_free(gateway->http);
     dns_server_free(gateway->dns);
-    grpc_server_free(gateway->peering_port);
-    if (parts->peerstream != NULL) {
-        agent_free(parts->agent);
-        jobs_free(parts->jobs);
-        provisioner_free(parts->provisioner);
-        peerstream_free(parts->peerstream);
-    }
+    parts_free(&gateway->parts);
     configurer_free(gateway->configurer);
-    kubernetes_free(parts->kubernetes);
-    cluster_free(parts->cluster);
-    grpc_channels_flush();
-    if (parts->db != NULL) {
-        auth_free(parts->auth);
-        catalog_free(parts->catalog);
-        db_free(parts->db);
-    }
     if (gateway->api_identity != NULL)
         tls_identity_free(gateway->api_identity);
 }
@@ -346,14 +308,15 @@ static void forget_signals(struct gateway *gateway)
 
 bool gateway_run(const struct gateway_options *options, struct config *config, struct error *err)
 {
-    struct gateway gateway = { .options = options, .parts.configured = &gateway.ready, .err = err };
+    struct gateway gateway = { .options = options,
+                               .parts.api.configured = &gateway.ready,
+                               .err = err };
 
     if (!start(&gateway, config, err))
         gateway.failed = true;
     if (!gateway.failed)
         loop_run();
-    stop(&gateway);
-    free_parts(&gateway);
+    take_apart(&gateway);
     forget_signals(&gateway);
     return !gateway.failed;
 }

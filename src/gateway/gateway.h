@@ -6,6 +6,8 @@
 #include "dns/server.h"
 #include "kubernetes/kubernetes.h"
 #include "peerstream/peerstream.h"
+#include "tunnel/front/front.h"
+#include "tunnel/tunnels.h"
 
 /* One --peer. */
 struct peer_token {
@@ -18,6 +20,8 @@ struct peer_token {
 struct gateway_options {
     struct cluster_options cluster;
     struct peerstream_options peerstream;
+    struct tunnel_options tunnels;
+    struct tunnel_front_options front;
     struct kubernetes_options kubernetes;
     struct dns_options dns;              /* Off without an address. */
     const char *listen, *http, *control; /* Only `control` may be NULL. */
