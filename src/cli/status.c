@@ -36,6 +36,27 @@ static json_t *ask_kubernetes(struct invocation *cli)
     return json_is_true(json_field(site, "Enabled")) ? site : NULL;
 }
 
+/* Likewise. It holds the count of each state, and the first few that fail. */
+static json_t *ask_peerings(struct invocation *cli)
+{
+    struct error unused;
+
+    return api_get(cli, "/ui/peerings?state=FAILING&limit=3", &unused);
+}
+
+static void print_failing(const json_t *page)
+{
+    json_int_t failing = json_integer_value(json_field(page, "Total"));
+    const json_t *peering;
+    size_t i;
+
+    if (failing > 0)
+        print_line("Peerings: %lld failing; see \"peerstream peering list\"", failing);
+    json_array_foreach(json_field(page, "Rows"), i, peering)
+        print_line("  %s: %s", field_text(peering, "Name"),
+                   field_text(json_field(peering, "StreamStatus"), "LastError"));
+}
+
 static void print_kubernetes(const json_t *site)
 {
     const json_t *problem;
@@ -62,11 +83,15 @@ static bool run_status(struct invocation *cli, struct error *err)
         cli_pause(POLL_INTERVAL);
 
     json_t *kubernetes = leader != NULL ? ask_kubernetes(cli) : NULL;
+    json_t *peerings = leader != NULL ? ask_peerings(cli) : NULL;
     if (wants_json(cli)) {
-        print_json(cli_keep(cli, json_pack("{sb ss sO*}", "Ready", leader != NULL, "Leader",
-                                           leader ? leader : "", "Kubernetes", kubernetes)));
+        print_json(
+            cli_keep(cli, json_pack("{sb ss sO* sO*}", "Ready", leader != NULL, "Leader",
+                                    leader ? leader : "", "Peerings",
+                                    json_field(peerings, "States"), "Kubernetes", kubernetes)));
     } else if (leader != NULL) {
         print_line("ready; the leader is %s", leader);
+        print_failing(peerings);
         if (kubernetes != NULL)
             print_kubernetes(kubernetes);
     }
