@@ -216,8 +216,7 @@ static bool read_options(struct invocation *cli, struct gateway_options *options
     };
     options->dns.address = flag_unless_empty(cli, "dns");
     options->dns.domain = flag_text(cli, "dns-domain");
-    options->dns.failover_peers =
-        flag_list(cli, "failover-peers", &options->dns.failover_peer_count);
+    options->failover_peers = flag_list(cli, "failover-peers", &options->failover_peer_count);
     options->admin_token_file = flag_unless_empty(cli, "admin-token-file");
     options->read_token_file = flag_unless_empty(cli, "read-token-file");
     options->http_cert = flag_unless_empty(cli, "http-cert");

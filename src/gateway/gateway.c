@@ -226,20 +226,22 @@ static bool open_control(struct gateway *gateway, struct error *err)
 
     const struct rpc_port port = { .server = gateway->control_port,
                                    .cluster = gateway->parts.api.cluster,
+                                   .auth = gateway->parts.api.auth,
+                                   .listeners = tunnel_front_listeners(gateway->parts.api.front),
                                    .access = &gateway->access };
     provisioner_serve(gateway->parts.api.provisioner, &port);
     jobs_serve(gateway->parts.api.jobs, &port);
     return true;
 }
 
-static bool enrol(struct gateway *gateway, struct error *err)
+static bool pair_by_tokens(struct gateway *gateway, struct error *err)
 {
     for (size_t i = 0; i < gateway->options->peer_token_count; i++) {
         const struct peer_token *peer_token = &gateway->options->peer_tokens[i];
 
         if (peer_token->token != NULL &&
-            !peerstream_enrol(gateway->parts.api.peerstream, peer_token->name, peer_token->token,
-                              err))
+            !peerstream_keep_paired(gateway->parts.api.peerstream, peer_token->name,
+                                    peer_token->token, err))
             return failure_in(err, "--peer %s", peer_token->name);
     }
     return true;
@@ -271,7 +273,7 @@ static bool start(struct gateway *gateway, struct config *config, struct error *
         return false;
     gateway->configurer = configurer_new(&gateway->parts.api, on_configured, gateway);
     if (!open_http(gateway, err) || !open_dns(gateway, err) || !open_control(gateway, err) ||
-        !enrol(gateway, err) ||
+        !pair_by_tokens(gateway, err) ||
         !cluster_start(gateway->parts.api.cluster, gateway->parts.peering_port, on_fatal, gateway,
                        err))
         return false;

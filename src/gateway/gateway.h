@@ -28,6 +28,8 @@ struct gateway_options {
     const char *node_address;
     const char *admin_token_file, *read_token_file;
     const char *http_cert, *http_key;
+    char *const *failover_peers;
+    size_t failover_peer_count;
     size_t max_blocking;
     bool peer_metrics, merge_imports;
     const struct peer_token *peer_tokens;

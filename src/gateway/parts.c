@@ -16,8 +16,8 @@ static bool create_site(struct parts *parts, const struct gateway_options *optio
 
     api->db = db_new();
     api->catalog = catalog_new(api->db);
-    catalog_set_failover(api->catalog, options->dns.failover_peers,
-                         options->dns.failover_peer_count, options->merge_imports);
+    catalog_set_failover(api->catalog, options->failover_peers, options->failover_peer_count,
+                         options->merge_imports);
     api->auth = auth_new(api->db, api->catalog, access);
     api->cluster = cluster_new(&options->cluster, api->db, api->catalog, err);
     if (api->cluster == NULL)
