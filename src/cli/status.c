@@ -27,21 +27,18 @@ static const char *ask_leader(struct invocation *cli, struct error *err)
     return leader;
 }
 
-/* NULL where there is none to tell of. A probe has no token, and must not fail for that. */
-static json_t *ask_kubernetes(struct invocation *cli)
+/* NULL on failure. A probe has no token and little time, and must not fail for either. */
+static json_t *ask_for_more(struct invocation *cli, const char *path)
 {
+    const struct client_request request = { "GET", path, .timeout_ms = SECOND };
+    struct client_reply reply;
     struct error unused;
-    json_t *site = api_get(cli, "/v1/kubernetes", &unused);
+    json_t *more = NULL;
 
-    return json_is_true(json_field(site, "Enabled")) ? site : NULL;
-}
-
-/* Likewise. It holds the count of each state, and the first few that fail. */
-static json_t *ask_peerings(struct invocation *cli)
-{
-    struct error unused;
-
-    return api_get(cli, "/ui/peerings?state=FAILING&limit=3", &unused);
+    if (api_call(cli, &request, &reply, &unused))
+        more = cli_keep(cli, json_incref(reply.json));
+    client_reply_fini(&reply);
+    return more;
 }
 
 static void print_failing(const json_t *page)
@@ -82,8 +79,13 @@ static bool run_status(struct invocation *cli, struct error *err)
            clock_now() < deadline)
         cli_pause(POLL_INTERVAL);
 
-    json_t *kubernetes = leader != NULL ? ask_kubernetes(cli) : NULL;
-    json_t *peerings = leader != NULL ? ask_peerings(cli) : NULL;
+    json_t *peerings = NULL, *kubernetes = NULL;
+    if (leader != NULL) {
+        peerings = ask_for_more(cli, "/ui/peerings?state=FAILING&limit=3");
+        kubernetes = ask_for_more(cli, "/v1/kubernetes");
+    }
+    if (!json_is_true(json_field(kubernetes, "Enabled")))
+        kubernetes = NULL;
     if (wants_json(cli)) {
         print_json(
             cli_keep(cli, json_pack("{sb ss sO* sO*}", "Ready", leader != NULL, "Leader",
