@@ -1,9 +1,9 @@
 /* /v1/config, whose one entry is the exports, and /v1/exported-services */
 #include "api/blocking.h"
 #include "api/routes.h"
+#include "catalog/grants.h"
 #include "catalog/write.h"
 #include "config/definitions.h"
-#include "peerstream/report.h"
 
 #define KIND "exported-services"
 /* `consul services export` looks for these words before it makes the first entry. */
@@ -23,8 +23,8 @@ static bool names_the_exports(struct request *request)
         request_refuse(request, ERR_INVALID, "the only kind of entry is " KIND ", not \"%.80s\"",
                        kind);
     else if (name != NULL && !streq(name, "default"))
-        request_refuse(request, ERR_NOT_FOUND, NOT_FOUND "the only one is \"default\", not \"%.80s\"",
-                       name);
+        request_refuse(request, ERR_NOT_FOUND,
+                       NOT_FOUND "the only one is \"default\", not \"%.80s\"", name);
     else
         return true;
     return false;
@@ -47,7 +47,8 @@ static void answer_entry(struct request *request, void *arg UNUSED)
         request_reply_json(request, view_entry(record));
     else
         request_refuse(request, ERR_NOT_FOUND,
-                       NOT_FOUND "nothing is exported yet; `peerstream services export` makes the entry");
+                       NOT_FOUND
+                       "nothing is exported yet; `peerstream services export` makes the entry");
 }
 
 static void answer_entries(struct request *request, void *arg UNUSED)
@@ -134,27 +135,129 @@ static void delete_entry(struct request *request)
         submit_change(request, NULL);
 }
 
+/* The names are those of when the reply began. Each row is as things stand when it is written. */
+struct resolution {
+    const struct catalog *catalog;
+    struct buffer names; /* Each ends with a NUL. */
+    size_t done;
+};
+
+static void write_recipients(struct writer *out, const struct catalog *catalog, const char *name)
+{
+    const char **peers = catalog_recipients(catalog, name);
+    struct permit permit;
+
+    if (peers[0] != NULL && catalog_permit(catalog, peers[0], name, &permit)) {
+        write_object(out, NULL);
+        write_string(out, "Service", permit.name);
+        write_object(out, "Consumers");
+        write_list(out, "Peers");
+        for (size_t i = 0; peers[i] != NULL; i++)
+            write_string(out, NULL, peers[i]);
+        write_list_end(out);
+        write_object_end(out);
+        write_object_end(out);
+    }
+    free(peers);
+}
+
+static enum reply_progress resolve_one(void *arg, struct writer *out, struct error *err UNUSED)
+{
+    struct resolution *resolution = arg;
+
+    if (resolution->done == 0)
+        write_list(out, NULL);
+    if (resolution->done == resolution->names.len) {
+        write_list_end(out);
+        return REPLY_END;
+    }
+    const char *name = (const char *)resolution->names.data + resolution->done;
+    resolution->done += strlen(name) + 1;
+    write_recipients(out, resolution->catalog, name);
+    return REPLY_MORE;
+}
+
+static void resolution_fini(void *resolution)
+{
+    buffer_fini(&((struct resolution *)resolution)->names);
+}
+
 static void answer_resolved(struct request *request, void *arg UNUSED)
 {
-    request_reply_json(request, peering_exported_services(request_api(request)->peerstream));
+    static const struct reply_steps steps = { .step = resolve_one, .free = resolution_fini };
+    struct resolution *resolution = ARENA_NEW(request_arena(request), struct resolution);
+    const char **names = catalog_candidates(resolution->catalog = request_api(request)->catalog);
+
+    for (size_t i = 0; names[i] != NULL; i++)
+        buffer_append(&resolution->names, names[i], strlen(names[i]) + 1);
+    free(names);
+    request_reply_sliced(request, "application/json", &steps, resolution);
 }
 
 static void get_resolved(struct request *request)
 {
     static const struct interest interest = {
-        .topics = { { .kind = TOPIC_EXPORTS }, { .kind = TOPIC_SERVICES } },
-        .topic_count = 2,
+        .topics = { { .kind = TOPIC_GRANTS } },
+        .topic_count = 1,
         .peering = EVERY_PEERING,
     };
 
     blocking_read(request, interest, answer_resolved, NULL);
 }
 
+struct parts_listing {
+    struct map_walk walk;
+    bool has_begun;
+};
+
+static enum reply_progress write_part(void *arg, struct writer *out, struct error *err UNUSED)
+{
+    struct parts_listing *listing = arg;
+    const struct record *record = map_walk_next(&listing->walk);
+
+    if (!listing->has_begun)
+        write_list(out, NULL);
+    listing->has_begun = true;
+    if (record == NULL) {
+        write_list_end(out);
+        return REPLY_END;
+    }
+    const Stored__Exports *part = record->message;
+    json_t *entry = exports_definition_json(part);
+    write_object(out, NULL);
+    write_string(out, "Owner", part->owner);
+    write_json(out, "Exports", entry);
+    write_object_end(out);
+    json_decref(entry);
+    return REPLY_MORE;
+}
+
+static void parts_listing_fini(void *listing)
+{
+    map_walk_stop(&((struct parts_listing *)listing)->walk);
+}
+
+static void get_parts(struct request *request)
+{
+    static const struct reply_steps steps = { .step = write_part, .free = parts_listing_fini };
+    struct parts_listing *listing = ARENA_NEW(request_arena(request), struct parts_listing);
+
+    map_walk_start(&listing->walk, catalog_exports_parts(request_api(request)->catalog));
+    request_reply_sliced(request, "application/json", &steps, listing);
+}
+
 const struct route exports_routes[] = {
     { .method = "PUT", .path = "/v1/config", .handle = put_entry, .for_limited_tokens = true },
     { .method = "GET", .path = "/v1/config/*", .handle = get_entries, .own_only = true },
     { .method = "GET", .path = "/v1/config/*/*", .handle = get_entry, .own_only = true },
-    { .method = "DELETE", .path = "/v1/config/*/*", .handle = delete_entry, .for_limited_tokens = true },
+    { .method = "DELETE",
+      .path = "/v1/config/*/*",
+      .handle = delete_entry,
+      .for_limited_tokens = true },
     { .method = "GET", .path = "/v1/exported-services", .handle = get_resolved, .own_only = true },
+    { .method = "GET",
+      .path = "/v1/exported-services/parts",
+      .handle = get_parts,
+      .own_only = true },
     { 0 },
 };

@@ -1,6 +1,6 @@
 /* Services in memory: ours, and those imported from each peer. It is a view of the db's records, so
- * everything here is read-only and borrowed until the next commit. Records stay packed, so a message
- * is borrowed only until the caller returns to the loop: see record_message(). */
+ * everything here is read-only and borrowed until the next commit. Records stay packed, so a
+ * message is borrowed only until the caller returns to the loop: see record_message(). */
 #pragma once
 
 #include "base/id.h"
@@ -112,8 +112,10 @@ struct endpoint {
 };
 
 struct endpoint instance_endpoint(const struct instance *instance);
+struct endpoint service_endpoint(const struct source *source, const Wire__Node *node,
+                                 const Wire__Service *service);
 const char *node_address(const struct source *source, const Wire__Node *node);
-const Wire__Endpoint *service_wan_endpoint(const Wire__Service *service); /* Or NULL. */
+const Wire__Endpoint *service_wan_endpoint(const Wire__Service *service);  /* Or NULL. */
 const Wire__NamedPort *service_default_port(const Wire__Service *service); /* Or NULL. */
 
 /* All of the above shows a detoured import at its local port. These four do not. */

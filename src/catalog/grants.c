@@ -1,216 +1,8 @@
-/* Keeps the grants indexed, both by consumer and by service, and answers from that. */
 #include "catalog/grants.h"
 
 #include "base/text.h"
 #include "catalog/internal.h"
 #include "catalog/pairs.h"
-
-/* One grant, however often it is given. */
-struct rule {
-    struct grant grant;
-    int given, with_tunnel, with_proxy_protocol;
-    char text[];
-};
-
-/* The rules for one consumer and one service, which differ in their origin. */
-struct cell {
-    struct map rules; /* By from_peer. */
-};
-
-/* The indexes are maps of maps of cells. */
-static struct cell *cell_at(const struct map *index, const char *first, const char *second)
-{
-    const struct map *row = map_get(index, first);
-
-    return row ? map_get(row, second) : NULL;
-}
-
-static void cell_file(struct map *index, const char *first, const char *second, struct cell *cell)
-{
-    struct map *row = map_get(index, first);
-
-    if (row == NULL)
-        map_put(index, first, row = NEW(struct map));
-    map_put(row, second, cell);
-}
-
-static void cell_unfile(struct map *index, const char *first, const char *second)
-{
-    struct map *row = map_get(index, first);
-
-    map_remove(row, second);
-    if (map_count(row) == 0)
-        free(map_remove(index, first));
-}
-
-static void count_relay(struct grant_index *index, const char *from_peer, bool present)
-{
-    size_t *count = map_get(&index->relays, from_peer);
-
-    if (count == NULL)
-        map_put(&index->relays, from_peer, count = NEW(size_t));
-    if (present)
-        ++*count;
-    else if (--*count == 0)
-        free(map_remove(&index->relays, from_peer));
-    pattern_lengths_count(&index->origin_lengths, from_peer, present);
-}
-
-static struct rule *rule_new(const struct grant *grant)
-{
-    size_t len = strlen(grant->service) + strlen(grant->from_peer) + strlen(grant->consumer);
-    struct rule *rule = xcalloc(1, sizeof(*rule) + len + 3);
-    char *from_peer = stpcpy(rule->text, grant->service) + 1;
-    char *consumer = stpcpy(from_peer, grant->from_peer) + 1;
-
-    stpcpy(consumer, grant->consumer);
-    rule->grant = (struct grant){ rule->text, from_peer, consumer, false, false };
-    return rule;
-}
-
-static struct rule *rule_obtain(struct grant_index *index, const struct grant *grant)
-{
-    struct folded service = fold(grant->service);
-    struct cell *cell = cell_at(&index->by_consumer, grant->consumer, service.text);
-
-    if (cell == NULL) {
-        cell = NEW(struct cell);
-        cell_file(&index->by_consumer, grant->consumer, service.text, cell);
-        cell_file(&index->by_service, service.text, grant->consumer, cell);
-        pattern_lengths_count(&index->consumer_lengths, grant->consumer, true);
-    }
-    struct rule *rule = map_get(&cell->rules, grant->from_peer);
-    if (rule == NULL) {
-        map_put(&cell->rules, grant->from_peer, rule = rule_new(grant));
-        count_relay(index, grant->from_peer, true);
-    }
-    return rule;
-}
-
-static void rule_free(struct grant_index *index, struct rule *rule)
-{
-    const struct grant *grant = &rule->grant;
-    struct folded service = fold(grant->service);
-    struct cell *cell = cell_at(&index->by_consumer, grant->consumer, service.text);
-
-    map_remove(&cell->rules, grant->from_peer);
-    count_relay(index, grant->from_peer, false);
-    if (map_count(&cell->rules) == 0) {
-        cell_unfile(&index->by_consumer, grant->consumer, service.text);
-        cell_unfile(&index->by_service, service.text, grant->consumer);
-        pattern_lengths_count(&index->consumer_lengths, grant->consumer, false);
-        free(cell);
-    }
-    free(rule);
-}
-
-/* `step` is 1 or -1. */
-static void count_grant(struct catalog *catalog, const struct grant *grant, int step)
-{
-    struct rule *rule = rule_obtain(&catalog->grants, grant);
-    struct grant before = rule->grant;
-    bool is_new = rule->given == 0;
-
-    rule->given += step;
-    rule->with_tunnel += step * grant->tunnel;
-    rule->with_proxy_protocol += step * grant->proxy_protocol;
-    rule->grant.tunnel = rule->with_tunnel > 0;
-    rule->grant.proxy_protocol = rule->with_proxy_protocol > 0;
-    if (is_new || rule->given == 0 || rule->grant.tunnel != before.tunnel ||
-        rule->grant.proxy_protocol != before.proxy_protocol)
-        mark_grant(catalog, &rule->grant);
-    if (rule->given == 0)
-        rule_free(&catalog->grants, rule);
-}
-
-/* The caller frees the array. */
-static struct grant *grants_of(const struct record *record, size_t *count)
-{
-    const Stored__Exports *exports = record ? record->message : &no_exports;
-    size_t total = 0;
-
-    for (size_t i = 0; i < exports->n_exports; i++)
-        total += exports->exports[i]->n_consumers;
-
-    struct grant *grants = xcalloc(total + 1, sizeof(*grants));
-    *count = 0;
-    for (size_t i = 0; i < exports->n_exports; i++) {
-        for (size_t j = 0; j < exports->exports[i]->n_consumers; j++)
-            grants[(*count)++] = grant_of(exports->exports[i], j);
-    }
-    return grants;
-}
-
-static bool same_grant(const struct grant *a, const struct grant *b)
-{
-    return streq(a->consumer, b->consumer) && streq(a->service, b->service) &&
-           streq(a->from_peer, b->from_peer) && a->tunnel == b->tunnel &&
-           a->proxy_protocol == b->proxy_protocol;
-}
-
-/* What both begin and end with is not even looked up. The new come first, so that a grant that
- * only moves is never absent. */
-static void replace_grants(struct catalog *catalog, const struct record *old,
-                           const struct record *now)
-{
-    size_t start = 0, old_end, new_end;
-    struct grant *before = grants_of(old, &old_end), *after = grants_of(now, &new_end);
-
-    while (start < MIN(old_end, new_end) && same_grant(&before[start], &after[start]))
-        start++;
-    while (start < MIN(old_end, new_end) && same_grant(&before[old_end - 1], &after[new_end - 1])) {
-        old_end--;
-        new_end--;
-    }
-    for (size_t i = start; i < new_end; i++)
-        count_grant(catalog, &after[i], 1);
-    for (size_t i = start; i < old_end; i++)
-        count_grant(catalog, &before[i], -1);
-    free(before);
-    free(after);
-    catalog->changes.exports = true;
-}
-
-void exports_entry_changed(void *arg, const struct record *old, const struct record *now)
-{
-    struct catalog *catalog = arg;
-
-    catalog->exports = now;
-    catalog->changes.entry = true;
-    replace_grants(catalog, old, now);
-}
-
-static void part_changed(void *arg, const struct record *old, const struct record *now)
-{
-    struct catalog *catalog = arg;
-    const Stored__Exports *part = (now ? now : old)->message;
-
-    if (now != NULL)
-        map_put(&catalog->exports_parts, part->owner, (void *)now);
-    else
-        map_remove(&catalog->exports_parts, part->owner);
-    replace_grants(catalog, old, now);
-}
-
-const struct table exports_part_table = {
-    .name = "exports-part",
-    .type = &stored__exports__descriptor,
-    .changed = part_changed,
-};
-
-const struct map *catalog_exports_parts(const struct catalog *catalog)
-{
-    return &catalog->exports_parts;
-}
-
-void grants_fini(struct catalog *catalog)
-{
-    const struct map *row;
-
-    while ((row = map_first(&catalog->grants.by_consumer)) != NULL)
-        rule_free(&catalog->grants, map_first(&((struct cell *)map_first(row))->rules));
-    map_fini(&catalog->exports_parts, NULL);
-}
 
 bool service_is_plain(const struct service *service)
 {
@@ -226,7 +18,7 @@ bool instance_may_leave(const struct instance *instance)
             pairs_get(entry->node->meta, entry->node->n_meta, ORIGIN_META_KEY) == NULL);
 }
 
-static bool add_rights(struct permit *permit, const struct rule *rule)
+static bool add_rights(struct permit *permit, const struct grant_rule *rule)
 {
     permit->tunnel |= rule != NULL && rule->grant.tunnel;
     permit->proxy_protocol |= rule != NULL && rule->grant.proxy_protocol;
@@ -234,8 +26,8 @@ static bool add_rights(struct permit *permit, const struct rule *rule)
 }
 
 /* Whether the cell, which may be NULL, has rules for this origin. Adds their rights. */
-static bool cell_covers(const struct catalog *catalog, const struct cell *cell, const char *origin,
-                        struct permit *permit)
+static bool cell_covers(const struct catalog *catalog, const struct grant_cell *cell,
+                        const char *origin, struct permit *permit)
 {
     const char *key;
     bool covers = false;
@@ -243,7 +35,7 @@ static bool cell_covers(const struct catalog *catalog, const struct cell *cell, 
     if (cell == NULL || origin == NULL)
         return cell != NULL && add_rights(permit, map_get(&cell->rules, ""));
     EACH_KEY_FOR(origin, &catalog->grants.origin_lengths, key)
-        covers |= add_rights(permit, map_get(&cell->rules, key));
+    covers |= add_rights(permit, map_get(&cell->rules, key));
     return covers;
 }
 
@@ -252,7 +44,7 @@ struct case_file {
     const struct catalog *catalog;
     const char *peer;
     struct {
-        const struct cell *named, *every;
+        const struct grant_cell *named, *every;
     } cells[LONGEST_PEER_NAME + 2];
     size_t count;
 };
@@ -276,7 +68,7 @@ static bool permit_service(const struct case_file *file, const struct service *s
 
 static bool permit_absent(const struct case_file *file, struct permit *permit)
 {
-    const struct rule *rule;
+    const struct grant_rule *rule;
 
     *permit = (struct permit){ 0 };
     for (size_t i = 0; i < file->count; i++) {
@@ -305,7 +97,8 @@ bool catalog_permit(const struct catalog *catalog, const char *peer, const char 
     file.catalog = catalog;
     file.peer = peer;
     file.count = 0;
-    EACH_KEY_FOR(peer, &catalog->grants.consumer_lengths, consumer) {
+    EACH_KEY_FOR(peer, &catalog->grants.consumer_lengths, consumer)
+    {
         const struct map *row = map_get(&catalog->grants.by_consumer, consumer);
 
         if (row == NULL)
@@ -332,10 +125,11 @@ void catalog_each_grant_to(const struct catalog *catalog, const char *peer,
                            void (*visit)(void *arg, const struct grant *grant), void *arg)
 {
     const char *consumer;
-    const struct cell *cell;
-    const struct rule *rule;
+    const struct grant_cell *cell;
+    const struct grant_rule *rule;
 
-    EACH_KEY_FOR(peer, &catalog->grants.consumer_lengths, consumer) {
+    EACH_KEY_FOR(peer, &catalog->grants.consumer_lengths, consumer)
+    {
         const struct map *row = map_get(&catalog->grants.by_consumer, consumer);
 
         if (row == NULL)
@@ -351,7 +145,7 @@ void catalog_each_grantee(const struct catalog *catalog, const char *origin, con
                           void (*visit)(void *arg, const char *consumer), void *arg)
 {
     const struct map *row = map_get(&catalog->grants.by_service, fold(service).text);
-    const struct cell *cell;
+    const struct grant_cell *cell;
     struct permit unused = { 0 };
 
     if (row == NULL || (origin != NULL && !catalog_relays(catalog, origin)))
@@ -366,7 +160,8 @@ bool catalog_relays(const struct catalog *catalog, const char *peer)
 {
     const char *key;
 
-    EACH_KEY_FOR(peer, &catalog->grants.origin_lengths, key) {
+    EACH_KEY_FOR(peer, &catalog->grants.origin_lengths, key)
+    {
         if (map_get(&catalog->grants.relays, key) != NULL)
             return true;
     }
@@ -410,7 +205,7 @@ void catalog_each_consumer(const struct catalog *catalog, const char *origin, co
     const struct map *every = map_get(&catalog->grants.by_service, EVERY_SERVICE);
     const struct map *rows[] = { named ? named : &none,
                                  every && service_is_plain(service) ? every : &none };
-    const struct cell *cell;
+    const struct grant_cell *cell;
 
     if (origin != NULL && (!catalog_relays(catalog, origin) ||
                            (service != NULL && !has_instance_that_may_leave(service))))
@@ -429,4 +224,59 @@ void catalog_each_consumer(const struct catalog *catalog, const char *origin, co
                 visit(arg, consumer, rights.tunnel);
         }
     }
+}
+
+static void add_keys(struct map *set, const struct map *map)
+{
+    void *value;
+
+    if (map == NULL)
+        return;
+    MAP_FOREACH(map, value)
+        map_put(set, MAP_KEY(value), (void *)MAP_KEY(value));
+}
+
+const char **catalog_recipients(const struct catalog *catalog, const char *name)
+{
+    struct map consumers = { 0 }, peers = { 0 };
+    const char *consumer;
+    struct permit permit;
+
+    add_keys(&consumers, map_get(&catalog->grants.by_service, fold(name).text));
+    add_keys(&consumers, map_get(&catalog->grants.by_service, EVERY_SERVICE));
+    MAP_FOREACH(&consumers, consumer) {
+        struct by_peer matches = by_peer_matching(&catalog->sorted_peers, consumer);
+
+        if (!pattern_is_wild(consumer))
+            map_put(&peers, consumer, (void *)consumer);
+        for (size_t i = 0; i < matches.count; i++)
+            map_put(&peers, matches.slots[i].peer, (void *)matches.slots[i].peer);
+    }
+    MAP_FOREACH(&peers, consumer) {
+        if (!catalog_permit(catalog, consumer, name, &permit))
+            map_remove(&peers, consumer);
+    }
+    const char **sorted = (const char **)map_sorted(&peers);
+    map_fini(&consumers, NULL);
+    map_fini(&peers, NULL);
+    return sorted;
+}
+
+const char **catalog_candidates(const struct catalog *catalog)
+{
+    struct map names = { 0 };
+
+    add_keys(&names, &catalog->grants.by_service);
+    if (map_remove(&names, EVERY_SERVICE) != NULL) {
+        add_keys(&names, &catalog->local.source.services);
+        for (size_t i = 0; i < catalog->sorted_peers.count; i++) {
+            const struct source *source = catalog->sorted_peers.slots[i].value;
+
+            if (catalog_relays(catalog, source->peer))
+                add_keys(&names, &source->services);
+        }
+    }
+    const char **sorted = (const char **)map_sorted(&names);
+    map_fini(&names, NULL);
+    return sorted;
 }

@@ -34,6 +34,12 @@ bool instance_may_leave(const struct instance *instance);
 void catalog_each_consumer(const struct catalog *catalog, const char *origin, const char *name,
                            void (*visit)(void *arg, const char *consumer, bool tunnel), void *arg);
 
+/* Both are sorted and end with NULL, and the caller frees the array. The first has the peers that
+ * get a service of this name, with those that are named before they exist. The second has, in lower
+ * case, every name that some peer may get. */
+NEVER_NULL const char **catalog_recipients(const struct catalog *catalog, const char *name);
+NEVER_NULL const char **catalog_candidates(const struct catalog *catalog);
+
 /* Visits each grant whose consumer is this peer or matches it. */
 void catalog_each_grant_to(const struct catalog *catalog, const char *peer,
                            void (*visit)(void *arg, const struct grant *grant), void *arg);

@@ -2,19 +2,7 @@
 #include <strings.h>
 #include <utlist.h>
 
-#include "base/text.h"
 #include "catalog/internal.h"
-
-struct folded fold(const char *name)
-{
-    struct folded folded;
-    size_t len = strnlen(name, sizeof(folded.text) - 1);
-
-    memcpy(folded.text, name, len);
-    folded.text[len] = '\0';
-    text_lower(folded.text);
-    return folded;
-}
 
 struct source *source_obtain(struct catalog *catalog, const char *peer)
 {
@@ -41,7 +29,8 @@ struct service *service_obtain(struct catalog *catalog, struct source *source, c
     if (service != NULL)
         return service;
     service = &NEW(struct service_state)->service;
-    *service = (struct service){ .key = xstrdup(key.text), .name = xstrdup(name), .source = source };
+    *service =
+        (struct service){ .key = xstrdup(key.text), .name = xstrdup(name), .source = source };
     map_put(&source->services, key.text, service);
     if (source->peer == NULL)
         return service;

@@ -12,6 +12,8 @@ enum {
     ENTRY_SERVICE = 2,
 };
 
+#define STEPS_PER_ROUND 64
+
 size_t import_put(struct batch *batch, const char *peer, const char *service,
                   const Wire__Entry *entry, struct digest digest)
 {
@@ -59,6 +61,52 @@ void import_remove_source(struct batch *batch, const struct source *source)
         return;
     MAP_FOREACH(&source->services, service)
         import_remove_service(batch, service);
+}
+
+static void sweep_service(struct import_sweep *sweep, struct batch *batch,
+                          const struct service *service,
+                          bool (*keeps)(void *arg, const char *service), void *arg)
+{
+    const struct spelling *spelling;
+    const struct record *record;
+
+    LL_FOREACH(service_spellings(service), spelling) {
+        if (keeps != NULL && keeps(arg, spelling->name))
+            continue;
+        /* A second spelling is rare, and finishes the first at once. */
+        while ((record = map_walk_next(&sweep->records)) != NULL)
+            batch_remove(batch, xstrdup(record->key));
+        map_walk_start(&sweep->records, &spelling->records);
+    }
+}
+
+bool import_sweep_some(struct import_sweep *sweep, struct batch *batch, const struct source *source,
+                       bool (*keeps)(void *arg, const char *service), void *arg)
+{
+    if (batch_round(batch) == 0) {
+        import_sweep_fini(sweep);
+        if (source != NULL)
+            map_walk_start(&sweep->services, &source->services);
+    }
+    for (int step = 0; step < STEPS_PER_ROUND; step++) {
+        const struct record *record = map_walk_next(&sweep->records);
+        const struct service *service = record ? NULL : map_walk_next(&sweep->services);
+
+        if (record != NULL)
+            batch_remove(batch, xstrdup(record->key));
+        else if (service != NULL)
+            sweep_service(sweep, batch, service, keeps, arg);
+        else
+            return true;
+    }
+    batch_continue(batch);
+    return false;
+}
+
+void import_sweep_fini(struct import_sweep *sweep)
+{
+    map_walk_stop(&sweep->services);
+    map_walk_stop(&sweep->records);
 }
 
 struct digest import_digest(const struct record *record)

@@ -27,6 +27,19 @@ void import_remove(struct batch *batch, const struct instance *instance);
 void import_remove_service(struct batch *batch, const struct service *service);
 void import_remove_source(struct batch *batch, const struct source *source);
 
+/* Removes a peer's imports over the rounds of a write. Zeroed means unused. */
+struct import_sweep {
+    struct map_walk services, records;
+};
+
+/* Call it in each round, from the first. It removes some whose spelling `keeps` refuses; with NULL
+ * that is all. While there are more, it calls batch_continue() and returns false. `source` may be
+ * NULL. */
+bool import_sweep_some(struct import_sweep *sweep, struct batch *batch, const struct source *source,
+                       bool (*keeps)(void *arg, const char *service), void *arg);
+/* Once the write is done, however it went. */
+void import_sweep_fini(struct import_sweep *sweep);
+
 /* Of an import's record, key and value. */
 size_t import_size(const struct record *record);
 struct digest import_digest(const struct record *record);

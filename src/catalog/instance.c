@@ -205,8 +205,8 @@ const Wire__NamedPort *service_default_port(const Wire__Service *service)
     return service->n_ports > 0 ? service->ports[0] : NULL;
 }
 
-static struct endpoint endpoint_of(const struct source *source, const Wire__Node *node,
-                                   const Wire__Service *service)
+struct endpoint service_endpoint(const struct source *source, const Wire__Node *node,
+                                 const Wire__Service *service)
 {
     struct endpoint endpoint = { .address = service->address, .port = service->port };
 
@@ -229,8 +229,8 @@ struct endpoint instance_endpoint(const struct instance *instance)
     const Wire__Entry *entry = imported_entry(instance);
 
     /* Only a peer's are read by their `wan` addresses, so ours need no node. */
-    return endpoint_of(instance->service->source, entry ? entry->node : NULL,
-                       instance_service(instance));
+    return service_endpoint(instance->service->source, entry ? entry->node : NULL,
+                            instance_service(instance));
 }
 
 bool instance_real_endpoint(const struct instance *instance, const char *port_name,
@@ -241,7 +241,7 @@ bool instance_real_endpoint(const struct instance *instance, const char *port_na
     const Wire__Node *node = entry ? entry->node : instance_node(instance);
     const Wire__Service *service = entry ? entry->service : instance_service(instance);
 
-    *endpoint = endpoint_of(source, node, service);
+    *endpoint = service_endpoint(source, node, service);
     if (is_empty(endpoint->address))
         endpoint->address = node_address(source, node);
     if (is_empty(port_name))

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "catalog/detour.h"
+#include "catalog/exports.h"
 #include "catalog/imports.h"
 #include "catalog/patterns.h"
 #include "catalog/spellings.h"
@@ -51,15 +52,15 @@ struct service_state {
 struct node_state {
     struct node node;
     struct stamp stamp;
-    Wire__Node *bare; /* Stands in for a local node whose record is missing. */
+    Wire__Node *bare;     /* Stands in for a local node whose record is missing. */
     struct map id_counts; /* By ID in lower case. Empty until an instance's ID has a capital. */
     bool noteworthy;      /* Observers are to hear of it. */
 };
 
 struct instance_state {
     struct instance instance;
-    uint32_t noted_round; /* The round of changes in which observers are already to hear of it. */
-    uint8_t health;       /* As it is counted in its service. */
+    uint32_t noted_round;  /* The round of changes in which observers are already to hear of it. */
+    uint8_t health;        /* As it is counted in its service. */
     uint8_t import_health; /* The worst of the checks in an import's record. */
     bool detoured;         /* Its record is not the db's. */
 };
@@ -72,6 +73,18 @@ struct changes {
     bool exports, entry; /* Any of the exports, and the entry itself. */
 };
 
+/* One grant, however often it is given. */
+struct grant_rule {
+    struct grant grant;
+    int given, with_tunnel, with_proxy_protocol;
+    char text[];
+};
+
+/* The rules for one consumer and one service, which differ in their origin. */
+struct grant_cell {
+    struct map rules; /* By from_peer. */
+};
+
 struct grant_index {
     struct map by_consumer; /* And then by service, in lower case. */
     struct map by_service;  /* The same, the other way round. */
@@ -82,7 +95,7 @@ struct grant_index {
 struct catalog {
     struct db *db;
     struct source_state local;
-    struct map peers; /* Of source_state. */
+    struct map peers;            /* Of source_state. */
     struct by_peer sorted_peers; /* Of the same sources. */
     struct map namesakes;        /* By a service's key: a by_peer of those that are imported. */
     struct map failover_peers;
@@ -116,13 +129,6 @@ struct catalog {
 #define SERVICE_STATE(pointer) CONTAINER_OF(pointer, struct service_state, service)
 #define NODE_STATE(pointer) CONTAINER_OF(pointer, struct node_state, node)
 #define INSTANCE_STATE(pointer) CONTAINER_OF(pointer, struct instance_state, instance)
-
-/* A name in lower case. One that is too long for any service stays too long. */
-struct folded {
-    char text[LONGEST_NAME + 2];
-};
-
-struct folded fold(const char *name);
 
 /* graph.c. Each _obtain finds or makes one, and each _prune frees one if nothing is left in it. */
 struct source *source_obtain(struct catalog *catalog, const char *peer);
@@ -165,9 +171,6 @@ void changes_fini(struct catalog *catalog);
 void watches_wake(struct catalog *catalog, struct topic topic);
 void watches_run(struct catalog *catalog);
 
-/* views.c */
-bool view_is_merged(const char *view);
-
 /* detour.c: the record that an import is to be read from, held for the caller. */
 const struct record *detour_record(const struct catalog *catalog, const struct instance *instance);
 
@@ -176,7 +179,7 @@ const struct record *import_record(const struct instance *instance); /* The db's
 /* Takes up detour_record() anew. */
 void import_show(struct catalog *catalog, struct instance *instance);
 
-/* grants.c */
+/* grant_index.c */
 extern const Stored__Exports no_exports;
 void exports_entry_changed(void *arg, const struct record *old, const struct record *now);
 void grants_fini(struct catalog *catalog);

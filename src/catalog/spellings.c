@@ -2,6 +2,17 @@
 
 #include "base/text.h"
 
+struct folded fold(const char *name)
+{
+    struct folded folded;
+    size_t len = strnlen(name, sizeof(folded.text) - 1);
+
+    memcpy(folded.text, name, len);
+    folded.text[len] = '\0';
+    text_lower(folded.text);
+    return folded;
+}
+
 void spellings_add(struct spellings *spellings, const char *key, void *value)
 {
     char *lower = text_lower(xstrdup(key));

@@ -1,9 +1,17 @@
-/* Finds a value of a map by its key in any letter case. It remembers only the keys that have a
- * capital, so it costs nothing where names are lower-case. Zeroed means empty. */
+/* Names in any letter case. */
 #pragma once
 
-#include "base/map.h"
+#include "catalog/catalog.h"
 
+/* A name in lower case. One that is too long for any service stays too long. */
+struct folded {
+    char text[LONGEST_NAME + 2];
+};
+
+struct folded fold(const char *name);
+
+/* Finds a value of a map by its key in any letter case. It remembers only the keys that have a
+ * capital, so it costs nothing where names are lower-case. Zeroed means empty. */
 struct spellings {
     struct map by_lower_case; /* Each value is a map of the keys that are spelt so. */
 };

@@ -7,6 +7,8 @@
 /* Each service as catalog_failover_service() has it. No peer can have this name. */
 #define MERGED_VIEW "(merged)"
 
+bool view_is_merged(const char *view);
+
 /* The peers to fall back on, in order; they are copied. With `merge_imports`, reads that name no
  * peer see MERGED_VIEW. Call it once, before any watch. */
 void catalog_set_failover(struct catalog *catalog, char *const *peers, size_t count,

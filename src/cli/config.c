@@ -1,7 +1,5 @@
 /* The commands that write and read the exported-services entry as a whole. */
 #include "config/config.h"
-#include "base/address.h"
-#include "base/text.h"
 #include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/entries.h"
@@ -15,54 +13,34 @@ static const struct flag entry_flags[] = {
     { 0 },
 };
 
-static bool is_exported(const Stored__Exports *exports, const char *service)
+struct known_peers {
+    struct invocation *cli;
+    struct map names;
+};
+
+static void warn_unless_known(void *arg, const char *peer)
 {
-    for (size_t i = 0; i < exports->n_exports; i++) {
-        if (is_empty(exports->exports[i]->from_peer) &&
-            pattern_matches(exports->exports[i]->name, service))
-            return true;
-    }
-    return false;
+    struct known_peers *known = arg;
+
+    if (map_get(&known->names, peer) == NULL)
+        print_warning("%s", warning_of_no_peer(&known->cli->arena, peer));
 }
 
+/* From one listing of each, since a hub's entry may name thousands. */
 static void warn_about_entry(struct invocation *cli, const Stored__Exports *exports)
 {
     struct error unused;
-    const json_t *entries = api_get(cli, entries_path(cli, NULL, NULL), &unused);
-    size_t index;
-    json_t *entry;
-
-    json_array_foreach(entries, index, entry) {
-        if (host_is_loopback(entry_host(entry)) &&
-            is_exported(exports, field_text(json_field(entry, "Service"), "Service")) &&
-            warn_about_loopback(cli, entry))
-            return;
-    }
-}
-
-static void warn_unless_seen(struct map *seen, char *peer)
-{
-    if (!is_empty(peer) && !pattern_is_wild(peer) && map_put(seen, peer, peer) == NULL)
-        warn_of_no_peer(peer);
-}
-
-/* From one listing, since a hub's entry may name thousands. */
-static void warn_about_peers(struct invocation *cli, const Stored__Exports *exports)
-{
-    struct error unused;
     const json_t *peerings = api_get(cli, "/v1/peerings?brief", &unused);
-    struct map seen = { 0 };
+    struct known_peers known = { .cli = cli };
     size_t index;
     json_t *peering;
 
     json_array_foreach(peerings, index, peering)
-        map_put(&seen, field_text(peering, "Name"), peering);
-    for (size_t i = 0; peerings != NULL && i < exports->n_exports; i++) {
-        warn_unless_seen(&seen, exports->exports[i]->from_peer);
-        for (size_t j = 0; j < exports->exports[i]->n_consumers; j++)
-            warn_unless_seen(&seen, exports->exports[i]->consumers[j]);
-    }
-    map_fini(&seen, NULL);
+        map_put(&known.names, field_text(peering, "Name"), peering);
+    if (peerings != NULL)
+        exports_each_named_peer(exports, warn_unless_known, &known);
+    map_fini(&known.names, NULL);
+    warn_about_loopback(cli, exports, api_get(cli, entries_path(cli, NULL, NULL), &unused));
 }
 
 static bool write_entry(struct invocation *cli, const struct config *config, struct error *err)
@@ -74,7 +52,6 @@ static bool write_entry(struct invocation *cli, const struct config *config, str
         return false;
     print_line("Wrote the exports: %zu %s", config->exports->n_exports,
                config->exports->n_exports == 1 ? "service" : "services");
-    warn_about_peers(cli, config->exports);
     warn_about_entry(cli, config->exports);
     if (config->services.count > 0)
         print_warning("%s also holds services, which only \"peerstream services register\" sends",

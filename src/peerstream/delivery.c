@@ -1,7 +1,16 @@
 #include "peerstream/delivery.h"
 
+#include <utlist.h>
+
 #include "peerstream/core.h"
+#include "peerstream/export/item.h"
 #include "peerstream/stream.h"
+
+bool export_covers(const Stored__Export *export, const char *service)
+{
+    return grant_covers(&(struct grant){ .service = export->name, .from_peer = export->from_peer },
+                        "", service);
+}
 
 static enum delivery_state state_of(const struct item *item, uint64_t index, struct error *reason)
 {
@@ -15,6 +24,18 @@ static enum delivery_state state_of(const struct item *item, uint64_t index, str
     return DELIVERY_PENDING;
 }
 
+static enum delivery_state state_of_service(const struct sheet *sheet, const struct feed *feed,
+                                            uint64_t index, struct error *reason)
+{
+    const struct item *item = sheet_item(sheet, feed);
+
+    if (item != NULL)
+        return state_of(item, index, reason);
+    return !(sheet->due & feed_bit(feed)) || sheet_arrears(sheet, feed).index >= index
+               ? DELIVERY_DONE
+               : DELIVERY_PENDING;
+}
+
 enum delivery_state peering_delivery(const struct peerstream *ps, const char *peer,
                                      const char *service, uint64_t index, struct error *reason)
 {
@@ -26,17 +47,27 @@ enum delivery_state peering_delivery(const struct peerstream *ps, const char *pe
         return DELIVERY_OFFLINE;
 
     const struct ledger *ledger = &peering->stream->session.ledger;
-    if (index > db_index(ps->db) || ledger->needs_review || ledger->resume != RESUME_DONE)
+    if (index > db_index(ps->db) || !ledger_is_reviewed(ledger) || ledger->resume != RESUME_DONE)
         return DELIVERY_PENDING;
 
-    const struct item *item = map_get(&ledger->services, service);
-    if (item != NULL)
-        return state_of(item, index, reason);
+    enum delivery_state worst = DELIVERY_DONE;
+    const struct feed *feed;
+    bool is_followed = false;
+    DL_FOREACH(offer_namesakes(ledger->offer, service), feed) {
+        const struct sheet *sheet = sheaf_find(&ledger->services, feed);
+
+        is_followed |= sheet != NULL;
+        if (sheet != NULL && worst == DELIVERY_DONE)
+            worst = state_of_service(sheet, feed, index, reason);
+    }
+    if (is_followed)
+        return worst;
     /* Its absence travels in the list, or else as a DELETE, whose ACK removed the item. */
     if (peering_dialect(peering) == DIALECT_DRAFT)
         return DELIVERY_DONE;
-    item = ledger->singles[RESOURCE_LIST];
-    return item ? state_of(item, index, reason) : DELIVERY_PENDING;
+
+    const struct item *list = ledger->singles[RESOURCE_LIST];
+    return list ? state_of(list, index, reason) : DELIVERY_PENDING;
 }
 
 void peerstream_explain_tunnels(struct peerstream *ps, tunnel_explain_fn *explain, void *arg)

@@ -2,111 +2,144 @@
 
 #include <utlist.h>
 
-#include "base/text.h"
-#include "peerstream/export/review.h"
+#include "peerstream/export/item.h"
 
-/* When more services than this come or go at once, each peer is reviewed whole, in its own turn. */
-#define MOST_SINGLE_REVIEWS 4
-
-static void review_later(struct ledger *ledger)
+static void touch(struct exporter *exporter, struct feed *feed)
 {
-    ledger->needs_review = true;
-    ledger->link->ops->wake(ledger->link);
+    if (!feed->touched)
+        LL_PREPEND2(exporter->touched, feed, next_touched);
+    feed->touched = true;
 }
 
 static void on_instance_changed(void *arg, const char *peer, const char *service, const char *key)
 {
     struct exporter *exporter = arg;
-    struct offer *offer = &exporter->offer;
-    bool exportable = peer == NULL || map_get(&offer->rules.relayed_peers, peer) != NULL;
-    struct feed *feed =
-        exportable ? offer_feed(offer, peer, service) : offer_find(offer, peer, service);
+    struct feed *feed;
 
-    if (feed == NULL)
-        return;
-    feed_refresh(feed, key);
-    if (!feed->touched) {
-        feed->touched = true;
-        LL_PREPEND2(exporter->touched, feed, next_touched);
+    DL_FOREACH(offer_namesakes(&exporter->offer, service), feed) {
+        if (feed_is_from(feed, peer)) {
+            feed_refresh(feed, key);
+            touch(exporter, feed);
+        }
     }
 }
 
-struct affected {
-    const struct map *ledgers;
-    bool all;
-};
-
-static void note_consumer(void *arg, const char *consumer)
+static struct buffer *agenda_in(struct map *agendas, const char *key)
 {
-    struct affected *affected = arg;
-    struct ledger *ledger = affected->all ? NULL : map_get(affected->ledgers, consumer);
+    struct buffer *agenda = map_get(agendas, key);
 
-    affected->all |= pattern_is_wild(consumer);
-    if (ledger != NULL)
-        review_later(ledger);
+    if (agenda == NULL)
+        map_put(agendas, key, agenda = NEW(struct buffer));
+    return agenda;
 }
 
-static void on_exports_changed(void *arg)
+static void on_grant_changed(void *arg, const struct grant *grant)
 {
     struct exporter *exporter = arg;
-    struct rules before =
-        exporter->offer.rules; /* Its record lasts until the commit has settled. */
-    struct affected affected = { .ledgers = &exporter->ledgers };
-    struct ledger *ledger;
 
-    rules_init(&exporter->offer.rules, exporter->offer.catalog);
-    rules_compare(&before, &exporter->offer.rules, note_consumer, &affected);
-    rules_fini(&before);
-    if (!affected.all)
+    if (exporter->ledgers.count > 0)
+        agenda_add_grant(agenda_in(&exporter->by_consumer, grant->consumer), grant);
+}
+
+struct arrival {
+    struct exporter *exporter;
+    const char *service;
+};
+
+static void note_arrival(void *arg, const char *consumer)
+{
+    const struct arrival *arrival = arg;
+
+    agenda_add_name(agenda_in(&arrival->exporter->by_consumer, consumer), arrival->service);
+}
+
+/* One that has gone concerns only those who had it, and on_settled() finds them. */
+static void on_service_changed(void *arg, const char *peer, const char *service)
+{
+    struct exporter *exporter = arg;
+    const struct catalog *catalog = exporter->offer.catalog;
+
+    reviewer_forget_listings(&exporter->reviewer);
+    if (exporter->ledgers.count == 0 || catalog_service(catalog, peer, service) == NULL)
         return;
-    MAP_FOREACH(&exporter->ledgers, ledger)
-        review_later(ledger);
+    catalog_each_grantee(catalog, peer, service, note_arrival,
+                         &(struct arrival){ exporter, service });
+    agenda_add_name(agenda_in(&exporter->by_origin, peer ? peer : ""), service);
 }
 
-static bool note_standing(struct feed *feed)
-{
-    const struct service *service = catalog_service(feed->catalog, feed->origin, feed->name);
-    enum feed_standing before = feed->standing;
+struct handout {
+    const struct exporter *exporter;
+    struct blob *agenda;
+};
 
-    feed->standing = service == NULL             ? STANDING_ABSENT
-                     : service_is_plain(service) ? STANDING_PLAIN
-                                                 : STANDING_OTHER;
-    return feed->standing != before;
+static void hand_to(void *arg, const char *consumer)
+{
+    const struct handout *handout = arg;
+    struct by_peer ledgers = by_peer_matching(&handout->exporter->ledgers, consumer);
+
+    for (size_t i = 0; i < ledgers.count; i++)
+        review_later(ledgers.slots[i].value, handout->agenda);
 }
 
-static void review_peers(const struct exporter *exporter, const char *service, bool whole)
+static void hand_out_agendas(struct exporter *exporter)
 {
-    struct ledger *ledger;
+    struct buffer *points;
 
-    MAP_FOREACH(&exporter->ledgers, ledger) {
-        if (!ledger->depends_on_catalog || ledger->needs_review)
-            continue;
-        if (whole)
-            review_later(ledger);
-        else
-            review_service(ledger, service);
+    MAP_FOREACH(&exporter->by_consumer, points) {
+        struct handout handout = { exporter, blob_of_buffer(points) };
+
+        hand_to(&handout, MAP_KEY(points));
+        blob_unref(handout.agenda);
     }
+    MAP_FOREACH(&exporter->by_origin, points) {
+        struct handout handout = { exporter, blob_of_buffer(points) };
+        const char *origin = is_empty(MAP_KEY(points)) ? NULL : MAP_KEY(points);
+
+        catalog_each_grantee(exporter->offer.catalog, origin, EVERY_SERVICE, hand_to, &handout);
+        blob_unref(handout.agenda);
+    }
+    map_fini(&exporter->by_consumer, free);
+    map_fini(&exporter->by_origin, free);
+}
+
+static void tell_followers(struct shelf *shelf)
+{
+    struct buffer points = { 0 };
+    const struct feed *feed;
+    struct sheet *sheet;
+
+    for (uint64_t rest = shelf->vanished; (feed = shelf_next(shelf, &rest)) != NULL;)
+        agenda_add_name(&points, feed->name);
+
+    struct blob *agenda = shelf->vanished ? blob_of_buffer(&points) : NULL;
+    DL_FOREACH(shelf->sheets, sheet) {
+        sheet_touch(sheet, shelf->changed);
+        if (sheet->granted & shelf->vanished)
+            review_later(ledger_of(sheet), agenda);
+    }
+    blob_unref(agenda);
+    shelf->changed = shelf->vanished = 0;
 }
 
 static void on_settled(void *arg)
 {
     struct exporter *exporter = arg;
-    size_t reviews = 0;
+    struct feed *feed, *next;
 
-    while (exporter->touched != NULL) {
-        struct feed *feed = exporter->touched;
-        struct item *item;
-
-        exporter->touched = feed->next_touched;
-        if (feed_publish(feed)) {
-            DL_FOREACH2(feed->followers, item, next_follower)
-                item_touch(item);
-        }
-        if (note_standing(feed) && reviews++ <= MOST_SINGLE_REVIEWS)
-            review_peers(exporter, feed->name, reviews > MOST_SINGLE_REVIEWS);
+    hand_out_agendas(exporter);
+    LL_FOREACH2(exporter->touched, feed, next_touched) {
+        if (feed_publish(feed))
+            feed->shelf->changed |= feed_bit(feed);
+        if (catalog_service(feed->catalog, feed->origin, feed->name) == NULL)
+            feed->shelf->vanished |= feed_bit(feed);
+    }
+    LL_FOREACH_SAFE2(exporter->touched, feed, next, next_touched) {
+        if (feed->shelf->changed | feed->shelf->vanished)
+            tell_followers(feed->shelf);
         feed->touched = false;
         offer_release(&exporter->offer, feed);
     }
+    exporter->touched = NULL;
 }
 
 void exporter_init(struct exporter *exporter, const struct db *db, struct catalog *catalog,
@@ -114,28 +147,33 @@ void exporter_init(struct exporter *exporter, const struct db *db, struct catalo
 {
     static const struct catalog_observer observer = {
         .instance_changed = on_instance_changed,
-        .exports_changed = on_exports_changed,
+        .service_changed = on_service_changed,
+        .grant_changed = on_grant_changed,
         .settled = on_settled,
     };
 
     *exporter = (struct exporter){ 0 };
     offer_init(&exporter->offer, db, catalog, datacenter);
+    reviewer_init(&exporter->reviewer);
     catalog_observe(catalog, &observer, exporter);
 }
 
 void exporter_fini(struct exporter *exporter)
 {
+    reviewer_fini(&exporter->reviewer);
     offer_fini(&exporter->offer);
 }
 
 void exporter_add(struct exporter *exporter, struct ledger *ledger)
 {
-    map_put(&exporter->ledgers, ledger->peer, ledger);
+    ledger->reviewer = &exporter->reviewer;
+    by_peer_add(&exporter->ledgers, ledger->peer, ledger);
 }
 
 void exporter_remove(struct exporter *exporter, struct ledger *ledger)
 {
-    map_remove(&exporter->ledgers, ledger->peer);
+    review_abandon(ledger);
+    by_peer_remove(&exporter->ledgers, ledger->peer);
 }
 
 static struct bytes contents(const struct payload *payload)
@@ -149,12 +187,12 @@ void exporter_announce(struct exporter *exporter, enum resource_type type, const
     struct payload **slot = type == RESOURCE_ROOTS ? &offer->roots : &offer->addresses;
     struct payload *payload = payload_of_message(type, message);
     bool same = bytes_equal(contents(*slot), contents(payload));
-    struct ledger *ledger;
 
     payload_drop(slot);
     *slot = payload;
-    if (same)
-        return;
-    MAP_FOREACH(&exporter->ledgers, ledger)
-        item_touch(ledger->singles[type]);
+    for (size_t i = 0; i < exporter->ledgers.count && !same; i++) {
+        struct ledger *ledger = exporter->ledgers.slots[i].value;
+
+        item_touch(ledger, ledger->singles[type]);
+    }
 }

@@ -2,12 +2,11 @@
 
 #include <utlist.h>
 
-#include "peerstream/export/entry.h"
-
 enum {
     FIELD_ENTRIES = 1, /* Of ExportedService and ServiceChange alike. */
     FIELD_REMOVALS = 2,
     SPARE_MARKS = 64,
+    INSTANCES_PER_LOAD = 32,
 };
 
 struct piece {
@@ -22,12 +21,13 @@ struct piece {
 };
 
 struct feed *feed_new(const struct catalog *catalog, const char *datacenter, const char *origin,
-                      const char *name)
+                      const char *name, enum wire_form form)
 {
     struct feed *feed = NEW(struct feed);
 
     feed->catalog = catalog;
     feed->datacenter = datacenter;
+    feed->form = form;
     feed->name = xstrdup(name);
     replace_string(&feed->origin, origin);
     return feed;
@@ -50,11 +50,17 @@ static void drop_payloads(struct feed *feed)
 
 void feed_free(struct feed *feed)
 {
+    map_walk_stop(&feed->unread);
     drop_payloads(feed);
     map_fini(&feed->pieces, piece_free);
     free(feed->origin);
     free(feed->name);
     free(feed);
+}
+
+bool feed_is_from(const struct feed *feed, const char *origin)
+{
+    return streq(feed->origin ? feed->origin : "", origin ? origin : "");
 }
 
 static bool is_gone(const struct piece *piece)
@@ -147,16 +153,18 @@ static void read_instance(struct feed *feed, const char *key, const struct insta
 {
     struct buffer entry = { 0 };
 
-    if (instance != NULL && entry_encode(&entry, instance, feed->datacenter))
-        put_entry(feed, key, buffer_bytes(&entry));
-    else
+    if (instance == NULL || !instance_may_leave(instance)) {
         remove_entry(feed, key);
+        return;
+    }
+    entry_encode(&entry, instance, feed->name, feed->datacenter, feed->form);
+    put_entry(feed, key, buffer_bytes(&entry));
     buffer_fini(&entry);
 }
 
 void feed_refresh(struct feed *feed, const char *instance_key)
 {
-    if (feed->version == 0)
+    if (!feed->has_begun)
         return;
     const struct service *service = catalog_service(feed->catalog, feed->origin, feed->name);
     read_instance(feed, instance_key, service ? map_get(&service->instances, instance_key) : NULL);
@@ -174,31 +182,42 @@ static void forget_old_marks(struct feed *feed)
     }
 }
 
-bool feed_publish(struct feed *feed)
+static void next_version(struct feed *feed)
 {
-    if (!feed->edited)
-        return false;
     feed->edited = false;
     feed->version++;
     feed->history[feed->version % FEED_HISTORY] = feed->digest;
     drop_payloads(feed);
     forget_old_marks(feed);
+}
+
+bool feed_publish(struct feed *feed)
+{
+    if (feed->version == 0 || !feed->edited)
+        return false;
+    next_version(feed);
     return true;
 }
 
-void feed_load(struct feed *feed)
+bool feed_load_some(struct feed *feed)
 {
     if (feed->version > 0)
-        return;
+        return true;
 
     const struct service *service = catalog_service(feed->catalog, feed->origin, feed->name);
-    const struct instance *instance;
-    if (service != NULL) {
-        MAP_FOREACH(&service->instances, instance)
-            read_instance(feed, MAP_KEY(instance), instance);
+    if (!feed->has_begun && service != NULL)
+        map_walk_start(&feed->unread, &service->instances);
+    feed->has_begun = true;
+    for (int count = 0; count < INSTANCES_PER_LOAD; count++) {
+        const struct instance *instance = map_walk_next(&feed->unread);
+
+        if (instance == NULL) {
+            next_version(feed);
+            return true;
+        }
+        read_instance(feed, instance_own_key(instance), instance);
     }
-    feed->edited = true;
-    feed_publish(feed);
+    return false;
 }
 
 uint64_t feed_version_of(const struct feed *feed, struct digest digest)

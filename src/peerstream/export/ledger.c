@@ -8,10 +8,14 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "grpc/status.h"
+#include "peerstream/export/item.h"
 
 /* Consul reads in order, so what is unanswered here delays our heartbeats there. */
 #define MOST_SENT_BYTES (2 * MIB)
 #define MOST_SENT_ITEMS 1024
+/* Once all peers together leave this many unanswered, each gets a narrower window. */
+#define CROWDED_SENT_ITEMS 16384
+#define FEWEST_SENT_ITEMS 32
 /* What a heartbeat or an ACK may have to wait behind, besides one message. */
 #define HIGH_WATER (64 * KIB)
 #define MESSAGES_PER_RUN 64
@@ -33,157 +37,26 @@ static struct nonce nonce_text(uint64_t number)
     return nonce;
 }
 
-/* Without a list, a service goes away by a DELETE. */
-static bool removes_by_delete(const struct ledger *ledger)
-{
-    return ledger->link->dialect == DIALECT_DRAFT || ledger->link->extended;
-}
-
-static void leave_state(struct item *item)
-{
-    struct ledger *ledger = item->ledger;
-
-    if (item->state == ITEM_QUEUED) {
-        DL_DELETE(ledger->queued, item);
-        ledger->queued_count--;
-    } else if (item->state == ITEM_SENT) {
-        DL_DELETE(ledger->sent, item);
-        ledger->sent_count--;
-        ledger->sent_bytes -= item->size;
-    } else if (item->state == ITEM_REJECTED) {
-        DL_DELETE(ledger->rejected, item);
-    }
-}
-
-static void enter(struct item *item, enum item_state state)
-{
-    struct ledger *ledger = item->ledger;
-
-    leave_state(item);
-    item->state = state;
-    item->changed = false;
-    if (state == ITEM_QUEUED) {
-        /* The single resources go first, since services may have to wait. */
-        if (item->type == RESOURCE_SERVICE)
-            DL_APPEND(ledger->queued, item);
-        else
-            DL_PREPEND(ledger->queued, item);
-        ledger->queued_count++;
-        ledger->link->ops->wake(ledger->link);
-    } else if (state == ITEM_SENT) {
-        DL_APPEND(ledger->sent, item);
-        ledger->sent_count++;
-        ledger->sent_bytes += item->size;
-    } else if (state == ITEM_REJECTED) {
-        DL_APPEND(ledger->rejected, item);
-        ledger->next_retry = MIN(ledger->next_retry, item->time);
-    }
-}
-
-struct item *item_new(struct ledger *ledger, enum resource_type type, const char *name)
-{
-    struct item *item = xcalloc(1, sizeof(*item) + strlen(name) + 1);
-
-    item->ledger = ledger;
-    item->type = type;
-    memcpy(item->name, name, strlen(name) + 1);
-    if (type == RESOURCE_SERVICE) {
-        map_put(&ledger->services, name, item);
-        ledger->names_version++;
-    } else {
-        ledger->singles[type] = item;
-    }
-    return item;
-}
-
-static void unfollow(struct item *item)
-{
-    if (item->feed == NULL)
-        return;
-    DL_DELETE2(item->feed->followers, item, prev_follower, next_follower);
-    offer_release(item->ledger->offer, item->feed);
-    item->feed = NULL;
-}
-
-static void item_free(void *arg)
-{
-    struct item *item = arg;
-
-    if (item == NULL)
-        return;
-    unfollow(item);
-    free(item->rejection);
-    free(item);
-}
-
-static void forget_service(struct item *item)
-{
-    leave_state(item);
-    item->ledger->names_version++;
-    item_free(map_remove(&item->ledger->services, item->name));
-}
-
-static void clear_rejection(struct item *item)
-{
-    replace_string(&item->rejection, NULL);
-    item->failures = 0;
-}
-
-void item_touch(struct item *item)
-{
-    if (item == NULL)
-        return;
-    if (item->state == ITEM_SENT)
-        item->changed = true;
-    else if (item->state != ITEM_QUEUED)
-        enter(item, ITEM_QUEUED);
-}
-
-void item_follow(struct item *item, struct feed *feed)
-{
-    struct ledger *ledger = item->ledger;
-    bool by_list = !removes_by_delete(ledger);
-
-    if (by_list && (item->feed == NULL) != (feed == NULL))
-        item_touch(ledger->singles[RESOURCE_LIST]);
-    unfollow(item);
-    clear_rejection(item);
-    item->sent_version = item->acked_version = 0;
-    item->feed = feed;
-    if (feed != NULL)
-        DL_APPEND2(feed->followers, item, prev_follower, next_follower);
-
-    if (feed == NULL && by_list && item->state != ITEM_SENT)
-        forget_service(item);
-    else
-        item_touch(item);
-}
-
-void item_assume(struct item *item, uint64_t version)
-{
-    item->acked_version = version;
-    if (version == item->feed->version) {
-        item->acked_index = db_index(item->ledger->offer->db);
-        enter(item, ITEM_CURRENT);
-    }
-}
-
 void ledger_init(struct ledger *ledger, struct offer *offer, struct link *link, const char *peer)
 {
-    *ledger = (struct ledger){
-        .offer = offer,
-        .link = link,
-        .peer = peer,
-        .needs_review = true,
-        .next_retry = NEVER,
-    };
+    *ledger = (struct ledger){ .offer = offer, .link = link, .peer = peer, .next_retry = NEVER };
 }
 
 void ledger_fini(struct ledger *ledger)
 {
-    map_fini(&ledger->services, item_free);
-    for (size_t type = 0; type < ARRAY_LEN(ledger->singles); type++)
-        item_free(ledger->singles[type]);
+    struct sheet *sheet;
+
+    while ((sheet = map_first(&ledger->services.sheets)) != NULL) {
+        uint64_t followed = sheet->granted | sheet->leaving;
+
+        ledger_forget(ledger, sheet, shelf_next(sheet->shelf, &followed));
+    }
+    ledger->offer->unanswered -= ledger->sent_count;
+    for (size_t type = 0; type < ARRAY_LEN(ledger->singles); type++) {
+        if (ledger->singles[type] != NULL)
+            item_clear_rejection(ledger->singles[type]);
+        free(ledger->singles[type]);
+    }
     payload_drop(&ledger->sending.payload);
 }
 
@@ -199,9 +72,10 @@ void ledger_subscribe(struct ledger *ledger, enum resource_type type)
         ledger->link->ops->wake(ledger->link);
         return;
     }
-    struct item *item = item_new(ledger, type, resource_id(type));
+    struct item *item = ledger->singles[type] = NEW(struct item);
+    item->type = type;
     if (type != RESOURCE_LIST || !ledger->link->extended || ledger->holds_strays)
-        item_touch(item);
+        item_touch(ledger, item);
 }
 
 /* Answers come nearly in order, so this seldom looks far. A draft peer may echo no nonce. */
@@ -221,41 +95,50 @@ static struct item *find_sent(const struct ledger *ledger, enum resource_type ty
     return item;
 }
 
-static void acknowledge(struct item *item, int64_t now)
+static bool has_changed(const struct item *item)
 {
-    struct traffic *traffic = item->ledger->link->traffic;
+    return item->feed ? (item->sheet->due & feed_bit(item->feed)) != 0 : item->changed;
+}
+
+static void acknowledge(struct ledger *ledger, struct item *item, int64_t now)
+{
+    struct traffic *traffic = ledger->link->traffic;
 
     traffic->acks_received++;
     traffic->ack_time_total_ms += (uint64_t)(now - item->time);
-    item->ledger->has_acked = true;
-    item->acked_version = item->sent_version;
-    item->acked_index = item->sent_index;
-    clear_rejection(item);
-    enter(item, item->changed ? ITEM_QUEUED : ITEM_CURRENT);
+    ledger->has_acked = true;
+    if (item->feed == NULL) {
+        item->acked_index = item->sent_index;
+        item_clear_rejection(item);
+        item_enter(ledger, item, item->changed ? ITEM_QUEUED : ITEM_CURRENT);
+        return;
+    }
+    if (has_changed(item)) {
+        uint64_t version = sheet_arrears(item->sheet, item->feed).version;
+
+        sheet_owe(item->sheet, item->feed, (struct arrears){ version, item->sent_index });
+    }
+    service_item_free(ledger, item);
 }
 
-static void reject(struct item *item, const Rpc__Status *error, int64_t now)
+static void reject(struct ledger *ledger, struct item *item, const Rpc__Status *error, int64_t now)
 {
-    struct ledger *ledger = item->ledger;
-    bool was_delta = ledger->link->extended && item->acked_version != 0;
     char reason[256];
 
-    /* Whatever the peer holds now, the whole service replaces it. */
-    item->acked_version = 0;
-    if (was_delta && error->code == GRPC_FAILED_PRECONDITION) {
-        enter(item, ITEM_QUEUED);
+    if (item->is_delta && error->code == GRPC_FAILED_PRECONDITION) {
+        item_enter(ledger, item, ITEM_QUEUED);
         return;
     }
     text_printable(reason, sizeof(reason),
                    is_empty(error->message) ? "the peer gave no reason" : error->message);
     if (item->rejection == NULL)
         log_throttled(LOG_LEVEL_WARN, "peering %s: the peer rejected %s, which will be retried: %s",
-                      ledger->peer, item->name, reason);
+                      ledger->peer, item_name(item), reason);
     replace_string(&item->rejection, reason);
     ledger->link->traffic->nacks_received++;
     item->time = now + (FIRST_RETRY << item->failures);
     item->failures = MIN(item->failures + 1, MOST_RETRY_DOUBLINGS);
-    enter(item, item->changed ? ITEM_QUEUED : ITEM_REJECTED);
+    item_enter(ledger, item, has_changed(item) ? ITEM_QUEUED : ITEM_REJECTED);
 }
 
 void ledger_answer(struct ledger *ledger, enum resource_type type, const Wire__Request *answer,
@@ -267,29 +150,24 @@ void ledger_answer(struct ledger *ledger, enum resource_type type, const Wire__R
         return;
     ledger->waiting_since = now;
 
-    bool leaving = type == RESOURCE_SERVICE && item->feed == NULL;
-    bool delete_landed = !item->changed && answer->error == NULL;
-    if (leaving && (delete_landed || !removes_by_delete(ledger)))
-        forget_service(item);
+    bool leaving = item->feed != NULL && (item->sheet->leaving & feed_bit(item->feed));
+    bool delete_landed = !has_changed(item) && answer->error == NULL;
+    if (leaving && (delete_landed || !ledger_removes_by_delete(ledger)))
+        ledger_forget(ledger, item->sheet, item->feed);
     else if (answer->error == NULL)
-        acknowledge(item, now);
+        acknowledge(ledger, item, now);
     else
-        reject(item, answer->error, now);
-    if (ledger->queued != NULL || ledger->rejected != NULL || leaving)
+        reject(ledger, item, answer->error, now);
+    if (ledger_has_work(ledger) || ledger->rejected != NULL || leaving)
         ledger->link->ops->wake(ledger->link);
 }
 
 static struct payload *list_payload(const struct ledger *ledger)
 {
     Wire__ServiceList list = WIRE__SERVICE_LIST__INIT;
-    struct item *item;
 
-    list.names = xcalloc(map_count(&ledger->services), sizeof(char *));
-    MAP_FOREACH(&ledger->services, item) {
-        if (item->feed != NULL)
-            list.names[list.n_names++] = item->name;
-    }
-    qsort(list.names, list.n_names, sizeof(char *), compare_strings);
+    list.names = (char **)ledger_names(ledger, false);
+    list.n_names = ledger->export_count;
 
     struct payload *payload = payload_of_message(RESOURCE_LIST, &list);
     free(list.names);
@@ -297,57 +175,66 @@ static struct payload *list_payload(const struct ledger *ledger)
 }
 
 /* NULL if it is plainly too large. */
-static struct payload *service_payload(struct item *item)
+static struct payload *service_payload(const struct ledger *ledger, struct item *item)
 {
-    const struct link *link = item->ledger->link;
     struct feed *feed = item->feed;
+    uint64_t base = sheet_arrears(item->sheet, feed).version;
 
-    if (feed == NULL)
-        return payload_delete(item->name);
-    feed_load(feed);
-    item->sent_version = feed->version;
-    if (link->extended)
-        return payload_ref(feed_change(feed, item->acked_version));
-    if (link->dialect == DIALECT_DRAFT && feed->size == 0)
-        return payload_delete(item->name);
+    item->is_delta = ledger->link->extended && base != 0;
+    if ((item->sheet->leaving & feed_bit(feed)) ||
+        (ledger->link->dialect == DIALECT_DRAFT && feed->size == 0))
+        return payload_delete(feed->name);
+    if (ledger->link->extended)
+        return payload_ref(feed_change(feed, base));
     return feed->size < LARGEST_PLAIN_MESSAGE ? payload_ref(feed_plain(feed)) : NULL;
 }
 
-static struct payload *payload_for(struct item *item)
+static struct payload *payload_for(const struct ledger *ledger, struct item *item)
 {
     switch (item->type) {
     case RESOURCE_ROOTS:
-        return payload_ref(item->ledger->offer->roots);
+        return payload_ref(ledger->offer->roots);
     case RESOURCE_ADDRESSES:
-        return payload_ref(item->ledger->offer->addresses);
+        return payload_ref(ledger->offer->addresses);
     case RESOURCE_LIST:
-        return list_payload(item->ledger);
+        return list_payload(ledger);
     default:
-        return service_payload(item);
+        return service_payload(ledger, item);
     }
 }
 
-static void hold_back(struct item *item)
+static void hold_back(struct ledger *ledger, struct item *item)
 {
     static const char reason[] = "held back: it is over the 8 MiB that a Consul takes in one "
                                  "message; split it or trim its metadata";
 
     if (item->rejection == NULL)
-        log_throttled(LOG_LEVEL_WARN, "peering %s: %s is %s", item->ledger->peer, item->name,
+        log_throttled(LOG_LEVEL_WARN, "peering %s: %s is %s", ledger->peer, item_name(item),
                       reason);
     replace_string(&item->rejection, reason);
-    enter(item, ITEM_HELD);
+    item_enter(ledger, item, ITEM_HELD);
 }
 
-static void begin_sending(struct item *item, int64_t now)
+static struct item *next_item(struct ledger *ledger)
 {
-    struct ledger *ledger = item->ledger;
-    struct payload *payload = payload_for(item);
+    struct sheet *sheet;
+
+    if (ledger->queued_singles != NULL)
+        return ledger->queued_singles;
+
+    struct feed *feed = sheaf_take_turn(&ledger->services, &sheet);
+    return service_item_obtain(sheet, feed);
+}
+
+static void begin_sending(struct ledger *ledger, int64_t now)
+{
+    struct item *item = next_item(ledger);
+    struct payload *payload = payload_for(ledger, item);
 
     if (payload == NULL ||
         (!ledger->link->extended && payload->size + LARGEST_HEAD > LARGEST_PLAIN_MESSAGE)) {
         payload_drop(&payload);
-        hold_back(item);
+        hold_back(ledger, item);
         return;
     }
     if (ledger->sent == NULL)
@@ -356,7 +243,7 @@ static void begin_sending(struct item *item, int64_t now)
     item->size = (uint32_t)MIN(payload->size, MOST_SENT_BYTES);
     item->time = now;
     item->sent_index = db_index(ledger->offer->db);
-    enter(item, ITEM_SENT);
+    item_enter(ledger, item, ITEM_SENT);
     ledger->sending.payload = payload;
     ledger->sending.next_part = 0;
     ledger->sending.nonce = item->nonce;
@@ -376,16 +263,26 @@ static void send_part(struct ledger *ledger, int64_t now)
         payload_drop(&ledger->sending.payload);
 }
 
+static bool has_room(const struct ledger *ledger)
+{
+    bool is_crowded = ledger->offer->unanswered >= CROWDED_SENT_ITEMS;
+
+    return ledger->sent_count < (is_crowded ? FEWEST_SENT_ITEMS : MOST_SENT_ITEMS) &&
+           ledger->sent_bytes < MOST_SENT_BYTES;
+}
+
 static bool may_begin(const struct ledger *ledger)
 {
-    if (ledger->queued == NULL || ledger->sent_count >= MOST_SENT_ITEMS ||
-        ledger->sent_bytes >= MOST_SENT_BYTES)
+    const struct item *single = ledger->queued_singles;
+
+    if (!has_room(ledger))
         return false;
-    if (ledger->queued->type != RESOURCE_SERVICE)
-        return true;
+    if (single != NULL)
+        return single->type != RESOURCE_LIST || ledger_is_reviewed(ledger);
     if (ledger->link->dialect == DIALECT_DRAFT && ledger->names_saved != ledger->names_version)
         return false;
-    return ledger->wants_services && ledger->resume == RESUME_DONE;
+    return ledger->services.ready != NULL && ledger->wants_services &&
+           ledger->resume == RESUME_DONE && ledger_is_reviewed(ledger);
 }
 
 static void queue_due_retries(struct ledger *ledger, int64_t now)
@@ -395,7 +292,7 @@ static void queue_due_retries(struct ledger *ledger, int64_t now)
     ledger->next_retry = NEVER;
     DL_FOREACH_SAFE(ledger->rejected, item, next) {
         if (item->time <= now)
-            enter(item, ITEM_QUEUED);
+            item_enter(ledger, item, ITEM_QUEUED);
         else
             ledger->next_retry = MIN(ledger->next_retry, MAX(item->time, now + RETRY_GRANULARITY));
     }
@@ -404,6 +301,7 @@ static void queue_due_retries(struct ledger *ledger, int64_t now)
 int64_t ledger_run(struct ledger *ledger, int64_t now)
 {
     struct link *link = ledger->link;
+    const struct item *single;
 
     if (ledger->next_retry <= now)
         queue_due_retries(ledger, now);
@@ -415,21 +313,25 @@ int64_t ledger_run(struct ledger *ledger, int64_t now)
             break;
         }
         if (ledger->sending.payload == NULL)
-            begin_sending(ledger->queued, now);
+            begin_sending(ledger, now);
         if (ledger->sending.payload != NULL)
             send_part(ledger, now);
     }
+    DL_COUNT(ledger->queued_singles, single, ledger->queued_count);
+    ledger->queued_count += ledger->services.ready_count;
     return ledger->next_retry;
 }
 
 bool ledger_has_work(const struct ledger *ledger)
 {
-    return ledger->queued != NULL || ledger->sending.payload != NULL;
+    return ledger->queued_singles != NULL || ledger->services.ready != NULL ||
+           ledger->sending.payload != NULL;
 }
 
 bool ledger_is_settled(const struct ledger *ledger)
 {
-    return ledger->sent == NULL && ledger->queued == NULL && ledger->resume == RESUME_DONE;
+    return ledger->sent == NULL && !ledger_has_work(ledger) && ledger->resume == RESUME_DONE &&
+           ledger_is_reviewed(ledger);
 }
 
 bool ledger_has_delivered_roots(const struct ledger *ledger)
@@ -441,23 +343,22 @@ bool ledger_has_delivered_roots(const struct ledger *ledger)
 
 size_t ledger_export_count(const struct ledger *ledger)
 {
-    const struct item *item;
-    size_t count = 0;
-
-    MAP_FOREACH(&ledger->services, item)
-        count += item->feed != NULL;
-    return count;
+    return ledger->export_count;
 }
 
 const char **ledger_names(const struct ledger *ledger, bool with_leaving)
 {
-    const char **names = xcalloc(map_count(&ledger->services) + 1, sizeof(char *));
-    const struct item *item;
+    const char **names =
+        xcalloc(map_count(&ledger->services.sheets) * SHELF_SIZE + 1, sizeof(char *));
+    const struct sheet *sheet;
+    const struct feed *feed;
     size_t count = 0;
 
-    MAP_FOREACH(&ledger->services, item) {
-        if (with_leaving || item->feed != NULL)
-            names[count++] = item->name;
+    MAP_FOREACH(&ledger->services.sheets, sheet) {
+        uint64_t rest = sheet->granted | (with_leaving ? sheet->leaving : 0);
+
+        while ((feed = shelf_next(sheet->shelf, &rest)) != NULL)
+            names[count++] = feed->name;
     }
     qsort(names, count, sizeof(char *), compare_strings);
     return names;
@@ -468,15 +369,18 @@ void ledger_each_trouble(const struct ledger *ledger,
                                        const char *rejection),
                          void *arg)
 {
+    const struct sheet *sheet;
     const struct item *item;
 
     for (size_t type = 0; type < ARRAY_LEN(ledger->singles); type++) {
         item = ledger->singles[type];
         if (item != NULL && (item->state == ITEM_SENT || item->rejection != NULL))
-            visit(arg, item->name, item->state == ITEM_SENT, item->rejection);
+            visit(arg, item_name(item), item->state == ITEM_SENT, item->rejection);
     }
-    MAP_FOREACH(&ledger->services, item) {
-        if (item->state == ITEM_SENT || item->rejection != NULL)
-            visit(arg, item->name, item->state == ITEM_SENT, item->rejection);
+    MAP_FOREACH(&ledger->services.sheets, sheet) {
+        LL_FOREACH2(sheet->items, item, next_on_sheet) {
+            if (item->state == ITEM_SENT || item->rejection != NULL)
+                visit(arg, item_name(item), item->state == ITEM_SENT, item->rejection);
+        }
     }
 }

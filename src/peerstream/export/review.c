@@ -1,56 +1,163 @@
 #include "peerstream/export/review.h"
 
-static void grant(void *arg, const char *service, const char *origin)
-{
-    struct ledger *ledger = arg;
-    struct feed *feed = offer_feed(ledger->offer, origin, service);
-    struct item *item = map_get(&ledger->services, service);
+#include <utlist.h>
 
-    if (item == NULL)
-        item = item_new(ledger, RESOURCE_SERVICE, service);
-    item->granted = true;
-    if (item->feed != feed)
-        item_follow(item, feed);
+#include "catalog/views.h"
+#include "peerstream/export/item.h"
+
+#define NAMES_PER_STEP 16
+
+/* Each point of an agenda is one of these, some text, and a NUL. */
+enum {
+    POINT_NAME = '=',
+    POINT_SERVICES_FROM = '*',
+    POINT_GRANTS = '!', /* All that are the peer's. */
+};
+
+struct review {
+    struct review *prev, *next;
+    struct blob *agenda;
+    size_t done;
+};
+
+static void add_point(struct buffer *agenda, char kind, const char *text)
+{
+    buffer_append(agenda, &kind, 1);
+    buffer_append(agenda, text, strlen(text) + 1);
 }
 
-static void withdraw(struct item *item)
+void agenda_add_name(struct buffer *agenda, const char *name)
 {
-    if (item != NULL && item->feed != NULL)
-        item_follow(item, NULL);
+    add_point(agenda, POINT_NAME, name);
+}
+
+void agenda_add_grant(struct buffer *agenda, const struct grant *grant)
+{
+    if (streq(grant->service, EVERY_SERVICE))
+        add_point(agenda, POINT_SERVICES_FROM, grant->from_peer);
+    else
+        agenda_add_name(agenda, grant->service);
+}
+
+static void enqueue(struct ledger *ledger, struct blob *agenda)
+{
+    if (agenda->len == 0)
+        return;
+
+    struct review *review = NEW(struct review);
+    review->agenda = blob_ref(agenda);
+    if (ledger->reviews == NULL)
+        DL_APPEND2(ledger->reviewer->waiting, ledger, prev_waiting, next_waiting);
+    DL_APPEND(ledger->reviews, review);
+    sliced_work_wake(ledger->reviewer->work);
+}
+
+static void dequeue(struct ledger *ledger)
+{
+    struct review *review = ledger->reviews;
+
+    DL_DELETE(ledger->reviews, review);
+    blob_unref(review->agenda);
+    free(review);
+    if (ledger->reviews == NULL)
+        DL_DELETE2(ledger->reviewer->waiting, ledger, prev_waiting, next_waiting);
+}
+
+static void enqueue_buffer(struct ledger *ledger, struct buffer *points)
+{
+    struct blob *agenda = blob_of_buffer(points);
+
+    enqueue(ledger, agenda);
+    blob_unref(agenda);
+}
+
+void review_later(struct ledger *ledger, struct blob *agenda)
+{
+    if (ledger->has_begun)
+        enqueue(ledger, agenda);
 }
 
 void review_all(struct ledger *ledger)
 {
-    struct item *item;
+    struct buffer points = { 0 };
 
-    if (!ledger->needs_review)
+    if (ledger->has_begun || !(ledger->wants_services || ledger->resume != RESUME_DONE ||
+                               ledger_is_subscribed(ledger, RESOURCE_LIST)))
         return;
-    ledger->needs_review = false;
-    MAP_FOREACH(&ledger->services, item)
-        item->granted = false;
-    ledger->depends_on_catalog = rules_list(&ledger->offer->rules, ledger->peer, grant, ledger);
-    MAP_FOREACH(&ledger->services, item) {
-        if (!item->granted)
-            withdraw(item);
-    }
+    ledger->has_begun = true;
+    add_point(&points, POINT_GRANTS, "");
+    enqueue_buffer(ledger, &points);
 }
 
-void review_service(struct ledger *ledger, const char *service)
+void review_abandon(struct ledger *ledger)
 {
-    const char *origin;
-
-    if (rules_choose(&ledger->offer->rules, ledger->peer, service, &origin))
-        grant(ledger, service, origin);
-    else
-        withdraw(map_get(&ledger->services, service));
+    while (ledger->reviews != NULL)
+        dequeue(ledger);
 }
 
-void review_leftovers(struct ledger *ledger, char *const *services, size_t count)
+static struct blob *listing_of(const struct ledger *ledger, const char *from_peer)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (map_get(&ledger->services, services[i]) == NULL)
-            item_touch(item_new(ledger, RESOURCE_SERVICE, services[i]));
+    struct blob *listing = map_get(&ledger->reviewer->listings, from_peer);
+
+    if (listing != NULL)
+        return listing;
+
+    const struct source **sources =
+        view_sources(ledger->offer->catalog, is_empty(from_peer) ? NULL : from_peer);
+    const struct service *service;
+    struct buffer points = { 0 };
+    for (size_t i = 0; sources[i] != NULL; i++) {
+        MAP_FOREACH(&sources[i]->services, service)
+            agenda_add_name(&points, service->name);
     }
+    free(sources);
+    map_put(&ledger->reviewer->listings, from_peer, listing = blob_of_buffer(&points));
+    return listing;
+}
+
+static void add_grant(void *points, const struct grant *grant)
+{
+    agenda_add_grant(points, grant);
+}
+
+static enum wire_form form_for(const struct ledger *ledger, const struct permit *permit)
+{
+    if (!ledger->link->extended)
+        return FORM_PLAIN;
+    return permit->tunnel && ledger->link->tunnels ? FORM_TUNNELLED : FORM_EXTENDED;
+}
+
+/* False while its feed is still loading. */
+static bool review_name(struct ledger *ledger, const char *name)
+{
+    struct feed *feed = NULL;
+    struct permit permit;
+
+    ledger->reviewer->names_reviewed++;
+    if (catalog_permit(ledger->offer->catalog, ledger->peer, name, &permit)) {
+        feed = offer_feed(ledger->offer, permit.service ? permit.origin : NULL, permit.name,
+                          form_for(ledger, &permit));
+        if (!feed_load_some(feed))
+            return false;
+    }
+    ledger_assign(ledger, name, feed);
+    return true;
+}
+
+/* False if it must be taken up again. */
+static bool review_point(struct ledger *ledger, const char *point)
+{
+    struct buffer points = { 0 };
+
+    if (point[0] == POINT_NAME)
+        return review_name(ledger, point + 1);
+    if (point[0] == POINT_SERVICES_FROM) {
+        enqueue(ledger, listing_of(ledger, point + 1));
+    } else {
+        catalog_each_grant_to(ledger->offer->catalog, ledger->peer, add_grant, &points);
+        enqueue_buffer(ledger, &points);
+    }
+    return true;
 }
 
 static void finish_resuming(struct ledger *ledger)
@@ -62,59 +169,131 @@ static void finish_resuming(struct ledger *ledger)
 static struct digest digest_of_exports(const struct ledger *ledger)
 {
     struct digest sum = { 0 };
-    const struct item *item;
+    const struct sheet *sheet;
+    const struct feed *feed;
 
-    MAP_FOREACH(&ledger->services, item) {
-        if (item->feed != NULL) {
-            feed_load(item->feed);
-            sum = digest_add(sum, item->feed->digest);
-        }
+    MAP_FOREACH(&ledger->services.sheets, sheet) {
+        for (uint64_t rest = sheet->granted; (feed = shelf_next(sheet->shelf, &rest)) != NULL;)
+            sum = digest_add(sum, feed->digest);
     }
     return sum;
 }
 
-void review_summary(struct ledger *ledger, const Wire__Summary *summary)
+static void weigh_summary(struct ledger *ledger)
 {
-    struct digest held = digest_read(pb_bytes(summary->digest));
-    struct item *item;
+    const struct feed *feed;
+    struct sheet *sheet;
 
-    if (ledger->resume != RESUME_AWAITS_SUMMARY)
+    if (ledger->resume != RESUME_HAS_SUMMARY || !ledger_is_reviewed(ledger))
         return;
-    finish_resuming(ledger);
-    if (digest_equal(held, (struct digest){ 0 }))
-        return;
-
-    review_all(ledger);
-    if (!digest_equal(held, digest_of_exports(ledger))) {
+    if (!digest_equal(ledger->summary, digest_of_exports(ledger))) {
         ledger->resume = RESUME_AWAITS_INVENTORY;
         link_send(ledger->link, MESSAGE_OF(INVENTORY_REQUEST, .inventory_request = EMPTY_BODY));
         return;
     }
-    MAP_FOREACH(&ledger->services, item) {
-        if (item->feed != NULL)
-            item_assume(item, item->feed->version);
+    MAP_FOREACH(&ledger->services.sheets, sheet) {
+        for (uint64_t rest = sheet->granted; (feed = shelf_next(sheet->shelf, &rest)) != NULL;) {
+            /* No digest tells an empty service from none, and only a newer gateway cares. */
+            if (feed->size > 0 || !ledger->link->tunnels)
+                sheet->due &= ~feed_bit(feed);
+        }
+        sheet_recount(sheet);
     }
+    finish_resuming(ledger);
+}
+
+static bool step(void *arg)
+{
+    struct reviewer *reviewer = arg;
+    struct ledger *ledger = reviewer->waiting;
+
+    for (int count = 0; ledger != NULL && count < NAMES_PER_STEP; count++) {
+        struct review *review = ledger->reviews;
+        const char *point = (const char *)review->agenda->data + review->done;
+
+        if (!review_point(ledger, point)) { /* The others need not wait for a large service. */
+            DL_DELETE2(reviewer->waiting, ledger, prev_waiting, next_waiting);
+            DL_APPEND2(reviewer->waiting, ledger, prev_waiting, next_waiting);
+            break;
+        }
+        review->done += strlen(point) + 1;
+        if (review->done == review->agenda->len)
+            dequeue(ledger);
+        if (ledger->reviews == NULL) {
+            weigh_summary(ledger);
+            ledger->link->ops->wake(ledger->link);
+            break;
+        }
+    }
+    return reviewer->waiting != NULL;
+}
+
+void reviewer_init(struct reviewer *reviewer)
+{
+    *reviewer = (struct reviewer){ .work = sliced_work_new("reviewing exports", step, reviewer) };
+}
+
+static void drop_listing(void *listing)
+{
+    blob_unref(listing);
+}
+
+void reviewer_forget_listings(struct reviewer *reviewer)
+{
+    map_fini(&reviewer->listings, drop_listing);
+}
+
+void reviewer_fini(struct reviewer *reviewer)
+{
+    reviewer_forget_listings(reviewer);
+    sliced_work_free(reviewer->work);
+}
+
+void review_leftovers(struct ledger *ledger, char *const *services, size_t count)
+{
+    for (size_t i = 0; i < count && ledger->link->dialect == DIALECT_DRAFT; i++)
+        ledger_add_leftover(ledger, offer_feed(ledger->offer, NULL, services[i], FORM_PLAIN));
+}
+
+void review_summary(struct ledger *ledger, const Wire__Summary *summary)
+{
+    if (ledger->resume != RESUME_AWAITS_SUMMARY)
+        return;
+    review_all(ledger);
+    ledger->summary = digest_read(pb_bytes(summary->digest));
+    ledger->resume = RESUME_HAS_SUMMARY;
+    if (digest_equal(ledger->summary, (struct digest){ 0 }))
+        finish_resuming(ledger);
+    weigh_summary(ledger);
+}
+
+static void note_holding(struct ledger *ledger, const Wire__Holding *holding)
+{
+    struct sheet *sheet = NULL;
+    const struct feed *feed = ledger_find(ledger, holding->service, &sheet);
+
+    ledger->holds_strays |= feed == NULL;
+    if (feed == NULL || !(sheet->granted & feed_bit(feed)))
+        return;
+
+    uint64_t version = feed_version_of(feed, digest_read(pb_bytes(holding->digest)));
+    if (version == feed->version)
+        sheet->due &= ~feed_bit(feed);
+    else
+        sheet_owe(sheet, feed, (struct arrears){ .version = version });
+    sheet_recount(sheet);
 }
 
 void review_inventory(struct ledger *ledger, const Wire__Inventory *inventory)
 {
     if (ledger->resume != RESUME_AWAITS_INVENTORY)
         return;
-    for (size_t i = 0; i < inventory->n_holdings; i++) {
-        const Wire__Holding *holding = inventory->holdings[i];
-        struct item *item = map_get(&ledger->services, holding->service);
-
-        if (item == NULL) {
-            ledger->holds_strays = true;
-        } else if (item->feed != NULL) {
-            feed_load(item->feed);
-            item_assume(item, feed_version_of(item->feed, digest_read(pb_bytes(holding->digest))));
-        }
-    }
+    for (size_t i = 0; i < inventory->n_holdings; i++)
+        note_holding(ledger, inventory->holdings[i]);
     if (inventory->more)
         return;
     finish_resuming(ledger);
     /* One list removes them all, and costs us nothing for names that the peer chose. */
     if (ledger->holds_strays)
-        item_touch(ledger->singles[RESOURCE_LIST]);
+        item_touch(ledger, ledger->singles[RESOURCE_LIST]);
 }

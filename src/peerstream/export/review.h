@@ -1,11 +1,32 @@
-/* Keeps a ledger's items in step with the exports, and with what the peer says that it holds. */
+/* Keeps what each ledger is granted in step with the exports. A change gives the ledgers that it
+ * concerns a shared list of names to look at again, and they do so in slices. */
 #pragma once
 
+#include "base/slices.h"
 #include "peerstream/export/ledger.h"
 
-/* Does nothing unless the ledger needs a review. */
+struct reviewer {
+    struct sliced_work *work;
+    struct ledger *waiting;
+    struct map listings; /* By a grant's from_peer: an agenda of the services there. */
+    uint64_t names_reviewed;
+};
+
+void reviewer_init(struct reviewer *reviewer);
+void reviewer_fini(struct reviewer *reviewer);
+/* Services have come or gone. */
+void reviewer_forget_listings(struct reviewer *reviewer);
+
+/* An agenda is a blob made with these two. The second adds the names that a grant is about. */
+void agenda_add_name(struct buffer *agenda, const char *name);
+void agenda_add_grant(struct buffer *agenda, const struct grant *grant);
+
+/* The first review, of everything. It waits until the peer has spoken, since only then is the form
+ * known that it takes. Call it as often as you like. */
 void review_all(struct ledger *ledger);
-void review_service(struct ledger *ledger, const char *service);
+/* Takes a reference of its own. */
+void review_later(struct ledger *ledger, struct blob *agenda);
+void review_abandon(struct ledger *ledger);
 
 /* A draft peer may hold these from an earlier stream. Those no longer exported get a DELETE. */
 void review_leftovers(struct ledger *ledger, char *const *services, size_t count);

@@ -1,5 +1,6 @@
 #include "peerstream/import/importer.h"
 
+#include <strings.h>
 #include <utlist.h>
 
 #include "base/log.h"
@@ -13,6 +14,7 @@
 #define MOST_PENDING_BYTES (4 * MIB)
 #define COST_OF_A_WRITE KIB /* Counted on top of its bytes, so that tiny ones are bounded too. */
 #define MOST_REJECTIONS_KEPT 256
+#define MOST_EMPTY_KEPT 1024
 #define HOLDINGS_PER_MESSAGE 1024
 
 /* One Response on its way to the disk. */
@@ -20,11 +22,12 @@ struct import {
     struct importer *importer; /* NULL once the stream has gone. */
     struct import *prev, *next;
     enum resource_type type;
-    bool is_change;
+    bool is_change, is_delete;
     char *nonce, *name;
     struct buffer value;
     size_t cost;
     struct growth reserved;
+    struct staging staging;
 };
 
 void importer_init(struct importer *importer, struct peering *peering, struct link *link)
@@ -39,6 +42,7 @@ void importer_fini(struct importer *importer)
     DL_FOREACH(importer->pending, import)
         import->importer = NULL;
     buffer_fini(&importer->parts);
+    map_fini(&importer->empty, free);
     map_fini(&importer->peering->rejected_imports, free);
 }
 
@@ -56,6 +60,45 @@ static void remember_rejection(struct peering *peering, const char *name, const 
     if (map_count(&peering->rejected_imports) == MOST_REJECTIONS_KEPT)
         map_fini(&peering->rejected_imports, free);
     map_put(&peering->rejected_imports, name, xstrdup(err->text));
+}
+
+const char *importer_rejection(const struct peering *peering, const char *service)
+{
+    const char *reason;
+
+    MAP_FOREACH(&peering->rejected_imports, reason) {
+        if (strcasecmp(MAP_KEY(reason), service) == 0)
+            break;
+    }
+    return reason;
+}
+
+static void note_emptiness(struct importer *importer, const struct import *import)
+{
+    const struct peering *peering = importer->peering;
+    bool is_empty_export =
+        !import->is_delete &&
+        catalog_service(peering->ps->catalog, peering->name, import->name) == NULL;
+
+    free(map_remove(&importer->empty, import->name));
+    if (is_empty_export && map_count(&importer->empty) == MOST_EMPTY_KEPT)
+        importer->forgot_empty = true;
+    else if (is_empty_export)
+        map_put(&importer->empty, import->name, xstrdup(""));
+}
+
+enum absence_cause importer_verdict(const struct importer *importer, const char *service)
+{
+    const struct link *link = importer->link;
+    const void *mark;
+
+    MAP_FOREACH(&importer->empty, mark) {
+        if (strcasecmp(MAP_KEY(mark), service) == 0)
+            return ABSENCE_EMPTY;
+    }
+    /* A draft peer sends nothing of an empty one, nor does an older gateway that resumes. */
+    bool would_know = link->extended ? link->tunnels : link->dialect != DIALECT_DRAFT;
+    return would_know && !importer->forgot_empty ? ABSENCE_UNEXPORTED : ABSENCE_UNKNOWN;
 }
 
 static void answer(struct importer *importer, const char *nonce, const char *url, const char *name,
@@ -114,20 +157,19 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
 {
     struct import *import = arg;
     const struct importer *importer = import->importer;
+    struct staging *staging = &import->staging;
 
     if (importer == NULL)
-        return true;
+        return failure(err, ERR_UNAVAILABLE, "the stream has ended");
     reserve(import, (struct growth){ 0 });
-
-    struct staging staging = {
-        .peering = importer->peering,
-        .batch = batch,
-        .extended = importer->link->extended,
-        .in_flight = importer->in_flight,
-    };
-    if (!stage(import, &staging, err))
+    staging->peering = importer->peering;
+    staging->batch = batch;
+    staging->extended = importer->link->extended;
+    staging->tunnels = importer->link->tunnels;
+    staging->in_flight = importer->in_flight;
+    if (!stage(import, staging, err))
         return false;
-    reserve(import, staging.growth);
+    reserve(import, staging->growth);
     return true;
 }
 
@@ -151,6 +193,7 @@ static void import_free(struct import *import)
         importer->pending_bytes -= import->cost;
         DL_DELETE(importer->pending, import);
     }
+    staging_fini(&import->staging);
     buffer_fini(&import->value);
     free(import->nonce);
     free(import->name);
@@ -158,35 +201,39 @@ static void import_free(struct import *import)
 }
 
 /* The peer will not send again what it no longer lists, so nothing else would clear these. */
-static void forget_unlisted_rejections(struct map *rejections, struct bytes value)
+static void forget_unlisted(struct map *notes, struct bytes value)
 {
     struct arena arena = { 0 };
     struct map kept = { 0 };
     struct error err;
 
-    if (map_count(rejections) == 0)
+    if (map_count(notes) == 0)
         return;
     const Wire__ServiceList *list = pb_unpack(&arena, &wire__service_list__descriptor, value, &err);
     for (size_t i = 0; list != NULL && i < list->n_names; i++) {
-        char *reason = map_remove(rejections, list->names[i]);
+        char *note = map_remove(notes, list->names[i]);
 
-        if (reason != NULL)
-            map_put(&kept, list->names[i], reason);
+        if (note != NULL)
+            map_put(&kept, list->names[i], note);
     }
-    map_fini(rejections, free);
-    *rejections = kept;
+    map_fini(notes, free);
+    *notes = kept;
     arena_fini(&arena);
 }
 
 static void on_written(void *arg, const struct error *err)
 {
     struct import *import = arg;
+    struct importer *importer = import->importer;
 
-    if (import->importer != NULL && import->type == RESOURCE_LIST && err == NULL)
-        forget_unlisted_rejections(&import->importer->peering->rejected_imports,
-                                   buffer_bytes(&import->value));
-    if (import->importer != NULL)
-        answer(import->importer, import->nonce, resource_url(import->type), import->name, err);
+    if (importer != NULL && err == NULL && import->type == RESOURCE_LIST) {
+        forget_unlisted(&importer->peering->rejected_imports, buffer_bytes(&import->value));
+        forget_unlisted(&importer->empty, buffer_bytes(&import->value));
+    }
+    if (importer != NULL && err == NULL && import->type == RESOURCE_SERVICE)
+        note_emptiness(importer, import);
+    if (importer != NULL)
+        answer(importer, import->nonce, resource_url(import->type), import->name, err);
     import_free(import);
 }
 
@@ -235,8 +282,10 @@ static bool take_value(struct importer *importer, const Wire__Response *response
                        response->resource_url);
     /* It is staged as the service with no instances, which is the empty value. */
     if (response->operation == WIRE__OPERATION__OPERATION_DELETE && is_service &&
-        (link->dialect == DIALECT_DRAFT || link->extended))
+        (link->dialect == DIALECT_DRAFT || link->extended)) {
+        import->is_delete = true;
         return true;
+    }
     if (response->operation != WIRE__OPERATION__OPERATION_UPSERT)
         return failure(err, ERR_INVALID, "the operation is %d, not UPSERT", response->operation);
     if (resource == NULL)
@@ -366,20 +415,23 @@ void importer_send_inventory(struct importer *importer)
     Wire__Inventory inventory = WIRE__INVENTORY__INIT;
     struct arena arena = { 0 };
     const struct service *service;
+    const struct spelling *spelling;
 
     if (importer->inventory_sent)
         return;
     importer->inventory_sent = true;
     inventory.holdings = ARENA_ARRAY(&arena, Wire__Holding *, HOLDINGS_PER_MESSAGE);
     MAP_FOREACH(source ? &source->services : &none, service) {
-        Wire__Holding *holding = ARENA_NEW(&arena, Wire__Holding);
+        LL_FOREACH(service_spellings(service), spelling) {
+            Wire__Holding *holding = ARENA_NEW(&arena, Wire__Holding);
 
-        wire__holding__init(holding);
-        holding->service = service->name;
-        holding->digest = digest_field(&arena, service_spellings(service)->digest);
-        inventory.holdings[inventory.n_holdings++] = holding;
-        if (inventory.n_holdings == HOLDINGS_PER_MESSAGE)
-            send_holdings(importer->link, &inventory, true);
+            wire__holding__init(holding);
+            holding->service = (char *)spelling->name;
+            holding->digest = digest_field(&arena, spelling->digest);
+            inventory.holdings[inventory.n_holdings++] = holding;
+            if (inventory.n_holdings == HOLDINGS_PER_MESSAGE)
+                send_holdings(importer->link, &inventory, true);
+        }
     }
     send_holdings(importer->link, &inventory, false);
     arena_fini(&arena);

@@ -14,6 +14,9 @@ struct importer {
     struct buffer parts; /* Of a ServiceChange whose last part is still to come. */
     bool parts_overflowed;
     bool inventory_sent;
+
+    struct map empty; /* Some of the services that it sent without instances. */
+    bool forgot_empty;
 };
 
 void importer_init(struct importer *importer, struct peering *peering, struct link *link);
@@ -24,6 +27,18 @@ void importer_take(struct importer *importer, const Wire__Response *response);
 /* So much waits for the disk that the stream should stop reading. It wakes the link when it ends.
  */
 bool importer_is_full(const struct importer *importer);
+
+/* For `services explain`: why we NACKed what was last sent under this name, or NULL. */
+const char *importer_rejection(const struct peering *peering, const char *service);
+
+enum absence_cause {
+    ABSENCE_UNKNOWN,
+    ABSENCE_EMPTY,
+    ABSENCE_UNEXPORTED,
+};
+
+/* Why we hold no instance of it. */
+enum absence_cause importer_verdict(const struct importer *importer, const char *service);
 
 /* Resuming, under the extension. */
 void importer_send_summary(struct importer *importer);

@@ -1,31 +1,78 @@
 #include "peerstream/import/stage.h"
 
+#include <utlist.h>
+
 #include "base/text.h"
-#include "catalog/imports.h"
 #include "peerstream/core.h"
 #include "peerstream/import/entry.h"
 #include "peerstream/settings.h"
 #include "peerstream/token.h"
 
-/* One service being brought up to date. */
+#define INSTANCES_PER_ROUND 64
+#define MOST_SPELLINGS 16
+
+struct staging_progress {
+    struct arena arena;
+    void *message;
+    struct import_sweep sweep; /* For a list. The rest is for a service. */
+    size_t entries_done, removals_done;
+    struct map_walk unnamed; /* Over what is held, once the rest is done. */
+    bool is_replacing;
+    struct map named;     /* The keys that the message has dealt with. */
+    struct digest digest; /* Of the service, once the actions so far are applied. */
+};
+
+/* One round of bringing a service up to date. */
 struct update {
     struct staging *staging;
+    struct staging_progress *progress;
     const char *name;
     const struct spelling *held; /* NULL if we have none of it. */
-    struct map named;           /* The keys that the message has dealt with. */
-    struct digest digest;       /* Of the service, once the actions so far are applied. */
+    const Wire__ServiceChange *change;
+    bool is_whole;
 };
+
+void staging_fini(struct staging *staging)
+{
+    struct staging_progress *progress = staging->progress;
+
+    if (progress == NULL)
+        return;
+    import_sweep_fini(&progress->sweep);
+    map_walk_stop(&progress->unnamed);
+    map_fini(&progress->named, NULL);
+    arena_fini(&progress->arena);
+    free(progress);
+    staging->progress = NULL;
+}
+
+/* Unpacks the value in the first round. NULL on failure. */
+static void *resume(struct staging *staging, const ProtobufCMessageDescriptor *type,
+                    struct bytes value, struct error *err)
+{
+    if (batch_round(staging->batch) > 0)
+        return staging->progress->message;
+    staging_fini(staging);
+    staging->growth = (struct growth){ 0 };
+    staging->progress = NEW(struct staging_progress);
+
+    void *message = pb_unpack(&staging->progress->arena, type, value, err);
+    staging->progress->message = message;
+    if (message == NULL)
+        staging_fini(staging);
+    return message;
+}
 
 static const struct record *held_instance(const struct update *update, const char *key)
 {
     return update->held ? map_get(&update->held->records, key) : NULL;
 }
 
-static void discount(struct update *update, const struct record *instance)
+static void discount(struct update *update, const struct record *held)
 {
-    update->digest = digest_subtract(update->digest, import_digest(instance));
+    update->progress->digest = digest_subtract(update->progress->digest, import_digest(held));
     update->staging->growth.instances--;
-    update->staging->growth.bytes -= (int64_t)import_size(instance);
+    update->staging->growth.bytes -= (int64_t)import_size(held);
 }
 
 /* Our own exporters always encode an instance alike, and must recognise the digest. Consul
@@ -53,7 +100,7 @@ static void put_entry(struct update *update, const char *key, Wire__Entry *entry
         return;
     if (held != NULL)
         discount(update, held);
-    update->digest = digest_add(update->digest, digest);
+    update->progress->digest = digest_add(update->progress->digest, digest);
     staging->growth.instances++;
     staging->growth.bytes +=
         (int64_t)import_put(staging->batch, staging->peering->name, update->name, entry, digest);
@@ -67,7 +114,8 @@ static bool stage_entry(struct update *update, struct bytes received, struct err
     if (entry != NULL) {
         char *key = instance_key(entry->node->name, entry->service->id);
 
-        if (map_put(&update->named, key, update) == NULL)
+        entry->tunnel = entry->tunnel && update->staging->tunnels;
+        if (map_put(&update->progress->named, key, update->progress) == NULL)
             put_entry(update, key, entry, entry_digest(update, entry, received));
         free(key);
     }
@@ -79,26 +127,10 @@ static void remove_unless_named(struct update *update, const char *key)
 {
     const struct record *held = held_instance(update, key);
 
-    if (held == NULL || map_put(&update->named, key, update) != NULL)
+    if (held == NULL || map_put(&update->progress->named, key, update->progress) != NULL)
         return;
     discount(update, held);
     batch_remove(update->staging->batch, xstrdup(held->key));
-}
-
-static void stage_removals(struct update *update, const Wire__ServiceChange *change)
-{
-    const struct record *instance;
-
-    for (size_t i = 0; i < change->n_removals; i++) {
-        char *key = instance_key(change->removals[i]->node, change->removals[i]->id);
-
-        remove_unless_named(update, key);
-        free(key);
-    }
-    if (change->replace && update->held != NULL) {
-        MAP_FOREACH(&update->held->records, instance)
-            remove_unless_named(update, MAP_KEY(instance));
-    }
 }
 
 static bool too_many(const struct staging *staging, struct error *err)
@@ -134,43 +166,96 @@ static bool check_limits(const struct staging *staging, const struct spelling *g
     return true;
 }
 
+/* Takes the next entry or removal. Those that go come last, so that a reader who sees the write go
+ * by never finds the service empty. */
+static bool stage_next(struct update *update, struct error *err)
+{
+    struct staging_progress *progress = update->progress;
+    const Wire__ServiceChange *change = update->change;
+
+    if (progress->entries_done < change->n_entries) {
+        /* Backwards, so that of two entries for one instance the last wins. */
+        size_t place = change->n_entries - ++progress->entries_done;
+
+        return stage_entry(update, pb_bytes(change->entries[place]), err) &&
+               check_limits(update->staging, update->held, err);
+    }
+    if (progress->removals_done < change->n_removals) {
+        const Wire__InstanceName *name = change->removals[progress->removals_done++];
+        char *key = instance_key(name->node, name->id);
+
+        remove_unless_named(update, key);
+        free(key);
+        return true;
+    }
+    if (change->replace && update->held != NULL && !progress->is_replacing)
+        map_walk_start(&progress->unnamed, &update->held->records);
+    progress->is_replacing = true;
+    update->is_whole = map_walk_next(&progress->unnamed) == NULL;
+    if (!update->is_whole)
+        remove_unless_named(update, progress->unnamed.cursor.key);
+    return true;
+}
+
+static bool check_start(const struct update *update, const struct service *service,
+                        struct error *err)
+{
+    const struct spelling *spelling;
+    size_t spellings;
+
+    if (update->change->n_entries > update->staging->peering->ps->options.max_import_count)
+        return too_many(update->staging, err);
+    LL_COUNT(service_spellings(service), spelling, spellings);
+    if (update->held == NULL && update->change->n_entries > 0 && spellings >= MOST_SPELLINGS)
+        return failure(err, ERR_LIMIT,
+                       "over the limit of %d services whose names differ only in letter case",
+                       MOST_SPELLINGS);
+    return true;
+}
+
+static bool check_end(const struct update *update, struct error *err)
+{
+    const Wire__ServiceChange *change = update->change;
+
+    if (!change->replace &&
+        !digest_equal(update->progress->digest, digest_read(pb_bytes(change->digest))))
+        return failure(err, ERR_CONFLICT, "this change was made for another version of %s",
+                       update->name);
+    return check_limits(update->staging, NULL, err);
+}
+
 static bool stage_update(struct staging *staging, const char *name,
                          const Wire__ServiceChange *change, struct error *err)
 {
     const struct peering *peering = staging->peering;
+    const struct service *service = catalog_service(peering->ps->catalog, peering->name, name);
     struct update update = {
         .staging = staging,
+        .progress = staging->progress,
         .name = name,
-        .held = service_spelling(catalog_service(peering->ps->catalog, peering->name, name), name),
+        .held = service_spelling(service, name),
+        .change = change,
     };
-    bool ok = change->n_entries <= peering->ps->options.max_import_count || too_many(staging, err);
+    bool is_first = batch_round(staging->batch) == 0;
+    bool ok = !is_first || check_start(&update, service, err);
 
-    if (update.held != NULL)
-        update.digest = update.held->digest;
-    /* Backwards, so that of two entries for one instance the last wins. */
-    for (size_t i = change->n_entries; ok && i > 0; i--)
-        ok = stage_entry(&update, pb_bytes(change->entries[i - 1]), err) &&
-             check_limits(staging, update.held, err);
-    if (ok)
-        stage_removals(&update, change);
-    map_fini(&update.named, NULL);
-
-    if (ok && !change->replace &&
-        !digest_equal(update.digest, digest_read(pb_bytes(change->digest))))
-        return failure(err, ERR_CONFLICT, "this change was made for another version of %s", name);
-    return ok && check_limits(staging, NULL, err);
-}
-
-static void *unpack(const struct staging *staging, const ProtobufCMessageDescriptor *type,
-                    struct bytes value, struct error *err)
-{
-    return pb_unpack(batch_arena(staging->batch), type, value, err);
+    if (is_first && update.held != NULL)
+        update.progress->digest = update.held->digest;
+    for (int count = 0; ok && !update.is_whole && count < INSTANCES_PER_ROUND; count++)
+        ok = stage_next(&update, err);
+    if (ok && !update.is_whole) {
+        batch_continue(staging->batch);
+        return true;
+    }
+    ok = ok && check_end(&update, err);
+    staging_fini(staging);
+    return ok;
 }
 
 bool stage_service(struct staging *staging, const char *name, struct bytes value, struct error *err)
 {
     const Wire__ExportedService *service =
-        unpack(staging, &wire__exported_service__descriptor, value, err);
+        resume(staging, &wire__exported_service__descriptor, value, err);
     Wire__ServiceChange change = WIRE__SERVICE_CHANGE__INIT;
 
     if (service == NULL)
@@ -184,7 +269,7 @@ bool stage_service(struct staging *staging, const char *name, struct bytes value
 bool stage_change(struct staging *staging, const char *name, struct bytes value, struct error *err)
 {
     const Wire__ServiceChange *change =
-        unpack(staging, &wire__service_change__descriptor, value, err);
+        resume(staging, &wire__service_change__descriptor, value, err);
 
     return change != NULL && stage_update(staging, name, change, err);
 }
@@ -195,29 +280,39 @@ static bool is_listed(const Wire__ServiceList *sorted, const char *name)
            bsearch(&name, sorted->names, sorted->n_names, sizeof(char *), compare_strings) != NULL;
 }
 
+static bool list_keeps(void *arg, const char *service)
+{
+    const struct staging *staging = arg;
+    const Wire__ServiceList *list = staging->progress->message;
+    char *owner = staging->extended ? NULL : sidecar_owner(service);
+    bool keeps = is_listed(list, service) || is_listed(list, owner);
+
+    free(owner);
+    return keeps;
+}
+
 bool stage_list(struct staging *staging, struct bytes value, struct error *err)
 {
     const struct peering *peering = staging->peering;
     const struct source *source = catalog_source(peering->ps->catalog, peering->name);
-    Wire__ServiceList *list = unpack(staging, &wire__service_list__descriptor, value, err);
-    const struct service *service;
+    Wire__ServiceList *list = resume(staging, &wire__service_list__descriptor, value, err);
 
     if (list == NULL)
         return false;
-    if (list->n_names > peering->ps->options.max_import_count)
-        return too_many(staging, err);
-    if (source == NULL)
-        return true;
-    if (list->n_names > 0)
-        qsort(list->names, list->n_names, sizeof(char *), compare_strings);
-    MAP_FOREACH(&source->services, service) {
-        char *owner = staging->extended ? NULL : sidecar_owner(service->name);
 
-        if (!is_listed(list, service->name) && !is_listed(list, owner))
-            import_remove_service(staging->batch, service);
-        free(owner);
-    }
-    return true;
+    bool ok = list->n_names <= peering->ps->options.max_import_count || too_many(staging, err);
+    if (ok && list->n_names > 0 && batch_round(staging->batch) == 0)
+        qsort(list->names, list->n_names, sizeof(char *), compare_strings);
+    if (!ok ||
+        import_sweep_some(&staging->progress->sweep, staging->batch, source, list_keeps, staging))
+        staging_fini(staging);
+    return ok;
+}
+
+static void *unpack(const struct staging *staging, const ProtobufCMessageDescriptor *type,
+                    struct bytes value, struct error *err)
+{
+    return pb_unpack(batch_arena(staging->batch), type, value, err);
 }
 
 bool stage_roots(struct staging *staging, struct bytes value, struct error *err)

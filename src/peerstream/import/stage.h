@@ -1,6 +1,8 @@
-/* Turns each kind of resource into record actions. Only what differs is written. */
+/* Turns each kind of resource into record actions. Only what differs is written. A large one takes
+ * several rounds of its write: call the same function in each, with the same staging. */
 #pragma once
 
+#include "catalog/imports.h"
 #include "peerstream/peering.h"
 
 /* By how much a write changes what is imported from a peer. */
@@ -11,10 +13,14 @@ struct growth {
 struct staging {
     const struct peering *peering;
     struct batch *batch;
-    bool extended;
-    struct growth in_flight; /* Of the peer's other writes in this commit. */
-    struct growth growth;    /* A result. */
+    bool extended, tunnels;
+    struct growth in_flight;           /* Of the peer's other writes in this commit. */
+    struct growth growth;              /* A result. */
+    struct staging_progress *progress; /* From one round to the next. */
 };
+
+/* For a write that ends before its last round. */
+void staging_fini(struct staging *staging);
 
 /* An ExportedService; an empty one removes the service. */
 MUST_USE bool stage_service(struct staging *staging, const char *name, struct bytes value,

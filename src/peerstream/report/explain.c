@@ -6,8 +6,9 @@
 #include "base/duration.h"
 #include "base/text.h"
 #include "peerstream/core.h"
+#include "peerstream/export/item.h"
 #include "peerstream/report.h"
-#include "peerstream/report/questions.h"
+#include "peerstream/report/leader_topics.h"
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"
 
@@ -27,6 +28,9 @@ static json_t *explain_unexported(const struct peering *peering, const char *nam
     const struct catalog *catalog = peering->ps->catalog;
     const struct service *service = catalog_service(catalog, NULL, name);
 
+    if (service == NULL && catalog_service(catalog, peering->name, name) != NULL)
+        return verdict(false, "it comes from %s, and nothing is passed back to its source",
+                       peering->name);
     if (service == NULL)
         return verdict(false,
                        "no service %s is registered here, and no export passes one on to %s; an "
@@ -40,10 +44,12 @@ static json_t *explain_unexported(const struct peering *peering, const char *nam
                    name, peering->name);
 }
 
-static json_t *explain_delivery(const struct ledger *ledger, const char *name, const char *origin)
+static json_t *explain_delivery(const struct ledger *ledger, const struct permit *permit)
 {
-    const struct item *item = map_get(&ledger->services, name);
-    const struct service *service = catalog_service(ledger->offer->catalog, origin, name);
+    const char *origin = permit->origin;
+    struct sheet *sheet = NULL;
+    const struct feed *feed = ledger_find(ledger, permit->name, &sheet);
+    const struct item *item = feed ? sheet_item(sheet, feed) : NULL;
 
     if (!ledger->wants_services)
         return verdict(false, "it is exported, but the peer has not subscribed to services");
@@ -51,39 +57,114 @@ static json_t *explain_delivery(const struct ledger *ledger, const char *name, c
         return verdict(false, "%s: %s",
                        item->state == ITEM_HELD ? "it is exported" : "the peer rejected it",
                        item->rejection);
-    if (item == NULL || item->state == ITEM_QUEUED)
-        return verdict(false, "it is exported, and waits behind %zu unacknowledged resources",
-                       ledger->sent_count);
-    if (item->state == ITEM_SENT)
+    if (item != NULL && item->state == ITEM_SENT)
         return verdict(false, "it was sent %s ago, and the peer has not acknowledged it",
                        duration_text(clock_now() - item->time).text);
-    if (service == NULL)
+    if (feed == NULL || (sheet->due & feed_bit(feed)))
+        return verdict(false, "it is exported, and waits behind %zu unacknowledged resources",
+                       ledger->sent_count);
+    if (permit->service == NULL)
         return verdict(false, "it is exported, but has no instances; %s",
                        origin ? "the peer that it is relayed from sends none"
                               : "add one with `services register`");
-    if (item->feed != NULL && item->feed->size == 0)
+    if (feed->size == 0)
         return verdict(false, "%s relayed it to us, and a service makes only one such hop", origin);
     return verdict(true, "the peer has acknowledged its present version, with %zu instance(s)%s%s",
-                   map_count(&service->instances), origin ? ", relayed from " : "",
+                   map_count(&feed->pieces) - feed->gone_count, origin ? ", relayed from " : "",
                    origin ? origin : "");
+}
+
+static json_t *explain_flows(const struct peering *peering, const char *name, bool inbound)
+{
+    const struct exporter *exporter = &peering->ps->exporter;
+    struct error finding = { 0 };
+    bool ok = exporter->explain_tunnel == NULL ||
+              exporter->explain_tunnel(exporter->explain_tunnel_arg, peering->name, name, inbound,
+                                       &finding);
+
+    return verdict(ok, "%s",
+                   is_empty(finding.text) ? "it is exported with --tunnel" : finding.text);
+}
+
+/* NULL unless the link is up and cannot carry tunnels. */
+static json_t *explain_no_tunnels(const struct peering *peering)
+{
+    if (!peering_is_linked(peering) || peering->stream->link.tunnels)
+        return NULL;
+    if (!peering->stream->link.extended)
+        return verdict(false, "%s does not speak our extension, and a Consul has no tunnels",
+                       peering->name);
+    if (!peering->stream->mutual)
+        return verdict(false, "a tunnel needs mutual TLS, which this peering lacks; pair again");
+    return verdict(false, "%s runs a release without tunnels; upgrade it", peering->name);
+}
+
+static json_t *explain_inbound(const struct peering *peering, const struct permit *permit)
+{
+    json_t *obstacle = explain_no_tunnels(peering);
+
+    if (obstacle != NULL)
+        return obstacle;
+    if (!permit->tunnel)
+        return verdict(false,
+                       "it is exported to be seen, and not reached; run `services export --name %s "
+                       "--consumer-peers %s%s%s --tunnel`",
+                       permit->name, peering->name, permit->origin ? " --from-peer " : "",
+                       permit->origin ? permit->origin : "");
+    return explain_flows(peering, permit->name, true);
+}
+
+static json_t *explain_outbound(const struct peering *peering, const struct service *service)
+{
+    json_t *obstacle = explain_no_tunnels(peering);
+
+    if (obstacle != NULL)
+        return obstacle;
+    if (!instance_is_tunnelled(map_first(&service->instances)))
+        return verdict(false, "%s exports it to be seen, and not reached; it needs --tunnel there",
+                       peering->name);
+    return explain_flows(peering, service->name, false);
 }
 
 static json_t *explain_export(const struct peering *peering, const char *name)
 {
-    const char *origin;
+    struct permit permit;
 
-    if (!rules_choose(&peering->ps->exporter.offer.rules, peering->name, name, &origin))
+    if (!catalog_permit(peering->ps->catalog, peering->name, name, &permit))
         return explain_unexported(peering, name);
-    if (!peering_is_linked(peering))
-        return verdict(false, "it is exported, but the peering is %s: %s",
-                       peering_state_name(peering_state(peering)), peering_trouble(peering));
-    return explain_delivery(&peering->stream->session.ledger, name, origin);
+
+    json_t *result =
+        peering_is_linked(peering)
+            ? explain_delivery(&peering->stream->session.ledger, &permit)
+            : verdict(false, "it is exported, but the peering is %s: %s",
+                      peering_state_name(peering_state(peering)), peering_trouble(peering));
+    json_object_set_new(result, "Tunnel", explain_inbound(peering, &permit));
+    return result;
 }
 
-static json_t *explain_import(const struct peering *peering, const char *name)
+static json_t *explain_absence(const struct peering *peering, const char *name)
 {
-    const struct service *service = catalog_service(peering->ps->catalog, peering->name, name);
-    const char *rejection = map_get(&peering->rejected_imports, name);
+    switch (importer_verdict(&peering->stream->session.importer, name)) {
+    case ABSENCE_EMPTY:
+        return verdict(false, "%s exports it to us, but it has no instances; register one there",
+                       peering->name);
+    case ABSENCE_UNEXPORTED:
+        return verdict(false,
+                       "the link is up, and %s sends no instances of it: it is not exported to us, "
+                       "or only by \"*\" and is not registered; run `services export` there",
+                       peering->name);
+    default:
+        return verdict(false,
+                       "the link is up, and %s sends no instances of it; check that it is "
+                       "registered and exported there",
+                       peering->name);
+    }
+}
+
+static json_t *explain_arrival(const struct peering *peering, const char *name,
+                               const struct service *service)
+{
+    const char *rejection = importer_rejection(peering, name);
     int64_t unlinked_at = peering_unlinked_at(peering);
 
     if (!settings_admit(peering->stored->settings, name))
@@ -100,10 +181,17 @@ static json_t *explain_import(const struct peering *peering, const char *name)
     if (peering_state(peering) != PEERING_ACTIVE)
         return verdict(false, "nothing is imported, and the peering is %s: %s",
                        peering_state_name(peering_state(peering)), peering_trouble(peering));
-    return verdict(false,
-                   "the link is up, and %s sends no instances of it; check that it is "
-                   "registered and exported there",
-                   peering->name);
+    return explain_absence(peering, name);
+}
+
+static json_t *explain_import(const struct peering *peering, const char *name)
+{
+    const struct service *service = catalog_service(peering->ps->catalog, peering->name, name);
+    json_t *result = explain_arrival(peering, name, service);
+
+    if (service != NULL)
+        json_object_set_new(result, "Tunnel", explain_outbound(peering, service));
+    return result;
 }
 
 void answer_explain(void *arg, const json_t *request, struct question *question)
