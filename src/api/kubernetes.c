@@ -7,10 +7,7 @@
 
 static void get_status(struct request *request)
 {
-    if (request_api(request)->kubernetes == NULL)
-        request_refuse(request, ERR_NOT_FOUND, "Kubernetes is off");
-    else
-        kubernetes_ask_status(request_api(request)->kubernetes, request_on_answer, request);
+    kubernetes_ask_status(request_api(request)->kubernetes, request_on_answer, request);
 }
 
 void kubernetes_write_metrics(const struct api *api, struct buffer *out);
@@ -19,7 +16,7 @@ void kubernetes_write_metrics(const struct api *api, struct buffer *out)
 {
     struct kubernetes_figures figures;
 
-    if (api->kubernetes == NULL || !kubernetes_figures(api->kubernetes, &figures))
+    if (!kubernetes_figures(api->kubernetes, &figures))
         return;
 
     int64_t since = figures.failing_since_wall_ms;

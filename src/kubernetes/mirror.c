@@ -1,16 +1,17 @@
 #include "kubernetes/mirror.h"
 
+#include "base/json_splitter.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/map.h"
 #include "base/slices.h"
-#include "kubernetes/splitter.h"
 #include "net/backoff.h"
 
 #define FIRST_PAUSE 100
 #define LONGEST_PAUSE (5 * SECOND)
 #define SOUND_WATCH SECOND /* One that lasted this long may be resumed at once. */
 #define MAX_BACKLOG MIB
+#define MAX_OBJECT (8 * MIB) /* etcd takes 1.5 MiB, which JSON may swell. */
 
 struct kube_mirror {
     struct kube_server *server;
@@ -22,7 +23,7 @@ struct kube_mirror {
 
     struct kube_request request; /* The one in progress, or the next. It owns `from`. */
     struct kube_call *call;
-    struct kube_splitter splitter;
+    struct json_splitter splitter;
     int64_t answered_at; /* Zero until the headers of a success have come. */
     bool has_ended;
     struct kube_failure failure; /* What it ended with, if its error has a kind. */
@@ -64,8 +65,8 @@ static void on_data(void *arg, struct bytes data)
         mirror->answered_at = clock_now();
     if (mirror->request.verb == KUBE_WATCH)
         kube_trouble_set(&mirror->trouble, NULL);
-    kube_splitter_add(&mirror->splitter, data);
-    if (kube_splitter_backlog(&mirror->splitter) > MAX_BACKLOG)
+    json_splitter_add(&mirror->splitter, data);
+    if (json_splitter_backlog(&mirror->splitter) > MAX_BACKLOG)
         kube_call_pause(mirror->call, true);
     sliced_work_wake(mirror->reading);
 }
@@ -85,7 +86,8 @@ static void ask(void *arg)
     static const struct kube_call_handler handler = { on_data, on_done };
     struct kube_mirror *mirror = arg;
 
-    mirror->splitter.is_list = mirror->request.verb == KUBE_LIST;
+    mirror->splitter.layout = mirror->request.verb == KUBE_LIST ? SPLIT_ITEMS : SPLIT_RUN;
+    mirror->splitter.max_object = MAX_OBJECT;
     if (mirror->request.verb == KUBE_LIST && mirror->request.from == NULL)
         mirror->listing++;
     mirror->call = kube_call_start(mirror->server, &mirror->request, &handler, mirror);
@@ -94,7 +96,7 @@ static void ask(void *arg)
 static void hang_up(struct kube_mirror *mirror)
 {
     kube_call_free(mirror->call);
-    kube_splitter_fini(&mirror->splitter);
+    json_splitter_fini(&mirror->splitter);
     mirror->call = NULL;
     mirror->answered_at = 0;
     mirror->has_ended = false;
@@ -258,7 +260,7 @@ static bool read_next(void *arg)
 
     if (mirror->call == NULL)
         return false;
-    if (!kube_splitter_next(&mirror->splitter, &next, &err))
+    if (!json_splitter_next(&mirror->splitter, &next, &err))
         give_up(mirror, err.text);
     else if (next == NULL)
         catch_up(mirror);

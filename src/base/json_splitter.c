@@ -1,8 +1,8 @@
-#include "kubernetes/splitter.h"
+#include "base/json_splitter.h"
 
 #define MAX_ENVELOPE (64 * KIB)
 
-void kube_splitter_add(struct kube_splitter *splitter, struct bytes data)
+void json_splitter_add(struct json_splitter *splitter, struct bytes data)
 {
     struct buffer *input = &splitter->input;
 
@@ -16,13 +16,13 @@ void kube_splitter_add(struct kube_splitter *splitter, struct bytes data)
         buffer_append(input, data.data, data.len);
 }
 
-size_t kube_splitter_backlog(const struct kube_splitter *splitter)
+size_t json_splitter_backlog(const struct json_splitter *splitter)
 {
     return splitter->input.len - splitter->scanned;
 }
 
 /* Follows strings and nesting only. Whether it is JSON is for the parser to say. */
-static void scan(struct kube_splitter *splitter, uint8_t byte)
+static void scan(struct json_splitter *splitter, uint8_t byte)
 {
     if (splitter->in_string) {
         splitter->in_string = splitter->escaped || byte != '"';
@@ -30,7 +30,7 @@ static void scan(struct kube_splitter *splitter, uint8_t byte)
     } else if (byte == '"') {
         splitter->in_string = true;
     } else if (byte == '{' || byte == '[') {
-        if (++splitter->depth == 2)
+        if (++splitter->depth == splitter->layout)
             splitter->in_array = byte == '[';
     } else if ((byte == '}' || byte == ']') && splitter->depth > 0) {
         splitter->depth--;
@@ -38,14 +38,15 @@ static void scan(struct kube_splitter *splitter, uint8_t byte)
 }
 
 /* At the level of the objects that we want, or within one. */
-static bool is_among_objects(const struct kube_splitter *splitter)
+static bool is_among_objects(const struct json_splitter *splitter)
 {
-    return !splitter->is_list || (splitter->depth >= 2 && splitter->in_array);
+    return splitter->layout == SPLIT_RUN ||
+           (splitter->depth >= splitter->layout && splitter->in_array);
 }
 
-bool kube_splitter_next(struct kube_splitter *splitter, json_t **object, struct error *err)
+bool json_splitter_next(struct json_splitter *splitter, json_t **object, struct error *err)
 {
-    const size_t level = splitter->is_list ? 2 : 0;
+    const size_t level = splitter->layout;
     const struct buffer *input = &splitter->input;
 
     *object = NULL;
@@ -68,15 +69,17 @@ bool kube_splitter_next(struct kube_splitter *splitter, json_t **object, struct 
         else if (byte > ' ' && byte != ',')
             return failure(err, ERR_INVALID, "it holds something other than objects");
         if (splitter->envelope.len > MAX_ENVELOPE)
-            return failure(err, ERR_INVALID, "it is no list; check the server's address");
+            return failure(err, ERR_INVALID, "it is no list");
     }
-    return splitter->scanned - splitter->start <= KUBE_MAX_OBJECT ||
-           failure(err, ERR_LIMIT, "an object is over the limit of %zu MiB", KUBE_MAX_OBJECT / MIB);
+    if (splitter->max_object > 0 && splitter->scanned - splitter->start > splitter->max_object)
+        return failure(err, ERR_LIMIT, "an object is over the limit of %zu bytes",
+                       splitter->max_object);
+    return true;
 }
 
-void kube_splitter_fini(struct kube_splitter *splitter)
+void json_splitter_fini(struct json_splitter *splitter)
 {
     buffer_fini(&splitter->envelope);
     buffer_fini(&splitter->input);
-    *splitter = (struct kube_splitter){ 0 };
+    *splitter = (struct json_splitter){ 0 };
 }
