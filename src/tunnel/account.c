@@ -4,6 +4,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+static struct tally *total_of(const struct account *account)
+{
+    return &account->partner->tunnels->total;
+}
+
 struct account *account_join(struct partner *partner, const char *service, bool inbound)
 {
     struct account *account = map_get(&partner->accounts[inbound], service);
@@ -19,6 +24,8 @@ struct account *account_join(struct partner *partner, const char *service, bool 
     account->tally.flows++;
     account->tally.open++;
     partner->open_flows[inbound]++;
+    total_of(account)->flows++;
+    total_of(account)->open++;
     return account;
 }
 
@@ -28,13 +35,16 @@ void account_leave(struct account **account)
         return;
     (*account)->tally.open--;
     (*account)->partner->open_flows[(*account)->tally.inbound]--;
+    total_of(*account)->open--;
     *account = NULL;
 }
 
 void account_count_bytes(struct account *account, bool to_peer, size_t len)
 {
-    if (account != NULL)
-        *(to_peer ? &account->tally.bytes_sent : &account->tally.bytes_received) += len;
+    if (account == NULL)
+        return;
+    *(to_peer ? &account->tally.bytes_sent : &account->tally.bytes_received) += len;
+    *(to_peer ? &total_of(account)->bytes_sent : &total_of(account)->bytes_received) += len;
 }
 
 void account_note_failure(struct account *account, const struct flow_failure *why)
@@ -50,6 +60,7 @@ void account_note_failure(struct account *account, const struct flow_failure *wh
         log_throttled(LOG_LEVEL_WARN, "a flow for %s %s %s failed: %s", tally->service,
                       tally->inbound ? "from" : "to", tally->peer, why->err.text);
     tally->failures[why->cause]++;
+    total_of(account)->failures[why->cause]++;
     tally->last_cause = why->cause;
     tally->last_failure_at = now;
     replace_string(&tally->last_failure, why->err.text);
@@ -111,6 +122,11 @@ const struct tally **tunnels_tallies(const struct tunnels *tunnels, const char *
     buffer_append(&list, &(void *){ NULL }, sizeof(void *));
     qsort(list.data, list.len / sizeof(void *) - 1, sizeof(void *), compare_tallies);
     return (const struct tally **)list.data;
+}
+
+struct tally tunnels_total(const struct tunnels *tunnels)
+{
+    return tunnels->total;
 }
 
 struct tunnel_usage tunnels_usage(const struct tunnels *tunnels)

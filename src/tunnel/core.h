@@ -28,6 +28,7 @@ struct tunnels {
     struct flow *flows, *ended_flows;
     size_t flow_count, flows_to_review;
     struct sliced_work *reaper, *reviewer;
+    struct tally total;
     struct map trails; /* See trail.h. */
     struct flow_budget budget;
     struct pools pools;

@@ -198,7 +198,7 @@ static void on_connected(struct flow *flow, int fd)
     tunnel_tune_socket(fd);
     side_attach_socket(&flow->far, fd);
     open_far_window(flow);
-    if (false) {
+    if (listen_is_reserved(fd)) {
         (void)flow_failure(&why, FLOW_LIMIT,
                            "the exporter has few file descriptors left; raise its open-file limit");
         give_up_origin(flow, &why);

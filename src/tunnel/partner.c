@@ -102,13 +102,13 @@ static bool ask_to_dial(struct partner *partner, struct error *err)
 
 bool partner_seek_trunk(struct partner *partner, int64_t *patience_ms, struct flow_failure *why)
 {
-    struct peering_terms terms = { .dials = true };
+    struct peering_terms terms = { .dials = true, .is_linked = true };
     struct error *err = &why->err;
 
     if ((partner->name == NULL ||
          peering_terms(partner->tunnels->ps, partner->name, &terms, err)) &&
         (terms.dials ? dial_once(partner, false, err) : ask_to_dial(partner, err))) {
-        *patience_ms = true ? PATIENCE : PATIENCE_WITHOUT_LINK;
+        *patience_ms = terms.is_linked ? PATIENCE : PATIENCE_WITHOUT_LINK;
         return true;
     }
     why->cause = err->kind == ERR_DENIED ? FLOW_NO_RIGHT : FLOW_NO_LINK;

@@ -43,6 +43,9 @@ const char *tally_direction(const struct tally *tally); /* "inbound" or "outboun
  * frees the array. The tallies are borrowed until the loop goes on. */
 NEVER_NULL const struct tally **tunnels_tallies(const struct tunnels *tunnels, const char *peer);
 
+/* The numbers of all tallies together, those of peerings that have gone too. */
+struct tally tunnels_total(const struct tunnels *tunnels);
+
 struct tunnel_usage {
     size_t flows, connections;
     size_t memory; /* Bytes that wait for a slow reader. */

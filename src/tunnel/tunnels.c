@@ -42,7 +42,7 @@ bool tunnels_can_reach(struct tunnels *tunnels, const char *peer, const char *se
         return true;
     return peering_has_tunnels(tunnels->ps, peer, err) &&
            peering_terms(tunnels->ps, peer, &terms, err) &&
-           (true ||
+           (terms.is_linked ||
             failure(err, ERR_UNAVAILABLE, "there is no link to %s; see `peering diagnose`", peer));
 }
 
