@@ -120,7 +120,7 @@ def test_a_peer_that_overruns_a_window_loses_the_flow(east, admitted, cleanup):
     assert read_exactly(web.accept(), 5) == b"hello"
     connection.send(frame(DATA, 0, 1, bytes(16384)) * 600)
     assert any(kind == RESET for kind, _, _ in connection.frames()) or gauge(east, "connections") == 0
-    wait_for(lambda: (gauge(east, "flows_open"), gauge(east, "buffered_bytes")), (0, 0))
+    wait_for(lambda: (gauge(east, "open_flows"), gauge(east, "memory_bytes")), (0, 0))
 
 
 def test_one_peer_has_only_so_many_connections(east, admitted):

@@ -156,4 +156,4 @@ def test_each_end_gets_a_prefix_and_eof_only_after_all(gateway, east, west, rela
         fates = play.judge()
         assert fates["clean"] > 0 and (fates["reset"] > 0) == harms, fates
     for each in (east, west, source):
-        wait_for(lambda: (gauge(each, "flows_open"), gauge(each, "buffered_bytes")), (0, 0))
+        wait_for(lambda: (gauge(each, "open_flows"), gauge(each, "memory_bytes")), (0, 0))

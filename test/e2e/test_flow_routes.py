@@ -134,11 +134,11 @@ def test_a_hub_passes_on_back_pressure_and_each_end(relayed):
     hub, web = relayed
     client, server = web.flow(web.address)
     sizes = fill(client, server)
-    assert 0 < gauge(hub, "buffered_bytes") <= 2 << 20
+    assert 0 < gauge(hub, "memory_bytes") <= 2 << 20
     for sender, receiver, size in zip((client, server), (server, client), sizes):
         sender.shutdown(socket.SHUT_WR)
         assert read_to_end(receiver) == (bytes(size), "eof")
-    wait_for(lambda: gauge(hub, "flows_open"), 0)
+    wait_for(lambda: gauge(hub, "open_flows"), 0)
     assert tally(hub, peer="west")["BytesReceived"] == tally(hub, peer="east")["BytesSent"] == sizes[0]
 
 
@@ -157,7 +157,7 @@ def test_a_relayed_flow_needs_both_rights(relayed, east, west, who):
 def test_a_hub_connects_to_a_consuls_instance_only_inside_its_networks(east, west, far, cleanup):
     pair(east, west)
     web, resource = Counter(cleanup), service("web", {"web-1": "passing"})
-    resource["entries"][0]["service"] |= {"address": web.host, "port": web.port}
+    resource.entries[0].service.address, resource.entries[0].service.port = web.host, web.port
     far.push(SERVICE, "web", resource)
     export(east, "web", "west", "--from-peer", "far")
     wait_for(lambda: west.entries("web", "east"))

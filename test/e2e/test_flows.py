@@ -48,7 +48,7 @@ def test_each_way_ends_by_itself_after_every_byte(east, west, roles, cleanup):
             send_and_finish(sender, content)
             assert read_to_end(receiver) == (content, "eof")
     for each in (east, west):
-        wait_for(lambda: gauge(each, "flows_open"), 0)
+        wait_for(lambda: gauge(each, "open_flows"), 0)
         assert (tally(each)["BytesSent"] + tally(each)["BytesReceived"], causes(each)) == (12 * MIB + 8, {})
 
 
@@ -106,12 +106,12 @@ def test_silence_and_a_reader_that_pauses_outlast_every_timeout(gateway, cleanup
 def test_stalled_readers_hold_a_window_each_and_delay_nobody(web, east, west):
     stalled = [web.flow() for _ in range(40)]
     sizes = fill(*(server for _, server in stalled))
-    assert 0 < gauge(west, "buffered_bytes") <= 40 * MIB // 4 and gauge(east, "buffered_bytes") == 0
+    assert 0 < gauge(west, "memory_bytes") <= 40 * MIB // 4 and gauge(east, "memory_bytes") == 0
     client, server = web.flow()
     send_and_finish(server, bytes(8 * MIB))
     assert read_to_end(client) == (bytes(8 * MIB), "eof")
     assert [len(read_exactly(client, size)) for (client, _), size in zip(stalled, sizes)] == sizes
-    assert gauge(west, "buffered_bytes") == 0
+    assert gauge(west, "memory_bytes") == 0
 
 
 def test_a_small_budget_makes_windows_smaller_and_loses_nothing(gateway, east, cleanup):
@@ -120,7 +120,7 @@ def test_a_small_budget_makes_windows_smaller_and_loses_nothing(gateway, east, c
     web = Tunnel(cleanup, east, west)
     stalled = [web.flow() for _ in range(60)]
     sizes = fill(*(server for _, server in stalled))
-    assert gauge(west, "buffered_bytes") <= 2 * MIB
+    assert gauge(west, "memory_bytes") <= 2 * MIB
     assert [len(read_exactly(client, size)) for (client, _), size in zip(stalled, sizes)] == sizes
 
 
@@ -138,7 +138,7 @@ def test_past_the_budget_the_greedy_peer_pays(gateway, cleanup):
             while True:
                 each.send(bytes(1 << 16))
     wait_for(lambda: causes(hub, "flood").get("limit") and causes(greedy, "flood").get("limit"))
-    assert gauge(hub, "buffered_bytes") <= MIB
+    assert gauge(hub, "memory_bytes") <= MIB
     assert read_exactly(server, size) == bytes(size)
 
 
@@ -182,7 +182,7 @@ def test_thousands_of_aborts_leave_the_connection_and_no_descriptor(web, east, w
         client.close()
         server.close()
     assert passes(*kept)
-    wait_for(lambda: (gauge(east, "flows_open"), gauge(west, "flows_open")), (1, 1))
+    wait_for(lambda: (gauge(east, "open_flows"), gauge(west, "open_flows")), (1, 1))
     wait_for(lambda: east.descriptors() <= before[0] and west.descriptors() <= before[1])
     assert east.streams("west") == 1
 
@@ -192,7 +192,7 @@ def test_a_client_that_cannot_be_served_is_reset_and_the_cause_is_counted(east, 
     exporter, importer = roles(east, west)
     web = Tunnel(cleanup, exporter, importer)
     abort(web.flow()[0])
-    wait_for(lambda: gauge(importer, "flows_open"), 0)
+    wait_for(lambda: gauge(importer, "open_flows"), 0)
     before = importer.descriptors()
 
     exporter.register("web", Address="127.0.0.1", Port=free_port())
@@ -224,7 +224,7 @@ def test_a_loop_between_two_gateways_ends_by_itself(east, west):
         wait_for(lambda: other.entries("web", one.datacenter))
         add_listener(other, "web", one.datacenter, address=addresses[other])
     assert is_turned_away(addresses[west])
-    wait_for(lambda: gauge(east, "flows_open") + gauge(west, "flows_open"), 0)
+    wait_for(lambda: gauge(east, "open_flows") + gauge(west, "open_flows"), 0)
     assert tally(west)["Flows"] < 100 and "runs in a loop" in east.log() + west.log()
 
 
