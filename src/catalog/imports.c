@@ -12,8 +12,6 @@ enum {
     ENTRY_SERVICE = 2,
 };
 
-#define STEPS_PER_ROUND 64
-
 size_t import_put(struct batch *batch, const char *peer, const char *service,
                   const Wire__Entry *entry, struct digest digest)
 {
@@ -42,71 +40,59 @@ void import_remove(struct batch *batch, const struct instance *instance)
     batch_remove(batch, xstrdup(instance->record->key));
 }
 
-void import_remove_service(struct batch *batch, const struct service *service)
-{
-    const struct spelling *spelling;
-    const struct record *record;
+struct sweep {
+    struct map_walk services, records;
+    bool (*keeps)(void *arg, const char *service);
+    void (*release)(void *arg);
+    void *arg;
+};
 
-    LL_FOREACH(service_spellings(service), spelling) {
-        MAP_FOREACH(&spelling->records, record)
-            batch_remove(batch, xstrdup(record->key));
+static bool sweep_one(void *arg, struct batch *batch)
+{
+    struct sweep *sweep = arg;
+    const struct record *record = map_walk_next(&sweep->records);
+    const struct spelling *spelling;
+
+    if (record != NULL) {
+        batch_remove(batch, xstrdup(record->key));
+        return true;
     }
-}
-
-void import_remove_source(struct batch *batch, const struct source *source)
-{
-    const struct service *service;
-
-    if (source == NULL)
-        return;
-    MAP_FOREACH(&source->services, service)
-        import_remove_service(batch, service);
-}
-
-static void sweep_service(struct import_sweep *sweep, struct batch *batch,
-                          const struct service *service,
-                          bool (*keeps)(void *arg, const char *service), void *arg)
-{
-    const struct spelling *spelling;
-    const struct record *record;
-
+    const struct service *service = map_walk_next(&sweep->services);
     LL_FOREACH(service_spellings(service), spelling) {
-        if (keeps != NULL && keeps(arg, spelling->name))
+        if (sweep->keeps != NULL && sweep->keeps(sweep->arg, spelling->name))
             continue;
         /* A second spelling is rare, and finishes the first at once. */
         while ((record = map_walk_next(&sweep->records)) != NULL)
             batch_remove(batch, xstrdup(record->key));
         map_walk_start(&sweep->records, &spelling->records);
     }
+    return service != NULL;
 }
 
-bool import_sweep_some(struct import_sweep *sweep, struct batch *batch, const struct source *source,
-                       bool (*keeps)(void *arg, const char *service), void *arg)
+static void sweep_free(void *arg)
 {
-    if (batch_round(batch) == 0) {
-        import_sweep_fini(sweep);
-        if (source != NULL)
-            map_walk_start(&sweep->services, &source->services);
-    }
-    for (int step = 0; step < STEPS_PER_ROUND; step++) {
-        const struct record *record = map_walk_next(&sweep->records);
-        const struct service *service = record ? NULL : map_walk_next(&sweep->services);
+    struct sweep *sweep = arg;
 
-        if (record != NULL)
-            batch_remove(batch, xstrdup(record->key));
-        else if (service != NULL)
-            sweep_service(sweep, batch, service, keeps, arg);
-        else
-            return true;
-    }
-    batch_continue(batch);
-    return false;
-}
-
-void import_sweep_fini(struct import_sweep *sweep)
-{
     map_walk_stop(&sweep->services);
     map_walk_stop(&sweep->records);
+    if (sweep->release != NULL)
+        sweep->release(sweep->arg);
+    free(sweep);
+}
+
+void import_sweep(struct batch *batch, const struct source *source,
+                  bool (*keeps)(void *arg, const char *service), void (*release)(void *arg),
+                  void *arg)
+{
+    struct sweep *sweep = NEW(struct sweep);
+
+    *sweep = (struct sweep){ .keeps = keeps, .release = release, .arg = arg };
+    if (source == NULL || source->instance_count == 0) {
+        sweep_free(sweep);
+        return;
+    }
+    map_walk_start(&sweep->services, &source->services);
+    batch_defer(batch, sweep_one, sweep_free, sweep);
 }
 
 struct digest import_digest(const struct record *record)

@@ -23,22 +23,12 @@ const struct spelling *service_spelling(const struct service *service, const cha
 size_t import_put(struct batch *batch, const char *peer, const char *service,
                   const Wire__Entry *entry, struct digest digest);
 void import_remove(struct batch *batch, const struct instance *instance);
-/* Both accept NULL. */
-void import_remove_service(struct batch *batch, const struct service *service);
-void import_remove_source(struct batch *batch, const struct source *source);
 
-/* Removes a peer's imports over the rounds of a write. Zeroed means unused. */
-struct import_sweep {
-    struct map_walk services, records;
-};
-
-/* Call it in each round, from the first. It removes some whose spelling `keeps` refuses; with NULL
- * that is all. While there are more, it calls batch_continue() and returns false. `source` may be
- * NULL. */
-bool import_sweep_some(struct import_sweep *sweep, struct batch *batch, const struct source *source,
-                       bool (*keeps)(void *arg, const char *service), void *arg);
-/* Once the write is done, however it went. */
-void import_sweep_fini(struct import_sweep *sweep);
+/* Adds rounds to a write that remove a source's imports, but for the spellings that `keeps`
+ * accepts. `release` is called once, whatever becomes of the write. Any but `batch` may be NULL. */
+void import_sweep(struct batch *batch, const struct source *source,
+                  bool (*keeps)(void *arg, const char *service), void (*release)(void *arg),
+                  void *arg);
 
 /* Of an import's record, key and value. */
 size_t import_size(const struct record *record);

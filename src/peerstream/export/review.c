@@ -135,8 +135,7 @@ static bool review_name(struct ledger *ledger, const char *name)
 
     ledger->reviewer->names_reviewed++;
     if (catalog_permit(ledger->offer->catalog, ledger->peer, name, &permit)) {
-        feed = offer_feed(ledger->offer, permit.service ? permit.origin : NULL, permit.name,
-                          form_for(ledger, &permit));
+        feed = offer_feed(ledger->offer, permit.origin, permit.name, form_for(ledger, &permit));
         if (!feed_load_some(feed))
             return false;
     }

@@ -14,7 +14,6 @@
 struct staging_progress {
     struct arena arena;
     void *message;
-    struct import_sweep sweep; /* For a list. The rest is for a service. */
     size_t entries_done, removals_done;
     struct map_walk unnamed; /* Over what is held, once the rest is done. */
     bool is_replacing;
@@ -38,7 +37,6 @@ void staging_fini(struct staging *staging)
 
     if (progress == NULL)
         return;
-    import_sweep_fini(&progress->sweep);
     map_walk_stop(&progress->unnamed);
     map_fini(&progress->named, NULL);
     arena_fini(&progress->arena);
@@ -280,33 +278,47 @@ static bool is_listed(const Wire__ServiceList *sorted, const char *name)
            bsearch(&name, sorted->names, sorted->n_names, sizeof(char *), compare_strings) != NULL;
 }
 
+struct listed {
+    struct arena arena;
+    Wire__ServiceList *list;
+    bool covers_sidecars;
+};
+
 static bool list_keeps(void *arg, const char *service)
 {
-    const struct staging *staging = arg;
-    const Wire__ServiceList *list = staging->progress->message;
-    char *owner = staging->extended ? NULL : sidecar_owner(service);
-    bool keeps = is_listed(list, service) || is_listed(list, owner);
+    const struct listed *listed = arg;
+    char *owner = listed->covers_sidecars ? sidecar_owner(service) : NULL;
+    bool keeps = is_listed(listed->list, service) || is_listed(listed->list, owner);
 
     free(owner);
     return keeps;
 }
 
+static void listed_free(void *listed)
+{
+    arena_fini(&((struct listed *)listed)->arena);
+    free(listed);
+}
+
 bool stage_list(struct staging *staging, struct bytes value, struct error *err)
 {
     const struct peering *peering = staging->peering;
-    const struct source *source = catalog_source(peering->ps->catalog, peering->name);
-    Wire__ServiceList *list = resume(staging, &wire__service_list__descriptor, value, err);
+    struct listed *listed = NEW(struct listed);
+    Wire__ServiceList *list =
+        pb_unpack(&listed->arena, &wire__service_list__descriptor, value, err);
 
-    if (list == NULL)
+    if (list == NULL ||
+        (list->n_names > peering->ps->options.max_import_count && !too_many(staging, err))) {
+        listed_free(listed);
         return false;
-
-    bool ok = list->n_names <= peering->ps->options.max_import_count || too_many(staging, err);
-    if (ok && list->n_names > 0 && batch_round(staging->batch) == 0)
+    }
+    if (list->n_names > 0)
         qsort(list->names, list->n_names, sizeof(char *), compare_strings);
-    if (!ok ||
-        import_sweep_some(&staging->progress->sweep, staging->batch, source, list_keeps, staging))
-        staging_fini(staging);
-    return ok;
+    listed->list = list;
+    listed->covers_sidecars = !staging->extended;
+    import_sweep(staging->batch, catalog_source(peering->ps->catalog, peering->name), list_keeps,
+                 listed_free, listed);
+    return true;
 }
 
 static void *unpack(const struct staging *staging, const ProtobufCMessageDescriptor *type,

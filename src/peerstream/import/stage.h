@@ -1,5 +1,5 @@
-/* Turns each kind of resource into record actions. Only what differs is written. A large one takes
- * several rounds of its write: call the same function in each, with the same staging. */
+/* Turns each kind of resource into record actions. Only what differs is written. A large service
+ * takes several rounds of its write: call the same function in each, with the same staging. */
 #pragma once
 
 #include "catalog/imports.h"

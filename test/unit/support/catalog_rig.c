@@ -155,7 +155,7 @@ static bool prepare_import(void *arg, struct batch *batch, struct error *err UNU
         import_put(batch, operands->peer, entry->service->name, entry,
                    digest_of(bytes_of_string(entry->service->id)));
     else
-        import_remove_source(batch, catalog_source(operands->catalog, operands->peer));
+        import_sweep(batch, catalog_source(operands->catalog, operands->peer), NULL, NULL, NULL);
     return true;
 }
 
