@@ -3,11 +3,13 @@
 #include "auth/audit.h"
 #include "auth/tokens.h"
 #include "catalog/restore_rules.h"
+#include "peerstream/enrolments.h"
 #include "peerstream/restore_rule.h"
 
 const struct restore_rule *const restore_rules[] = {
-    &instance_restore_rule, &check_restore_rule, &import_restore_rule, &node_restore_rule,
-    &peering_restore_rule,  &token_restore_rule, &audit_restore_rule,  NULL,
+    &instance_restore_rule, &check_restore_rule,   &import_restore_rule,
+    &node_restore_rule,     &peering_restore_rule, &enrolment_restore_rule,
+    &token_restore_rule,    &audit_restore_rule,   NULL,
 };
 
 const struct restore_rule *restore_rule_of(struct bytes key)

@@ -8,7 +8,7 @@
 
 #define STEP_DOWN_TOPIC "cluster.step-down"
 
-struct task {
+struct admin_call {
     struct cluster *cluster;
     cluster_answer_fn *done;
     void *arg;
@@ -31,15 +31,15 @@ static bool is_clustered(const struct cluster *cluster, cluster_answer_fn *done,
     return cluster->membership != NULL;
 }
 
-static struct task *task_new(struct cluster *cluster, cluster_answer_fn *done, void *arg)
+static struct admin_call *task_new(struct cluster *cluster, cluster_answer_fn *done, void *arg)
 {
-    struct task *task = NEW(struct task);
+    struct admin_call *task = NEW(struct admin_call);
 
-    *task = (struct task){ .cluster = cluster, .done = done, .arg = arg };
+    *task = (struct admin_call){ .cluster = cluster, .done = done, .arg = arg };
     return task;
 }
 
-static void task_end(struct task *task, const struct error *err)
+static void task_end(struct admin_call *task, const struct error *err)
 {
     task->done(task->arg, err ? NULL : task->answer, err);
     json_decref(task->answer);
@@ -63,12 +63,12 @@ json_t *cluster_list_members(const struct cluster *cluster)
 
 static bool prepare_invitation(void *arg, struct batch *batch, struct error *err)
 {
-    const struct task *task = arg;
+    const struct admin_call *task = arg;
 
     return roster_invite(&task->cluster->roster, batch, task->secret, task->expires_at_ms, err);
 }
 
-static json_t *describe_invitation(struct task *task)
+static json_t *describe_invitation(struct admin_call *task)
 {
     const struct cluster *cluster = task->cluster;
     Cluster__JoinToken token = CLUSTER__JOIN_TOKEN__INIT;
@@ -97,7 +97,7 @@ static json_t *describe_invitation(struct task *task)
 
 static void on_invited(void *arg, const struct error *err)
 {
-    struct task *task = arg;
+    struct admin_call *task = arg;
 
     if (err == NULL)
         task->answer = describe_invitation(task);
@@ -110,7 +110,7 @@ void cluster_invite(struct cluster *cluster, int64_t ttl_ms, cluster_answer_fn *
 
     if (!is_clustered(cluster, done, arg))
         return;
-    struct task *task = task_new(cluster, done, arg);
+    struct admin_call *task = task_new(cluster, done, arg);
     uuid_random(task->secret);
     task->expires_at_ms = clock_wall() + ttl_ms;
     db_submit(cluster->db, ROSTER_SCOPE, &ops, task);
@@ -129,7 +129,7 @@ static bool another_is_alive(const struct cluster *cluster, const char *id)
 
 static bool prepare_removal(void *arg, struct batch *batch, struct error *err)
 {
-    struct task *task = arg;
+    struct admin_call *task = arg;
     const struct roster *roster = &task->cluster->roster;
     const Stored__Member *member = map_get(&roster->members, task->member);
 
@@ -152,7 +152,7 @@ static bool prepare_removal(void *arg, struct batch *batch, struct error *err)
 
 static void on_removed(void *arg, const struct error *err)
 {
-    struct task *task = arg;
+    struct admin_call *task = arg;
 
     if (err == NULL)
         log_info("removed the member %s", json_string_value(json_object_get(task->answer, "Node")));
@@ -165,7 +165,7 @@ void cluster_remove(struct cluster *cluster, const char *member, cluster_answer_
 
     if (!is_clustered(cluster, done, arg))
         return;
-    struct task *task = task_new(cluster, done, arg);
+    struct admin_call *task = task_new(cluster, done, arg);
     task->member = xstrdup(member);
     db_submit(cluster->db, ROSTER_SCOPE, &ops, task);
 }
@@ -181,7 +181,7 @@ static void on_stepped_down(void *arg)
         ERR_UNAVAILABLE,
         "the leader has stepped down, but none is elected yet; see `peerstream cluster members`"
     };
-    struct task *task = arg;
+    struct admin_call *task = arg;
 
     for (size_t i = 0; i < task->cluster->member_count; i++) {
         const struct member *member = &task->cluster->members[i];
@@ -194,7 +194,7 @@ static void on_stepped_down(void *arg)
 
 static void handle_step_down(void *arg, const json_t *request UNUSED, struct question *question)
 {
-    struct task *task = task_new(arg, answer_question, question);
+    struct admin_call *task = task_new(arg, answer_question, question);
     struct error err;
 
     if (!membership_step_down(task->cluster->membership, on_stepped_down, task, &err))

@@ -1,6 +1,7 @@
 #include "cluster/authority.h"
 
 #include "base/clock.h"
+#include "base/duration.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/text.h"
@@ -14,15 +15,15 @@
 
 /* Presenting certificates. */
 
-static void view_fini(struct view *view)
+static void view_fini(struct authority_view *view)
 {
     arena_fini(&view->arena);
     tls_roots_unref(view->trusted);
     tls_reminder_free(view->reminder);
 }
 
-static bool view_init(struct view *view, const Authority__Record *stored, int64_t leaf_lifetime_ms,
-                      struct error *err)
+static bool view_init(struct authority_view *view, const Authority__Record *stored,
+                      int64_t leaf_lifetime_ms, struct error *err)
 {
     const Authority__Record *record = pb_copy(&view->arena, stored);
     const char *crosses = "";
@@ -46,7 +47,8 @@ static bool view_init(struct view *view, const Authority__Record *stored, int64_
     return view->trusted != NULL;
 }
 
-static bool present_to_peers(struct authority *authority, struct view *view, struct error *err)
+static bool present_to_peers(struct authority *authority, struct authority_view *view,
+                             struct error *err)
 {
     struct tls_issuer issuer = view->issuer;
     struct tls_summary root;
@@ -78,7 +80,7 @@ static void present_to_members(struct authority *authority)
 
 static void adopt_record(struct authority *authority)
 {
-    struct view view = { 0 };
+    struct authority_view view = { 0 };
     struct error err;
 
     if (!view_init(&view, authority->stored, authority->options.leaf_lifetime_ms, &err) ||
@@ -153,7 +155,7 @@ bool authority_sign_member(const struct authority *authority, const char *id, ch
 char *authority_verify_member(const struct authority *authority, const struct tls_chain *chain,
                               struct error *err)
 {
-    const struct view *view = &authority->view;
+    const struct authority_view *view = &authority->view;
 
     if (!authority_is_ready(authority)) {
         error_set(err, ERR_UNAVAILABLE, "the gateway is still starting; try again");
@@ -188,9 +190,30 @@ static void on_settled(void *arg)
     if (!authority->stored_changed)
         return;
     authority->stored_changed = false;
-    timer_start(authority->upkeep, 0);
+    timer_start(authority->next_write, 0);
     if (authority->stored != NULL)
         adopt_record(authority);
+}
+
+static const char *id_of(struct arena *arena, const Authority__Root *root)
+{
+    struct tls_summary summary;
+    struct error err;
+
+    return root != NULL && tls_summarize(root->certificate, &summary, &err)
+               ? arena_strdup(arena, summary.fingerprint)
+               : "unreadable";
+}
+
+static struct description describe(struct arena *arena, const void *message)
+{
+    const Authority__Record *record = message;
+    const char *state = arena_printf(arena, "root %s signs", id_of(arena, record->signing));
+
+    if (record->next != NULL)
+        state = arena_printf(arena, "%s; root %s follows by %s", state, id_of(arena, record->next),
+                             date_text(record->next_signs_at_ms).text);
+    return (struct description){ "authority", record->trust_domain, state };
 }
 
 static const char *keep(struct authority *authority, const char *text)
@@ -221,8 +244,13 @@ static bool configure(struct authority *authority, const struct authority_option
 struct authority *authority_new(struct db *db, const struct authority_options *options,
                                 void (*changed)(void *arg), void *arg, struct error *err)
 {
-    static const struct table table = { AUTHORITY_TABLE, &authority__record__descriptor, on_record,
-                                        on_settled };
+    static const struct table table = {
+        .name = AUTHORITY_TABLE,
+        .type = &authority__record__descriptor,
+        .changed = on_record,
+        .settled = on_settled,
+        .describe = describe,
+    };
     struct authority *authority = NEW(struct authority);
 
     authority->db = db;
@@ -230,7 +258,7 @@ struct authority *authority_new(struct db *db, const struct authority_options *o
     authority->arg = arg;
     authority->identity = tls_identity_new();
     authority->member_identity = tls_identity_new();
-    authority->upkeep = timer_new(authority_keep_up, authority);
+    authority->next_write = timer_new(authority_write_if_due, authority);
     if (!configure(authority, options, err)) {
         authority_free(authority);
         return NULL;
@@ -243,7 +271,7 @@ void authority_free(struct authority *authority)
 {
     if (authority == NULL)
         return;
-    timer_free(authority->upkeep);
+    timer_free(authority->next_write);
     tls_identity_free(authority->identity);
     tls_identity_free(authority->member_identity);
     tls_roots_unref(authority->operator_roots);

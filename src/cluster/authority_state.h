@@ -1,15 +1,16 @@
-/* What authority.c and authority_upkeep.c share. */
+/* What authority.c and authority_writes.c share. */
 #pragma once
 
 #include "authority.pb-c.h"
 #include "base/arena.h"
 #include "cluster/authority.h"
+#include "net/backoff.h"
 #include "tls/identity.h"
 
 #define AUTHORITY_TABLE "authority"
 
 /* What follows from one version of the record. */
-struct view {
+struct authority_view {
     struct arena arena;
     const Authority__Record *record;
     char *roots[2]; /* The signing one first. */
@@ -29,15 +30,16 @@ struct authority {
 
     const Authority__Record *stored; /* NULL until a leader has made it. */
     bool stored_changed;
-    struct view view;
+    struct authority_view view;
     struct tls_identity *identity, *member_identity;
     struct tls_roots *operator_roots; /* NULL without --tls-cert. */
     char *member_id;
 
-    struct timer *upkeep;
+    struct timer *next_write;
+    struct backoff backoff;
     bool leads, writing;
     char *acknowledged_root; /* The next root, once every peer has it. */
 };
 
-/* What `upkeep` fires: makes the record, or moves it on, if this member leads. */
-void authority_keep_up(void *arg);
+/* Makes the record, or moves a rotation on, if this member leads. */
+void authority_write_if_due(void *arg);

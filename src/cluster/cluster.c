@@ -5,17 +5,17 @@
 
 #include "base/log.h"
 #include "base/loop.h"
-#include "cluster/absence.h"
 #include "cluster/admin.h"
+#include "cluster/ask_leader.h"
+#include "cluster/lost_members.h"
 #include "cluster/membership.h"
-#include "cluster/questions.h"
 #include "cluster/service.h"
 #include "store/folder.h"
 
-struct watcher {
+struct cluster_watcher {
     void (*changed)(void *arg);
     void *arg;
-    struct watcher *next;
+    struct cluster_watcher *next;
 };
 
 static int compare_members(const void *a, const void *b)
@@ -26,7 +26,7 @@ static int compare_members(const void *a, const void *b)
 static bool members_equal(const struct member *a, const struct member *b)
 {
     return streq(a->id, b->id) && streq(a->node, b->node) && streq(a->address, b->address) &&
-           a->alive == b->alive && a->leads == b->leads;
+           a->alive == b->alive && a->leads == b->leads && a->stopped == b->stopped;
 }
 
 /* This member is as it knows itself, even before its record says so. */
@@ -43,11 +43,13 @@ static struct member *gather_members(const struct cluster *cluster, const char *
         if (cluster->membership == NULL || streq(other->id, cluster->self.id))
             continue;
         bool leads = leader_id != NULL && streq(leader_id, other->id);
+        bool alive = leads || membership_is_present(cluster->membership, other->id);
         members[(*count)++] = (struct member){
             .node = arena_strdup(arena, other->node),
             .address = arena_strdup(arena, other->address),
             .id = arena_strdup(arena, other->id),
-            .alive = leads || membership_is_present(cluster->membership, other->id),
+            .alive = alive,
+            .stopped = !alive && membership_has_stopped(cluster->membership, other->id),
             .leads = leads,
         };
     }
@@ -100,14 +102,14 @@ static void publish(struct cluster *cluster, const char *leader_id)
 {
     bool leads = leader_id != NULL && streq(leader_id, cluster->self.id);
     bool became_ready = !cluster->ready && authority_is_ready(cluster->authority);
-    const struct watcher *watcher;
+    const struct cluster_watcher *watcher;
 
     if (leads != cluster->leads)
         authority_set_leader(cluster->authority, leads);
     cluster->leads = cluster->self.leads = leads;
     cluster->ready |= became_ready;
     if (became_ready && cluster->membership == NULL)
-        questions_set_route(cluster->questions, DB_LEADS, NULL);
+        leader_desk_set_route(cluster->desk, DB_LEADS, NULL);
 
     bool members_changed = update_members(cluster, leader_id) || became_ready;
     if (!cluster->ready || !(members_changed || cluster->roots_changed))
@@ -117,7 +119,7 @@ static void publish(struct cluster *cluster, const char *leader_id)
         log_members(cluster);
     LL_FOREACH(cluster->watchers, watcher)
         watcher->changed(watcher->arg);
-    absence_review(cluster->absence);
+    lost_members_review(cluster->lost);
 }
 
 static void review(void *arg)
@@ -195,8 +197,8 @@ struct cluster *cluster_new(const struct cluster_options *options, struct db *db
     cluster->members = arena_copy(&cluster->member_memory, &cluster->self, sizeof(cluster->self));
     cluster->member_count = 1;
     roster_init(&cluster->roster, db, on_roster_changed, cluster);
-    cluster->questions = questions_new();
-    cluster->absence = absence_new(cluster, catalog);
+    cluster->desk = leader_desk_new(db);
+    cluster->lost = lost_members_new(cluster, catalog);
     cluster_admin_init(cluster);
     return cluster;
 }
@@ -230,22 +232,22 @@ void cluster_stop(struct cluster *cluster)
 {
     cluster->running = false;
     authority_set_leader(cluster->authority, false);
-    questions_set_route(cluster->questions, DB_REFUSES, NULL);
+    leader_desk_set_route(cluster->desk, DB_REFUSES, NULL);
     if (cluster->membership != NULL)
         membership_stop(cluster->membership);
 }
 
 void cluster_free(struct cluster *cluster)
 {
-    struct watcher *watcher, *next;
+    struct cluster_watcher *watcher, *next;
 
     if (cluster == NULL)
         return;
     LL_FOREACH_SAFE(cluster->watchers, watcher, next)
         free(watcher);
     membership_free(cluster->membership);
-    absence_free(cluster->absence);
-    questions_free(cluster->questions);
+    lost_members_free(cluster->lost);
+    leader_desk_free(cluster->desk);
     roster_fini(&cluster->roster);
     authority_free(cluster->authority);
     data_folder_close(cluster->folder);
@@ -330,20 +332,20 @@ struct authority *cluster_authority(const struct cluster *cluster)
 
 void cluster_watch(struct cluster *cluster, void (*changed)(void *arg), void *arg)
 {
-    struct watcher *watcher = NEW(struct watcher);
+    struct cluster_watcher *watcher = NEW(struct cluster_watcher);
 
-    *watcher = (struct watcher){ .changed = changed, .arg = arg };
+    *watcher = (struct cluster_watcher){ .changed = changed, .arg = arg };
     LL_APPEND(cluster->watchers, watcher);
 }
 
 void cluster_on_question(struct cluster *cluster, const char *topic, cluster_question_fn *handle,
                          void *arg)
 {
-    questions_handle(cluster->questions, topic, handle, arg);
+    leader_desk_handle(cluster->desk, topic, handle, arg);
 }
 
 void cluster_ask(struct cluster *cluster, const char *topic, json_t *request,
                  cluster_answer_fn *done, void *arg)
 {
-    questions_ask(cluster->questions, topic, request, done, arg);
+    leader_desk_ask(cluster->desk, topic, request, done, arg);
 }

@@ -49,6 +49,7 @@ struct member {
     const char *address; /* Advertised: where its peering port can be dialled. */
     const char *id;      /* Never reused. Empty for a lone gateway. */
     bool alive, leads;   /* As far as this member knows. */
+    bool stopped;        /* It is not alive, and said so itself as it left. */
 };
 
 /* Its records are loaded and the authority exists, so it can serve reads. */

@@ -10,7 +10,7 @@
 #define REPEAT_ERRAND_MS 250
 
 /* Something to ask of etcd. Its outcome is never taken from the reply, only from the watch. */
-struct errand {
+struct election_errand {
     enum {
         ERRAND_NONE,
         ERRAND_APPEAR,
@@ -24,7 +24,7 @@ struct election {
     struct etcd *etcd;
     struct etcd_store *store;
     const char *id;
-    char *presence_key;
+    char *presence_key, *stopped_key;
     void (*changed)(void *arg);
     void *arg;
 
@@ -38,7 +38,7 @@ struct election {
     bool leaving;
 
     struct timer *step;
-    struct errand errand;
+    struct election_errand errand;
     int64_t errand_at;
     struct etcd_call *call;
 };
@@ -97,20 +97,20 @@ static bool appears(struct election *election)
     return is_ours(election, presence);
 }
 
-static struct errand next_errand(struct election *election)
+static struct election_errand next_errand(struct election *election)
 {
     const struct office *leader = leader_of(election);
 
     if (election->leaving || !election_is_in_touch(election) ||
         !etcd_store_is_current(election->store))
-        return (struct errand){ ERRAND_NONE, 0 };
+        return (struct election_errand){ ERRAND_NONE, 0 };
     if (leader != NULL && leader->created_at == election->doomed_term)
-        return (struct errand){ ERRAND_DEPOSE, election->doomed_term };
+        return (struct election_errand){ ERRAND_DEPOSE, election->doomed_term };
     if (leader == NULL && clock_now() >= election->abstain_until)
-        return (struct errand){ ERRAND_STAND, election->last_term };
+        return (struct election_errand){ ERRAND_STAND, election->last_term };
     if (!appears(election))
-        return (struct errand){ ERRAND_APPEAR, election->lease.id };
-    return (struct errand){ ERRAND_NONE, 0 };
+        return (struct election_errand){ ERRAND_APPEAR, election->lease.id };
+    return (struct election_errand){ ERRAND_NONE, 0 };
 }
 
 static void on_errand_done(void *arg, const void *reply UNUSED, const struct error *err)
@@ -120,7 +120,7 @@ static void on_errand_done(void *arg, const void *reply UNUSED, const struct err
     election_review(arg);
 }
 
-static void run_errand(struct election *election, struct errand errand)
+static void run_errand(struct election *election, struct election_errand errand)
 {
     struct bytes id = bytes_of_string(election->id);
     struct txn txn;
@@ -134,6 +134,7 @@ static void run_errand(struct election *election, struct errand errand)
         txn_put(&txn, LEADER_KEY, id, election->lease.id);
     } else {
         txn_put(&txn, election->presence_key, id, election->lease.id);
+        txn_delete(&txn, election->stopped_key, NULL);
     }
     txn_send(&txn, &election->call, on_errand_done, election);
     election->errand = errand;
@@ -152,7 +153,7 @@ static void step(void *arg)
         lease_set_wanted(&election->lease, current || election_is_in_touch(election));
     settle_term(election);
 
-    struct errand errand = next_errand(election);
+    struct election_errand errand = next_errand(election);
     bool just_run = errand.kind == election->errand.kind &&
                     errand.subject == election->errand.subject &&
                     clock_now() < election->errand_at + REPEAT_ERRAND_MS;
@@ -180,6 +181,7 @@ struct election *election_new(struct etcd *etcd, struct etcd_store *store, const
         .store = store,
         .id = id,
         .presence_key = xasprintf(MEMBER_KEYS "%s", id),
+        .stopped_key = xasprintf(STOPPED_KEYS "%s", id),
         .changed = changed,
         .arg = arg,
         .step = timer_new(step, election),
@@ -200,6 +202,7 @@ void election_free(struct election *election)
     etcd_cancel(&election->call);
     timer_free(election->step);
     free(election->presence_key);
+    free(election->stopped_key);
     free(election);
 }
 
@@ -233,13 +236,23 @@ const struct office *election_other_leader(const struct election *election)
     return leader;
 }
 
-bool election_is_present(const struct election *election, const char *id)
+static bool has_key(const struct election *election, const char *folder, const char *id)
 {
-    char *name = xasprintf(MEMBER_KEYS "%s", id);
-    bool present = etcd_store_office(election->store, name) != NULL;
+    char *name = xasprintf("%s%s", folder, id);
+    bool found = etcd_store_office(election->store, name) != NULL;
 
     free(name);
-    return present;
+    return found;
+}
+
+bool election_is_present(const struct election *election, const char *id)
+{
+    return has_key(election, MEMBER_KEYS, id);
+}
+
+bool election_has_stopped(const struct election *election, const char *id)
+{
+    return has_key(election, STOPPED_KEYS, id);
 }
 
 void election_depose(struct election *election, int64_t term)
@@ -257,6 +270,11 @@ void election_resign(struct election *election)
 
 void election_leave(struct election *election)
 {
+    struct txn txn;
+
+    txn_init(&txn, election->etcd);
+    txn_put(&txn, election->stopped_key, bytes_of_string(election->id), 0);
+    txn_send(&txn, &election->call, on_errand_done, election);
     election->leaving = true;
     election_resign(election);
     lease_revoke(&election->lease);
@@ -264,5 +282,6 @@ void election_leave(struct election *election)
 
 bool election_has_left(const struct election *election)
 {
-    return election->leaving && (election->lease.id == 0 || !election_is_in_touch(election));
+    return election->leaving &&
+           ((election->lease.id == 0 && election->call == NULL) || !election_is_in_touch(election));
 }

@@ -25,6 +25,8 @@ int64_t election_own_term(const struct election *election);
 /* The office of another member that leads, or NULL if none does, or if we are out of touch. */
 const struct office *election_other_leader(const struct election *election);
 bool election_is_present(const struct election *election, const char *id);
+/* It called election_leave(), and has not been present since. */
+bool election_has_stopped(const struct election *election, const char *id);
 
 /* Ends another member's term before its lease does. The fence keeps that safe. */
 void election_depose(struct election *election, int64_t term);

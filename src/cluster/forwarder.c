@@ -32,7 +32,7 @@ struct forwarded {
 
 struct forwarder {
     struct db *db;
-    struct link *link;
+    struct leader_link *link;
     struct forwarded *writes;
 };
 
@@ -79,7 +79,8 @@ static void finish(struct forwarded *forwarded, const struct error *err)
 
 static void give_up(struct forwarded *forwarded)
 {
-    finish(forwarded, forwarded->tag != 0 ? &in_doubt : &leaderless);
+    finish(forwarded, db_why_leaderless(forwarded->forwarder->db,
+                                        forwarded->tag != 0 ? &in_doubt : &leaderless));
 }
 
 /* Once the db has prepared it, forward() finds the call again. */
@@ -134,13 +135,13 @@ static void on_closed(void *arg, const struct grpc_status *status)
     }
     timer_start(forwarded->timer, RESEND_MS);
     if (err.kind == ERR_DENIED) /* The connection's certificate is no longer trusted. */
-        link_redial(forwarded->forwarder->link);
+        leader_link_redial(forwarded->forwarder->link);
 }
 
 static void send_proposal(struct forwarded *forwarded)
 {
     static const struct grpc_handler handler = { .message = on_verdict, .closed = on_closed };
-    struct grpc_channel *channel = link_channel(forwarded->forwarder->link);
+    struct grpc_channel *channel = leader_link_channel(forwarded->forwarder->link);
 
     timer_start(forwarded->timer, forwarded->give_up_at - clock_now());
     if (channel == NULL)
@@ -234,7 +235,7 @@ static void applied(void *arg, const struct commit *commit)
     }
 }
 
-struct forwarder *forwarder_new(struct db *db, struct link *link)
+struct forwarder *forwarder_new(struct db *db, struct leader_link *link)
 {
     static const struct db_forwarder hooks = { forward, applied };
     struct forwarder *forwarder = NEW(struct forwarder);

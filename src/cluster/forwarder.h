@@ -2,13 +2,13 @@
  * arrive through the store. proposals.c is the leader's side. */
 #pragma once
 
-#include "cluster/link.h"
+#include "cluster/leader_link.h"
 #include "store/replica.h"
 
 struct forwarder;
 
 /* Installs itself in the db. The link is borrowed. */
-NEVER_NULL struct forwarder *forwarder_new(struct db *db, struct link *link);
+NEVER_NULL struct forwarder *forwarder_new(struct db *db, struct leader_link *link);
 /* Fails the writes that it holds. Accepts NULL. */
 void forwarder_free(struct forwarder *forwarder);
 

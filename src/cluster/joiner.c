@@ -7,12 +7,12 @@
 #include "cluster/join_token.h"
 #include "cluster/methods.h"
 #include "grpc/unary.h"
+#include "net/backoff.h"
 #include "tls/identity.h"
 #include "tls/roots.h"
 
 #define CONNECT_TIMEOUT (3 * SECOND)
 #define CALL_TIMEOUT (10 * SECOND)
-#define PAUSE_BETWEEN_ROUNDS SECOND
 
 struct joiner {
     struct arena arena;
@@ -29,6 +29,7 @@ struct joiner {
     struct grpc_channel *channel;
     struct grpc_unary *call;
     struct timer *next;
+    struct backoff backoff; /* Between rounds of the addresses. */
     struct error failure;
 };
 
@@ -63,8 +64,9 @@ static void try_next(struct joiner *joiner)
                   joiner->failure.text);
     hang_up(joiner);
     joiner->tried++;
-    timer_start(joiner->next,
-                joiner->tried % joiner->token->n_addresses == 0 ? PAUSE_BETWEEN_ROUNDS : 0);
+    timer_start(joiner->next, joiner->tried % joiner->token->n_addresses == 0
+                                  ? backoff_next(&joiner->backoff, 250, 5 * SECOND)
+                                  : 0);
 }
 
 static void open_channel(struct joiner *joiner, const struct grpc_channel_handler *handler)

@@ -3,18 +3,18 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "cluster/ask_leader.h"
 #include "cluster/election.h"
 #include "cluster/forwarder.h"
-#include "cluster/questions.h"
 #include "cluster/startup.h"
+#include "net/backoff.h"
 
 /* How long writes wait for an election and a link before they are refused. */
 #define LEADER_WAIT (2 * SECOND)
 /* How long a leader that has resigned keeps its streams, so that it can name its successor. */
 #define HAND_OVER_MS 800
-#define RETRY_ANNOUNCING SECOND
 
-struct waiter {
+struct hand_over_waiter {
     void (*done)(void *arg);
     void *arg;
 };
@@ -23,15 +23,16 @@ struct membership {
     struct cluster *cluster;
     struct startup startup;
     struct election *election; /* NULL until the store has been current. */
-    struct link *link;
+    struct leader_link *link;
     struct forwarder *forwarder;
 
     enum db_role role;
     int64_t led_at; /* When there last was a leader to write to. */
     int64_t hand_over_until;
-    struct waiter stepping_down, leaving;
+    struct hand_over_waiter stepping_down, leaving;
     bool announcing; /* A write of our own record is under way. */
     int64_t announce_after;
+    struct backoff announce_backoff;
     struct timer *wake;
 
     void (*fatal)(void *arg, const struct error *err);
@@ -85,7 +86,7 @@ static void on_link_changed(void *arg)
     struct membership *membership = arg;
 
     forwarder_link_changed(membership->forwarder);
-    questions_link_changed(membership->cluster->questions);
+    leader_desk_link_changed(membership->cluster->desk);
     on_change(membership);
 }
 
@@ -102,18 +103,18 @@ static void set_role(struct membership *membership, enum db_role role)
     membership->role = role;
     db_set_role(membership->cluster->db, role);
     forwarder_set_role(membership->forwarder, role);
-    questions_set_route(membership->cluster->questions, role, membership->link);
+    leader_desk_set_route(membership->cluster->desk, role, membership->link);
 }
 
 static void take_part(struct membership *membership)
 {
-    static const struct link_handler handler = { on_link_changed, on_leader_gone };
+    static const struct leader_link_handler handler = { on_link_changed, on_leader_gone };
     struct cluster *cluster = membership->cluster;
     const struct startup *startup = &membership->startup;
 
     membership->election =
         election_new(startup->etcd, startup->store, cluster->self.id, on_change, membership);
-    membership->link = link_new(cluster->authority, cluster->self.id, &handler, membership);
+    membership->link = leader_link_new(cluster->authority, cluster->self.id, &handler, membership);
     membership->forwarder = forwarder_new(cluster->db, membership->link);
     membership->led_at = clock_now();
 }
@@ -191,9 +192,9 @@ static void aim_link(struct membership *membership)
         office ? map_get(&cluster->roster.members, office->holder) : NULL;
 
     if (leader != NULL && cluster->ready && !is_dying(membership))
-        link_aim(membership->link, leader->address, office->created_at);
+        leader_link_aim(membership->link, leader->address, office->created_at);
     else
-        link_aim(membership->link, NULL, 0);
+        leader_link_aim(membership->link, NULL, 0);
 }
 
 static enum db_role choose_role(struct membership *membership)
@@ -205,7 +206,7 @@ static enum db_role choose_role(struct membership *membership)
         membership->led_at = clock_now();
     if (membership->cluster->leads)
         return DB_LEADS;
-    if (link_channel(membership->link) != NULL)
+    if (leader_link_channel(membership->link) != NULL)
         return DB_FOLLOWS;
     return lost_etcd || clock_now() >= membership->led_at + LEADER_WAIT ? DB_REFUSES : DB_WAITS;
 }
@@ -226,7 +227,11 @@ static void on_announced(void *arg, const struct error *err)
     struct membership *membership = arg;
 
     membership->announcing = false;
-    membership->announce_after = err ? clock_now() + RETRY_ANNOUNCING : 0;
+    if (err == NULL)
+        membership->announce_backoff = (struct backoff){ 0 };
+    else
+        membership->announce_after =
+            clock_now() + backoff_next(&membership->announce_backoff, 250, 5 * SECOND);
 }
 
 static void announce_address(struct membership *membership)
@@ -242,9 +247,9 @@ static void announce_address(struct membership *membership)
     db_submit(cluster->db, ROSTER_SCOPE, &ops, membership);
 }
 
-static void release(struct waiter *waiter)
+static void release(struct hand_over_waiter *waiter)
 {
-    struct waiter released = *waiter;
+    struct hand_over_waiter released = *waiter;
 
     waiter->done = NULL;
     if (released.done != NULL)
@@ -254,6 +259,7 @@ static void release(struct waiter *waiter)
 void membership_end_review(struct membership *membership)
 {
     aim_link(membership);
+    db_blame(membership->cluster->db, etcd_space_alarm(membership->startup.etcd));
     set_role(membership, choose_role(membership));
     if (membership->role == DB_LEADS || membership->role == DB_FOLLOWS)
         announce_address(membership);
@@ -276,7 +282,7 @@ bool membership_step_down(struct membership *membership, void (*done)(void *arg)
         return failure(err, ERR_CONFLICT,
                        "no other member is alive to take the lead; see `peerstream cluster "
                        "members`");
-    membership->stepping_down = (struct waiter){ done, arg };
+    membership->stepping_down = (struct hand_over_waiter){ done, arg };
     election_resign(membership->election);
     begin_hand_over(membership);
     return true;
@@ -288,7 +294,7 @@ void membership_leave(struct membership *membership, void (*done)(void *arg), vo
         done(arg);
         return;
     }
-    membership->leaving = (struct waiter){ done, arg };
+    membership->leaving = (struct hand_over_waiter){ done, arg };
     election_leave(membership->election);
     begin_hand_over(membership);
 }
@@ -305,6 +311,11 @@ const char *membership_leader_id(const struct membership *membership)
 bool membership_is_present(const struct membership *membership, const char *id)
 {
     return election_is_present(membership->election, id);
+}
+
+bool membership_has_stopped(const struct membership *membership, const char *id)
+{
+    return election_has_stopped(membership->election, id);
 }
 
 int64_t membership_last_contact(const struct membership *membership)
@@ -361,7 +372,7 @@ void membership_stop(struct membership *membership)
     set_role(membership, DB_REFUSES);
     release(&membership->stepping_down);
     forwarder_free(membership->forwarder);
-    link_free(membership->link);
+    leader_link_free(membership->link);
     election_free(membership->election);
     membership->forwarder = NULL;
     membership->link = NULL;

@@ -1,7 +1,7 @@
 /* A gateway's life in a cluster on etcd: it leads or follows as the election goes. */
 #pragma once
 
-#include "cluster/link.h"
+#include "cluster/leader_link.h"
 #include "cluster/private.h"
 
 struct membership;
@@ -24,6 +24,7 @@ void membership_end_review(struct membership *membership);
 /* NULL while none is known. */
 const char *membership_leader_id(const struct membership *membership);
 bool membership_is_present(const struct membership *membership, const char *id);
+bool membership_has_stopped(const struct membership *membership, const char *id);
 int64_t membership_last_contact(const struct membership *membership);
 /* NULL until it has founded or joined a cluster, in this run or an earlier one. */
 const Stored__Credentials *membership_credentials(const struct membership *membership);

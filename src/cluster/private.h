@@ -12,8 +12,8 @@ struct cluster {
     struct data_folder *folder;
     struct authority *authority;
     struct roster roster;
-    struct questions *questions;
-    struct absence *absence;
+    struct leader_desk *desk;
+    struct lost_members *lost;
     struct membership *membership; /* NULL for a lone gateway. */
     char *node, *datacenter;
 
@@ -23,7 +23,7 @@ struct cluster {
     size_t member_count;
     struct arena member_memory;
 
-    struct watcher *watchers;
+    struct cluster_watcher *watchers;
     struct timer *review;
     bool running, roots_changed;
     size_t doubtful_joins; /* Under way, with a token that this member does not expect. */

@@ -1,6 +1,7 @@
 #include "cluster/roster.h"
 
 #include "base/clock.h"
+#include "base/duration.h"
 #include "base/id.h"
 
 #define MEMBERS DB_MEMBERSHIP_PREFIX "member"
@@ -43,12 +44,39 @@ static void invitation_changed(void *arg, const struct record *old, const struct
         map_remove(&roster->invitations, old->key);
 }
 
+static struct description describe_member(struct arena *arena, const void *message)
+{
+    const Stored__Member *member = message;
+
+    return (struct description){ "member", member->node,
+                                 arena_printf(arena, "at %s, ID %s", member->address, member->id) };
+}
+
+static struct description describe_invitation(struct arena *arena, const void *message)
+{
+    const Stored__Invitation *invitation = message;
+
+    return (struct description){
+        "join token",
+        "",
+        is_empty(invitation->member_id)
+            ? arena_printf(arena, "unused, until %s", date_text(invitation->expires_at_ms).text)
+            : arena_printf(arena, "used by ID %s", invitation->member_id),
+    };
+}
+
 void roster_init(struct roster *roster, struct db *db, void (*changed)(void *arg), void *arg)
 {
     static const struct table tables[] = {
-        { MEMBERS, &stored__member__descriptor, member_changed, NULL },
-        { REMOVED, &stored__member__descriptor, removed_changed, NULL },
-        { INVITATIONS, &stored__invitation__descriptor, invitation_changed, NULL },
+        { .name = MEMBERS,
+          .type = &stored__member__descriptor,
+          .changed = member_changed,
+          .describe = describe_member },
+        { .name = REMOVED, .type = &stored__member__descriptor, .changed = removed_changed },
+        { .name = INVITATIONS,
+          .type = &stored__invitation__descriptor,
+          .changed = invitation_changed,
+          .describe = describe_invitation },
     };
 
     *roster = (struct roster){ .changed = changed, .arg = arg };

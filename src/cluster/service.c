@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "cluster.pb-c.h"
+#include "cluster/ask_leader.h"
 #include "cluster/methods.h"
-#include "cluster/questions.h"
 
 struct unary_method {
     const ProtobufCMessageDescriptor *request_type;

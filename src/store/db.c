@@ -40,6 +40,7 @@ struct db {
     bool open, closed;
 
     enum db_role role;
+    const struct error *blamed;
     uint64_t term; /* Rises whenever it stops leading. */
     const struct db_forwarder *forwarder;
     void *forwarder_arg;
@@ -286,7 +287,7 @@ static void pump(void *arg)
         if (write->term != db->term)
             finish(write, &deposed);
         else if (db->role == DB_REFUSES)
-            finish(write, &leaderless);
+            finish(write, db_why_leaderless(db, &leaderless));
         else
             start(db, write);
     }
@@ -478,6 +479,16 @@ void db_set_role(struct db *db, enum db_role role)
         db->term++;
     db->role = role;
     wake(db);
+}
+
+void db_blame(struct db *db, const struct error *cause)
+{
+    db->blamed = cause;
+}
+
+const struct error *db_why_leaderless(const struct db *db, const struct error *usual)
+{
+    return db->blamed ? db->blamed : usual;
 }
 
 void db_set_forwarder(struct db *db, const struct db_forwarder *forwarder, void *arg)

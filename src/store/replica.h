@@ -18,6 +18,11 @@ enum db_role {
  * next leader, where they could undo newer work. */
 void db_set_role(struct db *db, enum db_role role);
 
+/* Says why there is no leader, if that is known, or else NULL. It is borrowed, and stands in for
+ * `usual` in each refusal. */
+void db_blame(struct db *db, const struct error *cause);
+const struct error *db_why_leaderless(const struct db *db, const struct error *usual);
+
 /* A write that has been handed out. It keeps its scope until one of the two calls below. */
 struct write;
 

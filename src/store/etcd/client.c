@@ -7,15 +7,19 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "grpc/channel.h"
+#include "net/backoff.h"
 #include "store/etcd/endpoints.h"
 #include "tls/identity.h"
 #include "tls/roots.h"
 
 #define MAX_REPLY (64 * MIB)
-#define PAUSE_BETWEEN_ROUNDS_MS 200
+#define FIRST_PAUSE_MS 50
+#define LONGEST_PAUSE_MS 400 /* Well within a lease. */
+/* Whoever is refused tries again sooner than this. */
+#define ALARM_LASTS (2 * SECOND)
 #define WARN_EVERY (10 * SECOND)
 
-static const struct method {
+static const struct etcd_method_form {
     const char *path;
     const ProtobufCMessageDescriptor *reply_type;
     int64_t timeout_ms;
@@ -51,9 +55,18 @@ struct etcd {
 
     struct grpc_channel *channel;
     struct timer *reconnect;
-    size_t failures; /* Since the last answer. */
-    int64_t warned_at;
+    size_t failures;        /* Since the last answer. */
+    struct backoff backoff; /* Between rounds of the endpoints. */
+    int64_t warned_at, full_at;
     struct etcd_call *calls;
+};
+
+static const struct error out_of_space = {
+    ERR_UNAVAILABLE,
+    "etcd is at its space quota, and takes no writes until its alarm is cleared: run `etcdctl "
+    "compact REVISION` with the revision from `etcdctl endpoint status -w json`, then `etcdctl "
+    "defrag --cluster` and `etcdctl alarm disarm`; if that frees too little, raise etcd's "
+    "--quota-backend-bytes"
 };
 
 static void forget(struct etcd_call *call)
@@ -93,7 +106,9 @@ static void leave_endpoint(struct etcd *etcd, const char *cause)
     etcd->current = (etcd->current + 1) % etcd->endpoint_count;
     etcd->failures++;
     timer_start(etcd->reconnect,
-                etcd->failures % etcd->endpoint_count == 0 ? PAUSE_BETWEEN_ROUNDS_MS : 0);
+                etcd->failures % etcd->endpoint_count == 0
+                    ? backoff_next(&etcd->backoff, FIRST_PAUSE_MS, LONGEST_PAUSE_MS)
+                    : 0);
 }
 
 static void on_message(void *arg, struct bytes message)
@@ -114,6 +129,7 @@ static void on_message(void *arg, struct bytes message)
         call->done(call->arg, reply, NULL);
     } else {
         etcd->failures = 0;
+        etcd->backoff = (struct backoff){ 0 };
         end_call(call, reply, NULL);
     }
     arena_fini(&arena);
@@ -146,7 +162,19 @@ static void on_closed(void *arg, const struct grpc_status *status)
         return;
     }
     error_set(&err, ERR_UNAVAILABLE, "etcd refused: %s", status->message);
+    /* Other shortages have the same code, so etcd's own clients go by these words too. */
+    if (strstr(status->message, "database space exceeded") != NULL) {
+        call->etcd->full_at = clock_now();
+        err = out_of_space;
+    } else if (call->method == ETCD_COMPACT && status->code == GRPC_OUT_OF_RANGE) {
+        err.kind = ERR_CONFLICT;
+    }
     end_call(call, NULL, &err);
+}
+
+const struct error *etcd_space_alarm(const struct etcd *etcd)
+{
+    return etcd->full_at != 0 && clock_now() < etcd->full_at + ALARM_LASTS ? &out_of_space : NULL;
 }
 
 static void on_channel_failed(void *arg, enum grpc_channel_step step UNUSED,
@@ -178,7 +206,7 @@ static void attempt(struct etcd_call *call)
     static const struct grpc_handler handler = { .message = on_message, .closed = on_closed };
     /* A member that is cut off from its quorum then says so, rather than keeping us waiting. */
     static const struct grpc_metadata metadata[] = { { "hasleader", "true" }, { NULL, NULL } };
-    const struct method *method = &methods[call->method];
+    const struct etcd_method_form *method = &methods[call->method];
 
     if (call->etcd->channel == NULL)
         open_channel(call->etcd);

@@ -15,6 +15,9 @@ void etcd_free(struct etcd *etcd); /* Once no call is out. Accepts NULL. */
 /* Rereads the certificate files, for the next connection. */
 MUST_USE bool etcd_reload(struct etcd *etcd, struct error *err);
 
+/* While etcd refuses for lack of space: that cause, with its cure. Otherwise NULL. */
+const struct error *etcd_space_alarm(const struct etcd *etcd);
+
 const char *etcd_prefix(const struct etcd *etcd);
 /* The key in etcd for one of the names in layout.h, and the other way round. Both are in `arena`.
  */
@@ -25,7 +28,7 @@ enum etcd_method {
     ETCD_GET,     /* Range -> RangeReply, for one small key. */
     ETCD_SCAN,    /* Range -> RangeReply */
     ETCD_TXN,     /* Txn -> TxnReply */
-    ETCD_COMPACT, /* Compact -> EmptyReply */
+    ETCD_COMPACT, /* Compact -> EmptyReply, or ERR_CONFLICT if another has gone further. */
     ETCD_GRANT,   /* LeaseGrant -> LeaseReply */
     ETCD_RENEW,   /* Lease -> LeaseReply */
     ETCD_REVOKE,  /* Lease -> EmptyReply */

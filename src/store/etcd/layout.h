@@ -4,6 +4,7 @@
  *   live/log/INDEX/FENCE/PART    the commit that follows INDEX
  *   live/office/leader           the leader's ID, under its lease
  *   live/office/member/ID        there while that member's lease lasts
+ *   live/office/stopped/ID       there from a member's clean stop until it is back
  *   live/root                    the format, the cluster's ID, and which checkpoint counts
  *
  * A commit is one value however many actions it has, so etcd's limit on operations never binds, and
@@ -26,6 +27,7 @@
 #define OFFICE LIVE "office/"
 #define LEADER_KEY OFFICE "leader"
 #define MEMBER_KEYS OFFICE "member/"
+#define STOPPED_KEYS OFFICE "stopped/"
 #define ROOT_KEY LIVE "root"
 
 struct part {

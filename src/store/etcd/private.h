@@ -28,7 +28,7 @@ struct etcd_store {
     size_t log_cost; /* Of the entries since the checkpoint. */
     struct map offices;
     bool current, founded;
-    struct reader *reader;
+    struct etcd_reader *reader;
 
     int64_t fence;
     const struct commit *commit; /* In flight. */
@@ -42,8 +42,8 @@ struct etcd_store {
 };
 
 /* It begins at once. */
-NEVER_NULL struct reader *reader_new(struct etcd_store *store);
-void reader_free(struct reader *reader);
+NEVER_NULL struct etcd_reader *etcd_reader_new(struct etcd_store *store);
+void etcd_reader_free(struct etcd_reader *reader);
 
 /* Whether this part belongs to the commit in flight, which its last part then ends. */
 bool writer_recognises(struct etcd_store *store, struct part part);

@@ -21,7 +21,7 @@ enum {
 #define LONGEST_RETRY_MS 500
 #define RETRY_UNREADABLE_MS SECOND
 
-struct reader {
+struct etcd_reader {
     struct etcd_store *store;
     struct etcd *etcd;
     struct etcd_call *call;
@@ -42,7 +42,7 @@ struct reader {
     struct sliced_work *delivery;
 };
 
-static void start_over(struct reader *reader, int64_t delay_ms)
+static void start_over(struct etcd_reader *reader, int64_t delay_ms)
 {
     etcd_cancel(&reader->call);
     map_fini(&reader->offices, free);
@@ -53,14 +53,14 @@ static void start_over(struct reader *reader, int64_t delay_ms)
     timer_start(reader->restart, delay_ms);
 }
 
-static void interrupted(struct reader *reader, const struct error *err)
+static void interrupted(struct etcd_reader *reader, const struct error *err)
 {
     log_throttled(reader->store->founded ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
                   "reading the records from etcd again: %s", err->text);
     start_over(reader, backoff_next(&reader->backoff, FIRST_RETRY_MS, LONGEST_RETRY_MS));
 }
 
-static void unreadable(struct reader *reader, struct error *err)
+static void unreadable(struct etcd_reader *reader, struct error *err)
 {
     const struct etcd_store_options *options = &reader->store->options;
 
@@ -77,12 +77,12 @@ static bool damaged(struct error *err, const char *name, const char *how)
                    name, how);
 }
 
-static bool is_delivering(const struct reader *reader)
+static bool is_delivering(const struct etcd_reader *reader)
 {
     return reader->undelivered.len > 0;
 }
 
-static void note_delivered(struct reader *reader, const struct commit *commit)
+static void note_delivered(struct etcd_reader *reader, const struct commit *commit)
 {
     struct etcd_store *store = reader->store;
 
@@ -93,7 +93,7 @@ static void note_delivered(struct reader *reader, const struct commit *commit)
     reader->awaited = (struct part){ 0 };
 }
 
-static bool deliver_step(struct reader *reader, struct error *err)
+static bool deliver_step(struct etcd_reader *reader, struct error *err)
 {
     struct etcd_store *store = reader->store;
     struct bytes step = reader->undelivered;
@@ -123,7 +123,7 @@ static bool deliver_step(struct reader *reader, struct error *err)
     return ok;
 }
 
-static bool deliver(struct reader *reader, struct part last, struct error *err)
+static bool deliver(struct etcd_reader *reader, struct part last, struct error *err)
 {
     /* Once there are records, only another leader can have written what we lack. */
     if (reader->store->index != 0)
@@ -139,8 +139,8 @@ static bool deliver(struct reader *reader, struct part last, struct error *err)
     return true;
 }
 
-static bool take_part(struct reader *reader, const char *name, struct part part, struct bytes value,
-                      struct error *err)
+static bool take_part(struct etcd_reader *reader, const char *name, struct part part,
+                      struct bytes value, struct error *err)
 {
     if (part.index != reader->awaited.index || part.fence != reader->awaited.fence) {
         /* Any parts that we hold are what a deposed leader left unfinished. */
@@ -157,7 +157,8 @@ static bool take_part(struct reader *reader, const char *name, struct part part,
     return !part.last || deliver(reader, part, err);
 }
 
-static bool take_log(struct reader *reader, const char *name, struct bytes value, struct error *err)
+static bool take_log(struct etcd_reader *reader, const char *name, struct bytes value,
+                     struct error *err)
 {
     struct part part;
 
@@ -169,7 +170,7 @@ static bool take_log(struct reader *reader, const char *name, struct bytes value
     return take_part(reader, name, part, value, err);
 }
 
-static bool take_root(struct reader *reader, const Etcd__Item *item, struct error *err)
+static bool take_root(struct etcd_reader *reader, const Etcd__Item *item, struct error *err)
 {
     struct etcd_store *store = reader->store;
     struct arena arena = { 0 };
@@ -219,7 +220,7 @@ static void offices_changed(struct etcd_store *store)
 }
 
 /* False means that the watch does not suffice, and we must read again. */
-static bool take_event(struct reader *reader, const char *name, const Etcd__Event *event,
+static bool take_event(struct etcd_reader *reader, const char *name, const Etcd__Event *event,
                        struct error *err)
 {
     struct etcd_store *store = reader->store;
@@ -241,7 +242,7 @@ static void on_events(void *arg, const void *message, const struct error *lost)
 {
     static const struct error cancelled = { ERR_UNAVAILABLE, "etcd cancelled the watch" };
     const Etcd__WatchReply *reply = message;
-    struct reader *reader = arg;
+    struct etcd_reader *reader = arg;
     struct arena arena = { 0 };
     struct error err;
 
@@ -263,7 +264,7 @@ static void on_events(void *arg, const void *message, const struct error *lost)
     arena_fini(&arena);
 }
 
-static void send_watch(struct reader *reader)
+static void send_watch(struct etcd_reader *reader)
 {
     Etcd__Watch__Create create = ETCD__WATCH__CREATE__INIT;
     Etcd__Watch request = ETCD__WATCH__INIT;
@@ -278,7 +279,7 @@ static void send_watch(struct reader *reader)
     arena_fini(&arena);
 }
 
-static void watch(struct reader *reader)
+static void watch(struct etcd_reader *reader)
 {
     struct etcd_store *store = reader->store;
 
@@ -300,7 +301,7 @@ static struct part_name checkpoint_name(const struct root *root, int64_t after)
     return part_name(CHECKPOINTS, (struct part){ root->index, root->fence + after, 0, false });
 }
 
-static void read_page(struct reader *reader, const char *from)
+static void read_page(struct etcd_reader *reader, const char *from)
 {
     const struct part_name checkpoint_end = checkpoint_name(&reader->store->root, 1);
     Etcd__Range request = ETCD__RANGE__INIT;
@@ -315,7 +316,7 @@ static void read_page(struct reader *reader, const char *from)
     arena_fini(&arena);
 }
 
-static void read_what_we_lack(struct reader *reader)
+static void read_what_we_lack(struct etcd_reader *reader)
 {
     const struct etcd_store *store = reader->store;
 
@@ -328,7 +329,7 @@ static void read_what_we_lack(struct reader *reader)
 
 static bool deliver_in_slices(void *arg)
 {
-    struct reader *reader = arg;
+    struct etcd_reader *reader = arg;
     struct error err;
 
     if (!is_delivering(reader))
@@ -344,7 +345,7 @@ static bool deliver_in_slices(void *arg)
     return false;
 }
 
-static bool take_item(struct reader *reader, const char *name, const Etcd__Item *item,
+static bool take_item(struct etcd_reader *reader, const char *name, const Etcd__Item *item,
                       struct error *err)
 {
     struct part part;
@@ -356,7 +357,7 @@ static bool take_item(struct reader *reader, const char *name, const Etcd__Item 
     return take_log(reader, name, pb_bytes(item->value), err);
 }
 
-static bool take_page(struct reader *reader, const Etcd__RangeReply *page, struct arena *arena,
+static bool take_page(struct etcd_reader *reader, const Etcd__RangeReply *page, struct arena *arena,
                       struct error *err)
 {
     const char *name = NULL;
@@ -392,7 +393,7 @@ static void on_page(void *arg, const void *message, const struct error *refusal)
 }
 
 /* A commit of ours would leave a gap in the log, and theirs would not fit our records. */
-static bool gone_back(struct reader *reader, struct error *err)
+static bool gone_back(struct etcd_reader *reader, struct error *err)
 {
     etcd_store_set_fence(reader->store, 0);
     return failure(err, ERR_INVALID,
@@ -416,7 +417,8 @@ static void on_known_entry(void *arg, const void *message, const struct error *r
 }
 
 /* A revision of zero means the latest. */
-static void read_key(struct reader *reader, const char *name, int64_t revision, etcd_reply_fn *done)
+static void read_key(struct etcd_reader *reader, const char *name, int64_t revision,
+                     etcd_reply_fn *done)
 {
     Etcd__Range request = ETCD__RANGE__INIT;
     struct arena arena = { 0 };
@@ -428,7 +430,8 @@ static void read_key(struct reader *reader, const char *name, int64_t revision, 
 }
 
 /* The revision alone does not give away a restored etcd, since any later write raises it again. */
-static bool begin_reading(struct reader *reader, const Etcd__RangeReply *reply, struct error *err)
+static bool begin_reading(struct etcd_reader *reader, const Etcd__RangeReply *reply,
+                          struct error *err)
 {
     const struct root *root = &reader->store->root;
     int64_t revision = reply->header ? reply->header->revision : 0;
@@ -462,16 +465,16 @@ static void on_root(void *arg, const void *message, const struct error *refusal)
 
 static void read_root(void *arg)
 {
-    struct reader *reader = arg;
+    struct etcd_reader *reader = arg;
 
     reader->known_index = reader->store->index;
     reader->known_entry = reader->store->newest;
     read_key(reader, ROOT_KEY, 0, on_root);
 }
 
-struct reader *reader_new(struct etcd_store *store)
+struct etcd_reader *etcd_reader_new(struct etcd_store *store)
 {
-    struct reader *reader = NEW(struct reader);
+    struct etcd_reader *reader = NEW(struct etcd_reader);
 
     reader->store = store;
     reader->etcd = store->options.etcd;
@@ -481,7 +484,7 @@ struct reader *reader_new(struct etcd_store *store)
     return reader;
 }
 
-void reader_free(struct reader *reader)
+void etcd_reader_free(struct etcd_reader *reader)
 {
     start_over(reader, 0);
     timer_free(reader->restart);

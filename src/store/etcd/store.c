@@ -35,7 +35,7 @@ static void stop_writing(struct etcd_store *store, const char *cause)
     store->fence = 0;
     if (store->commit == NULL)
         return;
-    error_set(&err, ERR_UNAVAILABLE, "%s, so the write may or may not have been made; try again",
+    error_set(&err, ERR_UNAVAILABLE, "the write may or may not have been made, so try it again: %s",
               cause);
     end_commit(store, &err);
 }
@@ -110,8 +110,13 @@ static void conclude_checkpoint(void *arg, struct txn *txn)
 
 static void on_compacted(void *arg UNUSED, const void *reply UNUSED, const struct error *err)
 {
-    if (err != NULL) /* Usually because someone else has compacted further. */
-        log_debug("compacting: %s", err->text);
+    if (err != NULL && err->kind != ERR_CONFLICT)
+        log_throttled(
+            LOG_LEVEL_WARN,
+            "cannot compact etcd's history, so it will grow until etcd is full: %s; newer "
+            "etcd lets only its root role compact, so start etcd with "
+            "--auto-compaction-retention and this gateway with --etcd-no-compaction",
+            err->text);
 }
 
 /* Only checkpoints delete much. History is kept back to the one before, for loads under way. */
@@ -215,7 +220,7 @@ static bool etcd_open(struct store *base, const struct store_listener *listener,
 
     store->listener = listener;
     store->listener_arg = arg;
-    store->reader = reader_new(store);
+    store->reader = etcd_reader_new(store);
     return true;
 }
 
@@ -223,7 +228,7 @@ static void etcd_close(struct store *base)
 {
     struct etcd_store *store = etcd_of(base);
 
-    reader_free(store->reader);
+    etcd_reader_free(store->reader);
     etcd_cancel(&store->compacting);
     stop_writing(store, "the gateway is shutting down");
 }

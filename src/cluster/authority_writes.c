@@ -1,12 +1,10 @@
-/* The writes to the authority's record: the leader's upkeep, and an operator's rotation. */
+/* The writes to the authority's record: the leader's, as they fall due, and an operator's. */
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "cluster/authority_record.h"
 #include "cluster/authority_state.h"
 #include "store/db.h"
-
-#define RETRY_DELAY SECOND
 
 static const struct scope scope = { .area = AUTHORITY_TABLE };
 
@@ -16,7 +14,7 @@ static bool is_acknowledged(const struct authority *authority)
            streq(authority->stored->next->certificate, authority->acknowledged_root);
 }
 
-static bool prepare_upkeep(void *arg, struct batch *batch, struct error *err)
+static bool prepare_due(void *arg, struct batch *batch, struct error *err)
 {
     const struct authority *authority = arg;
     struct arena *arena = batch_arena(batch);
@@ -30,19 +28,22 @@ static bool prepare_upkeep(void *arg, struct batch *batch, struct error *err)
     return record != NULL;
 }
 
-static void upkeep_done(void *arg, const struct error *err)
+static void due_done(void *arg, const struct error *err)
 {
     struct authority *authority = arg;
 
     authority->writing = false;
     if (err != NULL && err->kind != ERR_UNAVAILABLE)
         log_throttled(LOG_LEVEL_ERROR, "cannot store the certificate authority: %s", err->text);
-    timer_start(authority->upkeep, err ? RETRY_DELAY : 0);
+    if (err == NULL)
+        authority->backoff = (struct backoff){ 0 };
+    timer_start(authority->next_write,
+                err ? backoff_next(&authority->backoff, 250, 10 * SECOND) : 0);
 }
 
-void authority_keep_up(void *arg)
+void authority_write_if_due(void *arg)
 {
-    static const struct write_ops ops = { prepare_upkeep, upkeep_done };
+    static const struct write_ops ops = { prepare_due, due_done };
     struct authority *authority = arg;
     const Authority__Record *stored = authority->stored;
 
@@ -53,16 +54,16 @@ void authority_keep_up(void *arg)
         db_submit(authority->db, scope, &ops, authority);
     } else if (stored->next != NULL) {
         /* These are dates, and the date can jump. */
-        timer_start(authority->upkeep, MIN(stored->next_signs_at_ms - clock_wall(), MINUTE));
+        timer_start(authority->next_write, MIN(stored->next_signs_at_ms - clock_wall(), MINUTE));
     } else if (stored->n_crosses > 0) {
-        timer_start(authority->upkeep, MINUTE);
+        timer_start(authority->next_write, MINUTE);
     }
 }
 
 void authority_set_leader(struct authority *authority, bool leads)
 {
     authority->leads = leads;
-    timer_start(authority->upkeep, 0);
+    timer_start(authority->next_write, 0);
 }
 
 bool authority_awaits_peers(const struct authority *authority)
@@ -82,7 +83,7 @@ void authority_roots_acknowledged(struct authority *authority)
     if (!authority_awaits_peers(authority))
         return;
     replace_string(&authority->acknowledged_root, authority->view.record->next->certificate);
-    timer_start(authority->upkeep, 0);
+    timer_start(authority->next_write, 0);
 }
 
 struct rotation {

@@ -1,4 +1,4 @@
-#include "cluster/link.h"
+#include "cluster/leader_link.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -15,10 +15,10 @@
 #define SUSPICION_MS SECOND
 #define SUSPICIOUS_REDIAL_MS 10
 
-struct link {
+struct leader_link {
     struct authority *authority;
     const char *member_id;
-    const struct link_handler *handler;
+    const struct leader_link_handler *handler;
     void *arg;
 
     char *address;
@@ -32,7 +32,7 @@ struct link {
     struct timer *timer; /* Beats while there is a channel, and dials while there is none. */
 };
 
-static void drop_channel(struct link *link)
+static void drop_channel(struct leader_link *link)
 {
     if (link->follow != NULL)
         grpc_call_cancel(link->follow);
@@ -41,7 +41,7 @@ static void drop_channel(struct link *link)
     link->channel = NULL;
 }
 
-static void hang_up(struct link *link)
+static void hang_up(struct leader_link *link)
 {
     bool was_working = link->working;
 
@@ -53,7 +53,7 @@ static void hang_up(struct link *link)
         link->handler->changed(link->arg);
 }
 
-static void broken(struct link *link, const char *cause)
+static void broken(struct leader_link *link, const char *cause)
 {
     if (link->working) {
         log_warn("lost the connection to the leader at %s: %s", link->address, cause);
@@ -72,7 +72,7 @@ static void broken(struct link *link, const char *cause)
 
 static void on_beat(void *arg, struct bytes message UNUSED)
 {
-    struct link *link = arg;
+    struct leader_link *link = arg;
 
     link->unanswered_beats = 0;
     if (link->working)
@@ -83,18 +83,18 @@ static void on_beat(void *arg, struct bytes message UNUSED)
 
 static void on_closed(void *arg, const struct grpc_status *status)
 {
-    struct link *link = arg;
+    struct leader_link *link = arg;
 
     link->follow = NULL;
     broken(link, is_empty(status->message) ? grpc_code_name(status->code) : status->message);
 }
 
-static struct tls_identity *identity_of(const struct link *link)
+static struct tls_identity *identity_of(const struct leader_link *link)
 {
     return authority_member_identity(link->authority, link->member_id);
 }
 
-static void dial(struct link *link)
+static void dial(struct leader_link *link)
 {
     static const struct grpc_handler handler = { .message = on_beat, .closed = on_closed };
     const struct grpc_channel_options options = {
@@ -113,7 +113,7 @@ static void dial(struct link *link)
 
 static void tick(void *arg)
 {
-    struct link *link = arg;
+    struct leader_link *link = arg;
 
     /* The leader checks our certificate at each call, so a renewed one needs a new connection.
      * Calls on the old one go on, and the link keeps working. */
@@ -129,19 +129,19 @@ static void tick(void *arg)
     timer_start(link->timer, BEAT_EVERY_MS);
 }
 
-struct link *link_new(struct authority *authority, const char *member_id,
-                      const struct link_handler *handler, void *arg)
+struct leader_link *leader_link_new(struct authority *authority, const char *member_id,
+                                    const struct leader_link_handler *handler, void *arg)
 {
-    struct link *link = NEW(struct link);
+    struct leader_link *link = NEW(struct leader_link);
 
-    *link = (struct link){
+    *link = (struct leader_link){
         .authority = authority, .member_id = member_id, .handler = handler, .arg = arg
     };
     link->timer = timer_new(tick, link);
     return link;
 }
 
-void link_free(struct link *link)
+void leader_link_free(struct leader_link *link)
 {
     if (link == NULL)
         return;
@@ -152,7 +152,7 @@ void link_free(struct link *link)
     free(link);
 }
 
-void link_aim(struct link *link, const char *address, int64_t term)
+void leader_link_aim(struct leader_link *link, const char *address, int64_t term)
 {
     if (address == NULL
             ? link->address == NULL
@@ -166,12 +166,12 @@ void link_aim(struct link *link, const char *address, int64_t term)
         tick(link);
 }
 
-struct grpc_channel *link_channel(const struct link *link)
+struct grpc_channel *leader_link_channel(const struct leader_link *link)
 {
     return link->working ? link->channel : NULL;
 }
 
-void link_redial(struct link *link)
+void leader_link_redial(struct leader_link *link)
 {
     if (!link->working)
         return;

@@ -1,4 +1,4 @@
-#include "cluster/questions.h"
+#include "cluster/ask_leader.h"
 
 #include <utlist.h>
 
@@ -20,7 +20,7 @@ enum {
     MOST_SENT = 100
 };
 
-struct topic {
+struct question_handler {
     cluster_question_fn *handle;
     void *arg;
 };
@@ -32,22 +32,23 @@ struct question {
 };
 
 /* On its way to the leader. It is sent again only if it is known not to have been handled. */
-struct inquiry {
-    struct questions *questions;
+struct sent_question {
+    struct leader_desk *desk;
     char *topic;
     json_t *request;
     struct question asker;
     struct grpc_unary *call;
     int64_t give_up_at;
     struct timer *timer;
-    struct inquiry *prev, *next;
+    struct sent_question *prev, *next;
 };
 
-struct questions {
+struct leader_desk {
+    const struct db *db;
     struct map topics;
     enum db_role role;
-    struct link *link;
-    struct inquiry *inquiries;
+    struct leader_link *link;
+    struct sent_question *inquiries;
     size_t sent;
 };
 
@@ -78,10 +79,10 @@ void cluster_answer(struct question *question, json_t *answer, const struct erro
     free(question);
 }
 
-static void handle_here(const struct questions *questions, const char *name, const json_t *request,
+static void handle_here(const struct leader_desk *desk, const char *name, const json_t *request,
                         struct question asker)
 {
-    const struct topic *topic = map_get(&questions->topics, name);
+    const struct question_handler *topic = map_get(&desk->topics, name);
     struct question *question = NEW(struct question);
     struct error err;
 
@@ -94,10 +95,10 @@ static void handle_here(const struct questions *questions, const char *name, con
     cluster_answer(question, NULL, &err);
 }
 
-static void inquiry_free(struct inquiry *inquiry)
+static void inquiry_free(struct sent_question *inquiry)
 {
-    DL_DELETE(inquiry->questions->inquiries, inquiry);
-    inquiry->questions->sent -= inquiry->call != NULL;
+    DL_DELETE(inquiry->desk->inquiries, inquiry);
+    inquiry->desk->sent -= inquiry->call != NULL;
     grpc_unary_cancel(inquiry->call);
     timer_free(inquiry->timer);
     json_decref(inquiry->request);
@@ -105,7 +106,7 @@ static void inquiry_free(struct inquiry *inquiry)
     free(inquiry);
 }
 
-static void conclude(struct inquiry *inquiry, json_t *answer, const struct error *err)
+static void conclude(struct sent_question *inquiry, json_t *answer, const struct error *err)
 {
     struct question asker = inquiry->asker;
 
@@ -113,7 +114,7 @@ static void conclude(struct inquiry *inquiry, json_t *answer, const struct error
     asker.done(asker.arg, answer, answer ? NULL : err);
 }
 
-static void take_answer(struct inquiry *inquiry, const Cluster__Answer *reply)
+static void take_answer(struct sent_question *inquiry, const Cluster__Answer *reply)
 {
     const struct grpc_status status = {
         .code = (enum grpc_code)reply->error_code,
@@ -130,23 +131,23 @@ static void take_answer(struct inquiry *inquiry, const Cluster__Answer *reply)
 
 static void on_reply(void *arg, const struct grpc_status *status, const void *reply)
 {
-    struct inquiry *inquiry = arg;
-    struct questions *questions = inquiry->questions;
+    struct sent_question *inquiry = arg;
+    struct leader_desk *desk = inquiry->desk;
 
     inquiry->call = NULL;
-    questions->sent--;
+    desk->sent--;
     if (reply != NULL) {
         take_answer(inquiry, reply);
     } else if (status->code == GRPC_FAILED_PRECONDITION || status->code == GRPC_PERMISSION_DENIED) {
         timer_start(inquiry->timer, ASK_AGAIN_MS);
         if (status->code == GRPC_PERMISSION_DENIED)
-            link_redial(questions->link);
+            leader_link_redial(desk->link);
     } else {
-        conclude(inquiry, NULL, &leaderless);
+        conclude(inquiry, NULL, db_why_leaderless(desk->db, &leaderless));
     }
 }
 
-static void send_inquiry(struct inquiry *inquiry, struct grpc_channel *channel)
+static void send_inquiry(struct sent_question *inquiry, struct grpc_channel *channel)
 {
     Cluster__Question message = CLUSTER__QUESTION__INIT;
     const struct grpc_unary_request request = { .path = ASK_PATH,
@@ -157,98 +158,98 @@ static void send_inquiry(struct inquiry *inquiry, struct grpc_channel *channel)
     message.topic = inquiry->topic;
     message.json = question_json_pack(&arena, inquiry->request);
     inquiry->call = grpc_unary_start(channel, &request, on_reply, inquiry);
-    inquiry->questions->sent++;
+    inquiry->desk->sent++;
     arena_fini(&arena);
 }
 
 static void pursue(void *arg)
 {
-    struct inquiry *inquiry = arg;
-    const struct questions *questions = inquiry->questions;
+    struct sent_question *inquiry = arg;
+    const struct leader_desk *desk = inquiry->desk;
     struct grpc_channel *channel =
-        questions->role == DB_FOLLOWS ? link_channel(questions->link) : NULL;
+        desk->role == DB_FOLLOWS ? leader_link_channel(desk->link) : NULL;
 
-    if (inquiry->call != NULL || questions->role == DB_REFUSES ||
-        clock_now() >= inquiry->give_up_at) {
-        conclude(inquiry, NULL, &leaderless);
-    } else if (questions->role == DB_LEADS) {
-        handle_here(questions, inquiry->topic, inquiry->request, inquiry->asker);
+    if (inquiry->call != NULL || desk->role == DB_REFUSES || clock_now() >= inquiry->give_up_at) {
+        conclude(inquiry, NULL, db_why_leaderless(desk->db, &leaderless));
+    } else if (desk->role == DB_LEADS) {
+        handle_here(desk, inquiry->topic, inquiry->request, inquiry->asker);
         inquiry_free(inquiry);
-    } else if (channel != NULL && questions->sent < MOST_SENT) {
+    } else if (channel != NULL && desk->sent < MOST_SENT) {
         send_inquiry(inquiry, channel);
     } else {
         timer_start(inquiry->timer, ASK_AGAIN_MS);
     }
 }
 
-void questions_ask(struct questions *questions, const char *topic, json_t *request,
-                   cluster_answer_fn *done, void *arg)
+void leader_desk_ask(struct leader_desk *desk, const char *topic, json_t *request,
+                     cluster_answer_fn *done, void *arg)
 {
-    if (questions->role == DB_LEADS) {
-        handle_here(questions, topic, request, (struct question){ done, arg });
+    if (desk->role == DB_LEADS) {
+        handle_here(desk, topic, request, (struct question){ done, arg });
         json_decref(request);
         return;
     }
-    if (questions->role == DB_REFUSES) {
-        done(arg, NULL, &leaderless);
+    if (desk->role == DB_REFUSES) {
+        done(arg, NULL, db_why_leaderless(desk->db, &leaderless));
         json_decref(request);
         return;
     }
-    struct inquiry *inquiry = NEW(struct inquiry);
-    *inquiry = (struct inquiry){
-        .questions = questions,
+    struct sent_question *inquiry = NEW(struct sent_question);
+    *inquiry = (struct sent_question){
+        .desk = desk,
         .topic = xstrdup(topic),
         .request = request,
         .asker = { done, arg },
         .give_up_at = clock_now() + FIND_LEADER_MS,
         .timer = timer_new(pursue, inquiry),
     };
-    DL_APPEND(questions->inquiries, inquiry);
+    DL_APPEND(desk->inquiries, inquiry);
     timer_defer(inquiry->timer);
 }
 
-void questions_link_changed(struct questions *questions)
+void leader_desk_link_changed(struct leader_desk *desk)
 {
-    struct inquiry *inquiry;
+    struct sent_question *inquiry;
 
-    DL_FOREACH(questions->inquiries, inquiry) {
+    DL_FOREACH(desk->inquiries, inquiry) {
         if (!timer_is_pending(inquiry->timer))
             timer_start(inquiry->timer, LAST_ANSWER_MS);
     }
 }
 
-void questions_set_route(struct questions *questions, enum db_role role, struct link *link)
+void leader_desk_set_route(struct leader_desk *desk, enum db_role role, struct leader_link *link)
 {
-    struct inquiry *inquiry, *next;
+    struct sent_question *inquiry, *next;
 
-    questions->role = role;
-    questions->link = link;
+    desk->role = role;
+    desk->link = link;
     if (role != DB_REFUSES)
         return;
-    DL_FOREACH_SAFE(questions->inquiries, inquiry, next)
-        conclude(inquiry, NULL, &leaderless);
+    DL_FOREACH_SAFE(desk->inquiries, inquiry, next)
+        conclude(inquiry, NULL, db_why_leaderless(desk->db, &leaderless));
 }
 
-void questions_handle(struct questions *questions, const char *topic, cluster_question_fn *handle,
-                      void *arg)
+void leader_desk_handle(struct leader_desk *desk, const char *topic, cluster_question_fn *handle,
+                        void *arg)
 {
-    struct topic *handler = NEW(struct topic);
+    struct question_handler *handler = NEW(struct question_handler);
 
-    *handler = (struct topic){ handle, arg };
-    free(map_put(&questions->topics, topic, handler));
+    *handler = (struct question_handler){ handle, arg };
+    free(map_put(&desk->topics, topic, handler));
 }
 
-struct questions *questions_new(void)
+struct leader_desk *leader_desk_new(const struct db *db)
 {
-    struct questions *questions = NEW(struct questions);
+    struct leader_desk *desk = NEW(struct leader_desk);
 
-    questions->role = DB_REFUSES;
-    return questions;
+    desk->db = db;
+    desk->role = DB_REFUSES;
+    return desk;
 }
 
-void questions_free(struct questions *questions)
+void leader_desk_free(struct leader_desk *desk)
 {
-    if (questions != NULL)
-        map_fini(&questions->topics, free);
-    free(questions);
+    if (desk != NULL)
+        map_fini(&desk->topics, free);
+    free(desk);
 }

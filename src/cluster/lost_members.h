@@ -5,10 +5,10 @@
 
 #include "cluster/private.h"
 
-struct absence;
+struct lost_members;
 
-NEVER_NULL struct absence *absence_new(struct cluster *cluster, struct catalog *catalog);
-void absence_free(struct absence *absence); /* After db_close(). Accepts NULL. */
+NEVER_NULL struct lost_members *lost_members_new(struct cluster *cluster, struct catalog *catalog);
+void lost_members_free(struct lost_members *lost); /* After db_close(). Accepts NULL. */
 
 /* For when the members or the leader have changed. */
-void absence_review(struct absence *absence);
+void lost_members_review(struct lost_members *lost);

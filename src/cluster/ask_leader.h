@@ -2,25 +2,25 @@
 #pragma once
 
 #include "cluster/cluster.h"
-#include "cluster/link.h"
+#include "cluster/leader_link.h"
 #include "store/replica.h"
 
-struct questions;
+struct leader_desk;
 
-NEVER_NULL struct questions *questions_new(void);
+NEVER_NULL struct leader_desk *leader_desk_new(const struct db *db);
 /* Once the route is DB_REFUSES. Accepts NULL. */
-void questions_free(struct questions *questions);
+void leader_desk_free(struct leader_desk *desk);
 
 /* Questions go as writes do. The link is used only while following, and the first route is
  * DB_REFUSES. */
-void questions_set_route(struct questions *questions, enum db_role role, struct link *link);
-void questions_link_changed(struct questions *questions);
+void leader_desk_set_route(struct leader_desk *desk, enum db_role role, struct leader_link *link);
+void leader_desk_link_changed(struct leader_desk *desk);
 
-void questions_handle(struct questions *questions, const char *topic, cluster_question_fn *handle,
-                      void *arg);
+void leader_desk_handle(struct leader_desk *desk, const char *topic, cluster_question_fn *handle,
+                        void *arg);
 /* As cluster_ask(). */
-void questions_ask(struct questions *questions, const char *topic, json_t *request,
-                   cluster_answer_fn *done, void *arg);
+void leader_desk_ask(struct leader_desk *desk, const char *topic, json_t *request,
+                     cluster_answer_fn *done, void *arg);
 
 /* JSON as it crosses the link, where no bytes stand for NULL. The first result is in `arena`. */
 ProtobufCBinaryData question_json_pack(struct arena *arena, const json_t *value);
