@@ -1,48 +1,82 @@
 #include "dns/answer.h"
 
 #include <stdio.h>
-#include <strings.h>
 
 #include "base/address.h"
 #include "base/clock.h"
-#include "catalog/catalog.h"
+#include "dns/subject.h"
 
 #define MAX_TXT 255
+#define MAX_ALIASES 8   /* In one chain. */
+#define MAX_FOLLOWED 64 /* SRV targets in our own domain that get an address, in one reply. */
 
-struct lookup {
-    const struct dns_zone *zone;
-    const struct dns_name *name;
+/* The answering of one name, which is the question's or one that an alias leads to. */
+struct answering {
+    struct dns_subject subject;
     const ldns_rdf *owner; /* The name as it was asked, in its letter case. */
     ldns_rr_type type;
     struct dns_reply *reply;
-    const char *peer; /* NULL for our own. */
+    const struct answering *alias; /* The one that led here, or NULL. */
+    ldns_rdf *next;                /* Where this one leads, if it is an alias, */
+    struct dns_name next_name;     /* and what that asks for. */
+    size_t followed;
 };
 
-static bool wants(const struct lookup *lookup, ldns_rr_type type)
+static bool wants(const struct answering *answering, ldns_rr_type type)
 {
-    return lookup->type == type || lookup->type == LDNS_RR_TYPE_ANY;
+    return answering->type == type || answering->type == LDNS_RR_TYPE_ANY;
 }
 
-static void add_address(const struct lookup *lookup, const char *address)
+static bool add_address(void *arg, const char *address)
 {
-    ldns_rr_type type = dns_address_type(address);
+    const struct answering *answering = arg;
 
-    if (type != LDNS_RR_TYPE_CNAME && wants(lookup, type) &&
-        dns_reply_is_new(lookup->reply, address))
-        dns_reply_add(lookup->reply, dns_address_record(lookup->owner, address), NULL);
+    if (dns_reply_is_new(answering->reply, address))
+        dns_reply_add(answering->reply, dns_address_record(answering->owner, address), NULL);
+    return !dns_reply_is_full(answering->reply);
 }
 
-/* A CNAME must stand alone, so a host name is given only where there is no other answer. */
-static void add_alias(const struct lookup *lookup, const char *address)
+static const char *any_ip(const struct dns_subject *subject)
 {
-    bool applies = wants(lookup, LDNS_RR_TYPE_A) || wants(lookup, LDNS_RR_TYPE_AAAA) ||
-                   wants(lookup, LDNS_RR_TYPE_CNAME);
+    const char *ip = subject_any_address(subject, ADDRESS_IPV4);
 
-    if (!applies || lookup->reply->answer_count > 0 || host_is_ip(address))
-        return;
-    ldns_rdf *host = dns_name_new("%s", address);
-    if (host != NULL)
-        dns_reply_add(lookup->reply, dns_record_new(lookup->owner, LDNS_RR_TYPE_CNAME, host, NULL),
+    return ip != NULL ? ip : subject_any_address(subject, ADDRESS_IPV6);
+}
+
+static bool closes_loop(const struct answering *answering)
+{
+    size_t length = 0;
+
+    for (const struct answering *each = answering; each != NULL; each = each->alias) {
+        if (ldns_dname_compare(each->owner, answering->next) == 0 || ++length > MAX_ALIASES)
+            return true;
+    }
+    return false;
+}
+
+static bool try_alias(void *arg, const char *address)
+{
+    struct answering *answering = arg;
+
+    answering->next = subject_host_name(&answering->subject, address, &answering->next_name);
+    if (answering->next != NULL && closes_loop(answering)) {
+        ldns_rdf_deep_free(answering->next);
+        answering->next = NULL;
+    }
+    return answering->next == NULL && ++answering->followed < MAX_FOLLOWED;
+}
+
+/* A name has either addresses or an alias, whichever family is asked for. */
+static void add_alias(struct answering *answering)
+{
+    bool applies = wants(answering, LDNS_RR_TYPE_A) || wants(answering, LDNS_RR_TYPE_AAAA) ||
+                   wants(answering, LDNS_RR_TYPE_CNAME);
+
+    if (applies && any_ip(&answering->subject) == NULL)
+        subject_each_address(&answering->subject, ADDRESS_NAME, try_alias, answering);
+    if (answering->next != NULL)
+        dns_reply_add(answering->reply,
+                      dns_record_new(answering->owner, LDNS_RR_TYPE_CNAME, answering->next, NULL),
                       NULL);
 }
 
@@ -51,41 +85,46 @@ static const char *address_of_node(const struct node *node)
     return node_address(node->source, node_message(node));
 }
 
-static const char *address_of_instance(const struct instance *instance)
-{
-    const char *own = instance_endpoint(instance).address;
-
-    return is_empty(own) ? node_address(instance->service->source, instance_node(instance)) : own;
-}
-
 /* The node's name, if asking for it would lead to this address. */
-static ldns_rdf *node_name(const struct lookup *lookup, const char *name, const char *ip)
+static ldns_rdf *node_name(const struct dns_subject *subject, const char *name, const char *ip)
 {
-    const struct dns_zone *zone = lookup->zone;
-    const struct node *node = catalog_node_any_case(zone->catalog, lookup->peer, name);
+    const struct dns_zone *zone = subject->zone;
+    const struct node *node = catalog_node_any_case(zone->catalog, subject->peer, name);
 
     if (node == NULL || !streq(address_of_node(node), ip))
         return NULL;
-    if (lookup->peer != NULL)
-        return dns_name_new("%s.node.%s.peer.%s", name, lookup->peer, zone->domain);
+    if (subject->peer != NULL)
+        return dns_name_new("%s.node.%s.peer.%s", name, subject->peer, zone->domain);
     return dns_name_new("%s.node.%s.%s", name, zone->datacenter, zone->domain);
 }
 
-/* NULL if the address is neither an IP address nor a host name. */
-static ldns_rdf *target_of(const struct lookup *lookup, const struct instance *instance)
+/* `hex` is the label of `ip`. */
+static ldns_rdf *name_for_ip(const struct dns_subject *subject, const struct instance *instance,
+                             const char *ip, const char *hex)
 {
-    const struct dns_zone *zone = lookup->zone;
-    const char *address = address_of_instance(instance);
+    const struct dns_zone *zone = subject->zone;
     ldns_rdf *target = NULL;
-    char hex[33];
 
-    if (!dns_address_label(address, hex))
-        return dns_name_new("%s", address);
     if (is_empty(instance_endpoint(instance).address))
-        target = node_name(lookup, instance_node(instance)->name, address);
-    if (target == NULL && lookup->peer == NULL)
+        target = node_name(subject, instance_node(instance)->name, ip);
+    if (target == NULL && subject->peer == NULL)
         target = dns_name_new("%s.addr.%s.%s", hex, zone->datacenter, zone->domain);
     return target != NULL ? target : dns_name_new("%s.addr.%s", hex, zone->domain);
+}
+
+/* NULL unless the address is an IP address, or a name of ours that has one. */
+static ldns_rr *glue_for(struct answering *answering, const ldns_rdf *target, const char *address,
+                         const struct dns_name *host)
+{
+    char *key = allocated(ldns_rdf2str(target));
+    bool is_new = dns_reply_is_new(answering->reply, key);
+    struct dns_subject ours;
+
+    free(key);
+    if (is_new && host->kind != DNS_NAME_FOREIGN && answering->followed++ < MAX_FOLLOWED &&
+        subject_find(&ours, answering->subject.zone, host))
+        address = any_ip(&ours);
+    return is_new && address != NULL ? dns_address_record(target, address) : NULL;
 }
 
 static ldns_rdf *number_field(int32_t value)
@@ -103,109 +142,40 @@ static int32_t weight_of(const struct instance *instance)
     return instance_health(instance) == HEALTH_PASSING ? weights->passing : weights->warning;
 }
 
-static void add_srv(const struct lookup *lookup, const struct instance *instance)
+static void add_srv(struct answering *answering, const struct instance *instance)
 {
-    const char *address = address_of_instance(instance);
+    const char *address = addresses_of_instance(instance).of[ADDRESS_MAIN];
     int32_t port = instance_endpoint(instance).port;
-    ldns_rdf *target;
+    struct dns_name host = { .kind = DNS_NAME_FOREIGN };
+    char hex[33];
 
-    if (!dns_reply_is_new(lookup->reply, address_text(address, (unsigned)port).text) ||
-        (target = target_of(lookup, instance)) == NULL)
+    if (!dns_reply_is_new(answering->reply, address_text(address, (unsigned)port).text))
         return;
-    char *key = allocated(ldns_rdf2str(target));
-    ldns_rr *glue =
-        dns_reply_is_new(lookup->reply, key) ? dns_address_record(target, address) : NULL;
-    free(key);
-    dns_reply_add(lookup->reply,
-                  dns_record_new(lookup->owner, LDNS_RR_TYPE_SRV, number_field(1),
-                                 number_field(weight_of(instance)), number_field(port), target,
-                                 NULL),
-                  glue);
+    ldns_rdf *target = dns_address_label(address, hex)
+                           ? name_for_ip(&answering->subject, instance, address, hex)
+                           : subject_host_name(&answering->subject, address, &host);
+    if (target != NULL)
+        dns_reply_add(answering->reply,
+                      dns_record_new(answering->owner, LDNS_RR_TYPE_SRV, number_field(1),
+                                     number_field(weight_of(instance)), number_field(port), target,
+                                     NULL),
+                      glue_for(answering, target, address, &host));
 }
 
-static bool has_tag(const Wire__Service *service, const char *tag)
+static void add_instances(struct answering *answering)
 {
-    for (size_t i = 0; i < service->n_tags; i++)
-        if (strcasecmp(service->tags[i], tag) == 0)
-            return true;
-    return false;
-}
-
-/* A service's instances, to be drawn at random. A reply seldom holds all of a large one, so only
- * those that are drawn are looked at. */
-struct deck {
-    const struct instance **cards;
-    size_t count;
-};
-
-static struct deck deck_of(const struct service *service)
-{
-    struct deck deck = { xcalloc(map_count(&service->instances), sizeof(void *)), 0 };
+    const struct dns_subject *subject = &answering->subject;
     const struct instance *instance;
+    struct deck deck;
 
-    MAP_FOREACH(&service->instances, instance)
-        deck.cards[deck.count++] = instance;
-    return deck;
-}
-
-/* The next that is fit to give out, or NULL. */
-static const struct instance *draw(struct deck *deck, const char *tag)
-{
-    while (deck->count > 0) {
-        size_t place = random_below(deck->count);
-        const struct instance *instance = deck->cards[place];
-
-        deck->cards[place] = deck->cards[--deck->count];
-        if ((is_empty(tag) || has_tag(instance_service(instance), tag)) &&
-            instance_health(instance) != HEALTH_CRITICAL)
-            return instance;
-    }
-    return NULL;
-}
-
-static bool answer_service(const struct lookup *lookup)
-{
-    const struct service *service =
-        catalog_service_any_case(lookup->zone->catalog, lookup->peer, lookup->name->subject);
-    const struct instance *instance;
-    const char *host_name = NULL;
-    bool found = false;
-
-    if (service == NULL)
-        return false;
-    struct deck deck = deck_of(service);
-    while (!dns_reply_is_full(lookup->reply) &&
-           (instance = draw(&deck, lookup->name->tag)) != NULL) {
-        const char *address = address_of_instance(instance);
-
-        found = true;
-        if (lookup->type == LDNS_RR_TYPE_SRV)
-            add_srv(lookup, instance);
-        else if (host_is_ip(address))
-            add_address(lookup, address);
-        else
-            host_name = address;
-    }
-    if (host_name != NULL)
-        add_alias(lookup, host_name);
-    free(deck.cards);
-    return found;
-}
-
-static bool answer_failover(struct lookup *lookup)
-{
-    const struct dns_zone *zone = lookup->zone;
-    bool found = answer_service(lookup);
-
-    for (size_t i = 0; i < zone->failover_peer_count && !found; i++) {
-        lookup->peer = zone->failover_peers[i];
-        found = answer_service(lookup);
-    }
-    return found;
+    deck_init(&deck, subject->zone->index, subject->service, subject->name->tag, ADDRESS_MAIN);
+    while (!dns_reply_is_full(answering->reply) && (instance = deck_draw(&deck)) != NULL)
+        add_srv(answering, instance);
+    deck_fini(&deck);
 }
 
 /* KEY=VALUE, as in RFC 1464. A pair that is too long for one string is left out. */
-static void add_txt(const struct lookup *lookup, const Wire__Pair *pair)
+static void add_txt(const struct answering *answering, const Wire__Pair *pair)
 {
     char string[1 + MAX_TXT + 1];
     int len = snprintf(string + 1, sizeof(string) - 1, "%s=%s", pair->key, pair->value);
@@ -214,23 +184,16 @@ static void add_txt(const struct lookup *lookup, const Wire__Pair *pair)
         return;
     string[0] = (char)len;
     ldns_rdf *text = allocated(ldns_rdf_new_frm_data(LDNS_RDF_TYPE_STR, (size_t)len + 1, string));
-    dns_reply_add(lookup->reply, dns_record_new(lookup->owner, LDNS_RR_TYPE_TXT, text, NULL), NULL);
+    dns_reply_add(answering->reply, dns_record_new(answering->owner, LDNS_RR_TYPE_TXT, text, NULL),
+                  NULL);
 }
 
-static bool answer_node(const struct lookup *lookup)
+static void add_metadata(const struct answering *answering)
 {
-    const struct node *node =
-        catalog_node_any_case(lookup->zone->catalog, lookup->peer, lookup->name->subject);
+    const Wire__Node *node = node_message(answering->subject.node);
 
-    if (node == NULL)
-        return false;
-    const Wire__Node *message = node_message(node);
-    add_address(lookup, address_of_node(node));
-    if (wants(lookup, LDNS_RR_TYPE_TXT))
-        for (size_t i = 0; i < message->n_meta && !dns_reply_is_full(lookup->reply); i++)
-            add_txt(lookup, message->meta[i]);
-    add_alias(lookup, address_of_node(node));
-    return true;
+    for (size_t i = 0; i < node->n_meta && !dns_reply_is_full(answering->reply); i++)
+        add_txt(answering, node->meta[i]);
 }
 
 static ldns_rdf *seconds_field(int64_t ms)
@@ -252,59 +215,65 @@ ldns_rr *dns_soa_record(const struct dns_zone *zone)
     return soa;
 }
 
-static void answer_apex(const struct lookup *lookup)
+static void add_apex(const struct answering *answering)
 {
-    const struct node *self = catalog_node(lookup->zone->catalog, NULL, lookup->zone->node);
+    const struct dns_zone *zone = answering->subject.zone;
+    const struct node *self = catalog_node(zone->catalog, NULL, zone->node);
 
-    if (wants(lookup, LDNS_RR_TYPE_SOA))
-        dns_reply_add(lookup->reply, dns_soa_record(lookup->zone), NULL);
-    if (!wants(lookup, LDNS_RR_TYPE_NS) || self == NULL)
+    if (wants(answering, LDNS_RR_TYPE_SOA))
+        dns_reply_add(answering->reply, dns_soa_record(zone), NULL);
+    if (!wants(answering, LDNS_RR_TYPE_NS) || self == NULL)
         return;
-    ldns_rdf *server = node_name(lookup, self->name, address_of_node(self));
+    ldns_rdf *server = node_name(&answering->subject, self->name, address_of_node(self));
     if (server != NULL)
-        dns_reply_add(lookup->reply, dns_record_new(lookup->owner, LDNS_RR_TYPE_NS, server, NULL),
+        dns_reply_add(answering->reply,
+                      dns_record_new(answering->owner, LDNS_RR_TYPE_NS, server, NULL),
                       dns_address_record(server, address_of_node(self)));
 }
 
-/* Our datacenter's name wins over a peer's, as with `dc` in the HTTP API. */
-static bool find_site(struct lookup *lookup)
+static void add_records(struct answering *answering)
 {
-    const struct dns_name *name = lookup->name;
+    const struct dns_subject *subject = &answering->subject;
 
-    if (is_empty(name->site) ||
-        (!name->site_is_peer && strcasecmp(name->site, lookup->zone->datacenter) == 0))
-        return true;
-    lookup->peer = name->site;
-    return catalog_knows_peer(lookup->zone->catalog, name->site);
+    if (wants(answering, LDNS_RR_TYPE_A))
+        subject_each_address(subject, ADDRESS_IPV4, add_address, answering);
+    if (wants(answering, LDNS_RR_TYPE_AAAA))
+        subject_each_address(subject, ADDRESS_IPV6, add_address, answering);
+    if (answering->type == LDNS_RR_TYPE_SRV && subject->service != NULL)
+        add_instances(answering);
+    if (wants(answering, LDNS_RR_TYPE_TXT) && subject->node != NULL)
+        add_metadata(answering);
+    if (subject->name->kind == DNS_NAME_APEX)
+        add_apex(answering);
 }
 
-bool dns_answer(const struct dns_zone *zone, const struct dns_name *name, const ldns_rr *question,
-                struct dns_reply *reply)
+static enum dns_outcome answer(struct answering *answering, const struct dns_zone *zone,
+                               const struct dns_name *name)
 {
-    struct lookup lookup = {
-        .zone = zone,
-        .name = name,
-        .owner = ldns_rr_owner(question),
-        .type = ldns_rr_get_type(question),
-        .reply = reply,
-    };
+    struct dns_reply *reply = answering->reply;
+    size_t before = reply->answer_count;
 
-    if (!find_site(&lookup))
-        return false;
-    switch (name->kind) {
-    case DNS_NAME_SERVICE:
-        return answer_service(&lookup);
-    case DNS_NAME_FAILOVER:
-        return answer_failover(&lookup);
-    case DNS_NAME_NODE:
-        return answer_node(&lookup);
-    case DNS_NAME_ADDRESS:
-        add_address(&lookup, name->subject);
-        return true;
-    case DNS_NAME_APEX:
-        answer_apex(&lookup);
-        return true;
-    default:
-        return name->kind == DNS_NAME_INTERIOR;
-    }
+    if (!subject_find(&answering->subject, zone, name))
+        return DNS_NO_NAME;
+    add_records(answering);
+    if (reply->answer_count == before)
+        add_alias(answering);
+    if (answering->next == NULL || answering->next_name.kind == DNS_NAME_FOREIGN ||
+        wants(answering, LDNS_RR_TYPE_CNAME))
+        return reply->answer_count > before ? DNS_ANSWERED : DNS_NO_DATA;
+
+    struct answering next = {
+        .owner = answering->next, .type = answering->type, .reply = reply, .alias = answering
+    };
+    return answer(&next, zone, &answering->next_name);
+}
+
+enum dns_outcome dns_answer(const struct dns_zone *zone, const struct dns_name *name,
+                            const ldns_rr *question, struct dns_reply *reply)
+{
+    struct answering answering = { .owner = ldns_rr_owner(question),
+                                   .type = ldns_rr_get_type(question),
+                                   .reply = reply };
+
+    return answer(&answering, zone, name);
 }

@@ -41,10 +41,10 @@ static const char *from_end(const struct labels *labels, size_t back)
     return back < labels->count ? labels->at[labels->count - 1 - back] : "";
 }
 
-static void join(const struct labels *labels, size_t count, char out[DNS_NAME_SIZE])
+static void join(const struct labels *labels, size_t from, size_t to, char out[DNS_NAME_SIZE])
 {
-    for (size_t i = 0; i < count; i++)
-        out = stpcpy(stpcpy(out, i > 0 ? "." : ""), labels->at[i]);
+    for (size_t i = from; i < to; i++)
+        out = stpcpy(stpcpy(out, i > from ? "." : ""), labels->at[i]);
 }
 
 static bool take_domain(struct labels *labels, const char *domain)
@@ -73,38 +73,67 @@ static enum dns_name_kind kind_of(const char *label)
     return streq(label, "addr") ? DNS_NAME_ADDRESS : DNS_NAME_UNKNOWN;
 }
 
-static bool is_kind(const char *label)
+/* Whether the label is the last of what is asked for, so that a site may follow. */
+static bool ends_subject(const char *label)
 {
-    return kind_of(label) != DNS_NAME_UNKNOWN;
+    return kind_of(label) != DNS_NAME_UNKNOWN || label[0] == '_';
 }
 
-/* Takes "SITE" or "PEER.peer" if the name ends in one. A peer that is called "node" or "service"
- * can be reached only by the second. */
-static void take_site(struct labels *labels, struct dns_name *name)
+static bool is_qualifier(const char *label)
 {
-    const char *last = from_end(labels, 0);
+    return streq(label, "dc") || streq(label, "peer") || streq(label, "ns") || streq(label, "ap");
+}
 
-    if (is_kind(last) || last[0] == '_')
-        return;
-    if (streq(last, "peer") && (labels->count <= 2 || is_kind(from_end(labels, 2)))) {
-        name->site_is_peer = true;
-        labels->count--;
-    }
-    if (labels->count > 0)
+static bool ends_in_qualifier(const struct labels *labels)
+{
+    const char *before = from_end(labels, 2);
+
+    return is_qualifier(from_end(labels, 0)) &&
+           (labels->count <= 2 || ends_subject(before) || is_qualifier(before));
+}
+
+/* Takes "SITE.dc" or "PEER.peer", or the only namespace or partition: "default.ns", "default.ap".
+ */
+static bool take_qualifier(struct labels *labels, struct dns_name *name)
+{
+    const char *qualifier = from_end(labels, 0), *value = from_end(labels, 1);
+
+    labels->count -= MIN(labels->count, 2);
+    if (streq(qualifier, "ns") || streq(qualifier, "ap"))
+        return is_empty(value) || streq(value, "default");
+    if (!is_empty(name->site))
+        return false;
+    name->site_is_peer = streq(qualifier, "peer");
+    snprintf(name->site, sizeof(name->site), "%s", value);
+    return true;
+}
+
+/* A site that is called "node" or "service" can be reached only with a qualifier. */
+static bool take_site(struct labels *labels, struct dns_name *name)
+{
+    if (!ends_in_qualifier(labels) && !ends_subject(from_end(labels, 0))) {
         snprintf(name->site, sizeof(name->site), "%s", labels->at[--labels->count]);
+        return true;
+    }
+    while (ends_in_qualifier(labels)) {
+        if (!take_qualifier(labels, name))
+            return false;
+    }
+    return true;
 }
 
-/* _NAME._TAG, as in RFC 2782, or [TAG.]NAME where the tag may hold dots. */
+/* _NAME._TAG, as in RFC 2782, or [TAG.]NAME. In both the tag may hold dots. */
 static bool read_service(const struct labels *labels, struct dns_name *name)
 {
-    const char *last = from_end(labels, 0);
+    if (labels->count >= 2 && labels->at[0][0] == '_' && labels->at[1][0] == '_') {
+        char tag[DNS_NAME_SIZE];
 
-    if (labels->count == 2 && labels->at[0][0] == '_' && last[0] == '_') {
+        join(labels, 1, labels->count, tag);
         snprintf(name->subject, sizeof(name->subject), "%s", labels->at[0] + 1);
-        snprintf(name->tag, sizeof(name->tag), "%s", streq(last, "_tcp") ? "" : last + 1);
+        snprintf(name->tag, sizeof(name->tag), "%s", streq(tag, "_tcp") ? "" : tag + 1);
     } else {
-        snprintf(name->subject, sizeof(name->subject), "%s", last);
-        join(labels, labels->count - 1, name->tag);
+        snprintf(name->subject, sizeof(name->subject), "%s", from_end(labels, 0));
+        join(labels, 0, labels->count - 1, name->tag);
     }
     return name->subject[0] != '\0';
 }
@@ -127,7 +156,8 @@ static enum dns_name_kind classify(struct labels *labels, struct dns_name *name)
 
     if (labels->count == 0)
         return DNS_NAME_APEX;
-    take_site(labels, name);
+    if (!take_site(labels, name))
+        return DNS_NAME_UNKNOWN;
     /* In the RFC 2782 form, "service" may be left out. */
     if (labels->count > 0 && from_end(labels, 0)[0] != '_')
         kind = kind_of(labels->at[--labels->count]);
@@ -138,7 +168,7 @@ static enum dns_name_kind classify(struct labels *labels, struct dns_name *name)
         (kind != DNS_NAME_NODE && labels->count == 1 && labels->at[0][0] == '_'))
         return DNS_NAME_INTERIOR;
     if (kind == DNS_NAME_NODE) {
-        join(labels, labels->count, name->subject);
+        join(labels, 0, labels->count, name->subject);
         return kind;
     }
     if (kind == DNS_NAME_FAILOVER && (name->site[0] != '\0' || name->site_is_peer))
@@ -154,6 +184,15 @@ void dns_name_parse(struct bytes wire, const char *domain, struct dns_name *name
     *name = (struct dns_name){ .kind = DNS_NAME_FOREIGN };
     if (split(wire, &labels) && take_domain(&labels, domain))
         name->kind = classify(&labels, name);
+}
+
+bool dns_is_host_name(const char *text)
+{
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                  "0123456789-_.";
+    size_t len = strspn(text, allowed);
+
+    return text[len] == '\0' && len < DNS_NAME_SIZE && text[0] != '.';
 }
 
 bool dns_address_label(const char *ip, char label[33])

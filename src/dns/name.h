@@ -28,5 +28,8 @@ struct dns_name {
 /* `wire` is an uncompressed name; `domain` is in lower case, with no final dot. */
 void dns_name_parse(struct bytes wire, const char *domain, struct dns_name *name);
 
+/* Letters, digits, '-', '_' and dots, which is all that we write into a name. */
+bool dns_is_host_name(const char *text);
+
 /* The label of HEXIP.addr names. False if `ip` is no IP address. */
 MUST_USE bool dns_address_label(const char *ip, char label[33]);

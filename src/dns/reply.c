@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/address.h"
+#include "dns/addresses.h"
 #include "dns/name.h"
 
 #define PLAIN_UDP_LIMIT 512
@@ -30,8 +30,10 @@ void dns_reply_init(struct dns_reply *reply, const ldns_pkt *query, bool over_tc
     if (ldns_pkt_qdcount(query) == 1)
         ldns_pkt_push_rr(packet, LDNS_SECTION_QUESTION,
                          allocated(ldns_rr_clone(ldns_rr_list_rr(ldns_pkt_question(query), 0))));
-    if (ldns_pkt_edns(query))
+    if (ldns_pkt_edns(query)) {
         ldns_pkt_set_edns_udp_size(packet, OUR_UDP_SIZE);
+        ldns_pkt_set_edns_do(packet, ldns_pkt_edns_do(query));
+    }
     *reply = (struct dns_reply){ .packet = packet, .limit = limit_of(query, over_tcp) };
 }
 
@@ -108,15 +110,13 @@ void dns_reply_finish(struct dns_reply *reply, struct buffer *out)
 
 ldns_rdf *dns_name_new(const char *format, ...)
 {
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                  "0123456789-_.";
     char text[DNS_NAME_SIZE];
     va_list args;
 
     va_start(args, format);
     size_t len = (size_t)vsnprintf(text, sizeof(text), format, args);
     va_end(args);
-    if (len >= sizeof(text) || strspn(text, allowed) != len || text[0] == '.')
+    if (len >= sizeof(text) || !dns_is_host_name(text))
         return NULL;
     return ldns_dname_new_frm_str(text);
 }
@@ -136,19 +136,13 @@ ldns_rr *dns_record_new(const ldns_rdf *owner, ldns_rr_type type, ...)
     return record;
 }
 
-ldns_rr_type dns_address_type(const char *address)
-{
-    if (!host_is_ip(address))
-        return LDNS_RR_TYPE_CNAME;
-    return strchr(address, ':') != NULL ? LDNS_RR_TYPE_AAAA : LDNS_RR_TYPE_A;
-}
-
 ldns_rr *dns_address_record(const ldns_rdf *owner, const char *ip)
 {
-    ldns_rr_type type = dns_address_type(ip);
-    ldns_rdf_type field = type == LDNS_RR_TYPE_A ? LDNS_RDF_TYPE_A : LDNS_RDF_TYPE_AAAA;
+    enum address_kind kind = address_kind_of(ip);
+    ldns_rdf_type field = kind == ADDRESS_IPV4 ? LDNS_RDF_TYPE_A : LDNS_RDF_TYPE_AAAA;
 
-    if (type == LDNS_RR_TYPE_CNAME)
+    if (kind == ADDRESS_NAME)
         return NULL;
-    return dns_record_new(owner, type, allocated(ldns_rdf_new_frm_str(field, ip)), NULL);
+    return dns_record_new(owner, kind == ADDRESS_IPV4 ? LDNS_RR_TYPE_A : LDNS_RR_TYPE_AAAA,
+                          allocated(ldns_rdf_new_frm_str(field, ip)), NULL);
 }

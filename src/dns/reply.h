@@ -40,5 +40,3 @@ ldns_rdf *dns_name_new(const char *format, ...) PRINTF_LIKE(1, 2);
 ldns_rr *dns_record_new(const ldns_rdf *owner, ldns_rr_type type, ...) __attribute__((sentinel));
 /* A or AAAA; NULL if `ip` is no IP address. */
 ldns_rr *dns_address_record(const ldns_rdf *owner, const char *ip);
-/* The type that dns_address_record() would make, or CNAME for a host name. */
-ldns_rr_type dns_address_type(const char *address);

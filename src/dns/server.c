@@ -1,10 +1,10 @@
 #include "dns/server.h"
 
-#include <ctype.h>
-
 #include "base/arena.h"
 #include "base/text.h"
+#include "base/turns.h"
 #include "cluster/cluster.h"
+#include "dns/index.h"
 #include "dns/transport.h"
 #include "dns/zone.h"
 
@@ -23,6 +23,7 @@ static void respond(void *arg, struct bytes query, bool over_tcp, struct buffer 
 {
     struct dns_server *server = arg;
 
+    turn_note_work("answering DNS");
     server->zone.catalog = cluster_is_ready(server->cluster) ? server->catalog : NULL;
     server->zone.datacenter = cluster_datacenter(server->cluster);
     server->zone.node = cluster_self(server->cluster)->node;
@@ -31,13 +32,11 @@ static void respond(void *arg, struct bytes query, bool over_tcp, struct buffer 
 
 static bool set_domain(struct dns_server *server, const char *given, struct error *err)
 {
-    char *domain = arena_strdup(&server->arena, given);
+    char *domain = text_lower(arena_strdup(&server->arena, given));
     bool valid = strlen(domain) <= MAX_DOMAIN;
 
     if (text_has_suffix(domain, "."))
         domain[strlen(domain) - 1] = '\0';
-    for (char *c = domain; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
     for (char *rest = arena_strdup(&server->arena, domain); rest != NULL && valid;)
         valid = text_is_dns_label(strsep(&rest, "."));
     server->zone.domain = domain;
@@ -51,20 +50,17 @@ struct dns_server *dns_server_new(const struct dns_options *options, struct cata
                                   const struct cluster *cluster, struct error *err)
 {
     struct dns_server *server = NEW(struct dns_server);
-    char **peers = ARENA_ARRAY(&server->arena, char *, options->failover_peer_count);
 
-    for (size_t i = 0; i < options->failover_peer_count; i++)
-        peers[i] = arena_strdup(&server->arena, options->failover_peers[i]);
-    server->zone.failover_peers = peers;
-    server->zone.failover_peer_count = options->failover_peer_count;
     server->catalog = catalog;
     server->cluster = cluster;
     if (set_domain(server, options->domain, err))
         server->transport = dns_transport_new(options->address, respond, server, err);
-    if (server->transport != NULL)
-        return server;
-    dns_server_free(server);
-    return NULL;
+    if (server->transport == NULL) {
+        dns_server_free(server);
+        return NULL;
+    }
+    server->zone.index = dns_index_new(catalog);
+    return server;
 }
 
 void dns_server_free(struct dns_server *server)
@@ -72,6 +68,7 @@ void dns_server_free(struct dns_server *server)
     if (server == NULL)
         return;
     dns_transport_free(server->transport);
+    dns_index_free(server->zone.index);
     arena_fini(&server->arena);
     free(server);
 }

@@ -8,10 +8,8 @@ struct cluster;
 struct dns_server;
 
 struct dns_options {
-    const char *address;         /* HOST:PORT */
-    const char *domain;          /* Such as "consul". */
-    char *const *failover_peers; /* Tried in this order by NAME.failover.DOMAIN. */
-    size_t failover_peer_count;
+    const char *address; /* HOST:PORT */
+    const char *domain;  /* Such as "consul". */
 };
 
 /* Call it before the db is opened. It binds at once, and answers SERVFAIL until the cluster is

@@ -19,11 +19,11 @@ static ldns_pkt_rcode answer(const struct dns_zone *zone, const ldns_rr *questio
         return LDNS_RCODE_REFUSED;
     if (zone->catalog == NULL)
         return LDNS_RCODE_SERVFAIL;
-    bool exists = dns_answer(zone, &name, question, reply);
+    enum dns_outcome outcome = dns_answer(zone, &name, question, reply);
     ldns_pkt_set_aa(reply->packet, true);
-    if (reply->answer_count == 0)
+    if (outcome != DNS_ANSWERED)
         ldns_pkt_push_rr(reply->packet, LDNS_SECTION_AUTHORITY, dns_soa_record(zone));
-    return exists ? LDNS_RCODE_NOERROR : LDNS_RCODE_NXDOMAIN;
+    return outcome == DNS_NO_NAME ? LDNS_RCODE_NXDOMAIN : LDNS_RCODE_NOERROR;
 }
 
 /* One question, and at most the record that EDNS adds. ldns is shown nothing else, since it leaks

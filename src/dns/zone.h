@@ -4,14 +4,14 @@
 #include "base/bytes.h"
 
 struct catalog;
+struct dns_index;
 
 struct dns_zone {
     const struct catalog *catalog; /* NULL until it is loaded; queries then get SERVFAIL. */
-    const char *domain;            /* In lower case, with no final dot. */
+    struct dns_index *index;
+    const char *domain; /* In lower case, with no final dot. */
     const char *datacenter;
     const char *node; /* This gateway's: the zone's name server. */
-    char *const *failover_peers;
-    size_t failover_peer_count;
 };
 
 /* Appends the reply to `reply`, or nothing if the message is not a query. */

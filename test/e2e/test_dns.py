@@ -201,3 +201,85 @@ def test_a_bad_domain_or_a_busy_port_is_refused(gateway, east):
                          (["--dns", east.dns_address], "in use")]:
         refused = gateway("west", *flags, ready=False)
         assert refused.wait() != 0 and cause in refused.log()
+
+
+def expect_all(gateway, cases):
+    assert [(name, kind, lookup(gateway, name, kind)) for name, kind, _ in cases] == cases
+
+
+def test_a_datacenter_may_be_named_as_one(east):
+    east.register("web", Address="192.0.2.5")
+    expect_all(east, [("web.service.east.dc.consul", "A", ["192.0.2.5"]),
+                      ("host-1.node.EAST.dc.consul", "A", ["192.0.2.1"]),
+                      ("web.service.default.ns.east.dc.consul", "A", ["192.0.2.5"]),
+                      ("web.service.other.ns.consul", "A", "NXDOMAIN"), ("web.service.west.dc.consul", "A", "NXDOMAIN"),
+                      ("service.east.dc.consul", "A", []), ("east.dc.consul", "A", []), ("dc.consul", "A", [])])
+
+
+def test_an_address_in_our_own_domain_is_followed(east):
+    for name, address in {"web": "192.0.2.5", "shop": "Web.service.consul.", "front": "shop.service.consul",
+                          "lost": "gone.service.consul", "self": "self.service.consul", "ping": "pong.service.consul",
+                          "pong": "ping.service.consul", "hosted": "host-1.node.consul"}.items():
+        east.register(name, Address=address)
+    chain = ask(east, "front.service.consul").answer
+    assert [(str(each.name).lower(), str(each[0]).lower()) for each in chain] == [
+        ("front.service.consul.", "shop.service.consul."), ("shop.service.consul.", "web.service.consul."),
+        ("web.service.consul.", "192.0.2.5")]
+    expect_all(east, [("hosted.service.consul", "A", ["192.0.2.1", "host-1.node.consul."]),
+                      ("hosted.service.consul", "AAAA", ["host-1.node.consul."]),
+                      ("hosted.service.consul", "CNAME", ["host-1.node.consul."]),
+                      ("lost.service.consul", "A", "NXDOMAIN"), ("self.service.consul", "A", []),
+                      ("ping.service.consul", "A", ["pong.service.consul."])])
+    assert glue(ask(east, "hosted.service.consul", "SRV")) == {"host-1.node.consul.": "192.0.2.1"}
+
+
+def test_a_peers_address_in_the_domain_means_its_own_service(gateway, east):
+    west = gateway("west")
+    east.register("db", Address="192.0.2.5")
+    west.register("db", Address="192.0.2.6")
+    west.register("store", Address="db.service.consul")
+    west.export({"*": ["east"]})
+    pair(east, west)
+    wait_for(lambda: lookup(east, "store.service.west.peer.consul"), ["192.0.2.6", "db.service.west.peer.consul."])
+
+
+def test_a_dual_stack_instance_has_both_families_and_no_alias(east):
+    east.register("web", Address="192.0.2.5", TaggedAddresses={"lan_ipv6": {"Address": "2001:db8::5"}})
+    east.register("mixed", "a", Address="192.0.2.6")
+    east.register("mixed", "b", Address="host.invalid")
+    east.put("/v1/catalog/register", {"Node": "six", "Address": "2001:db8::9", "Service": {"Service": "bare"},
+                                      "TaggedAddresses": {"lan_ipv4": "192.0.2.9", "wan_ipv4": "192.0.2.99"}})
+    east.register("own", node="other", Address="2001:db8::7")
+    expect_all(east, [("web.service.consul", "A", ["192.0.2.5"]), ("web.service.consul", "AAAA", ["2001:db8::5"]),
+                      ("six.node.consul", "A", ["192.0.2.9"]), ("bare.service.consul", "A", ["192.0.2.9"]),
+                      ("own.service.consul", "A", []), ("mixed.service.consul", "A", ["192.0.2.6"]),
+                      ("mixed.service.consul", "AAAA", []), ("mixed.service.consul", "CNAME", [])])
+
+
+def test_names_above_a_dotted_tag_or_node_exist(east):
+    east.register("web", node="a.rack.example", Address="192.0.2.5", Tags=["v1.2"])
+    above = ["2.web.service.consul", "_v1.2.service.consul", "2.service.consul", "2.web.failover.consul",
+             "rack.example.node.consul", "example.node.consul"]
+    beside = ["3.web.service.consul", "v9.2.web.service.consul", "2.db.service.consul", "ample.node.consul",
+              "b.rack.example.node.consul"]
+    assert lookup(east, "_web._v1.2.service.consul", "SRV") == ["1 1 8080 c0000205.addr.east.consul."]
+    expect_all(east, [(name, "A", []) for name in above] + [(name, "A", "NXDOMAIN") for name in beside])
+    east.put("/v1/catalog/deregister", {"Node": "a.rack.example"})
+    expect_all(east, [(name, "A", "NXDOMAIN") for name in above])
+
+
+def test_the_do_bit_is_copied(east):
+    assert [bool(ask(east, "consul", "SOA", use_edns=0, want_dnssec=wanted).ednsflags & dns.flags.DO)
+            for wanted in (True, False)] == [True, False]
+
+
+def test_merged_imports_answer_names_without_a_peer(gateway):
+    east, west = gateway("east", "--failover-peers", "west", "--merge-imports", dns=True), gateway("west")
+    west.register("web", Address="192.0.2.6")
+    west.export({"web": ["east"]})
+    pair(east, west)
+    wait_for(lambda: lookup(east, "web.service.consul"), ["192.0.2.6"])
+    east.register("web", Address="192.0.2.5")
+    assert [lookup(east, f"web.service{site}.consul") for site in ("", ".west.peer")] == [["192.0.2.5"], ["192.0.2.6"]]
+    east.register("web", status="critical", Address="192.0.2.5")
+    assert lookup(east, "web.service.consul") == ["192.0.2.6"]

@@ -6,13 +6,17 @@
 #include "base/loop.h"
 #include "catalog/write.h"
 #include "dns/answer.h"
+#include "dns/index.h"
 #include "fuzz.h"
 
-#define INSTANCES 48
+#define INSTANCES 120
+
+static struct dns_index *dns_index;
 
 static bool fill(void *arg, struct batch *batch, struct error *err)
 {
-    static char *const odd_addresses[] = { "", "2001:db8::1", "host.invalid", "no..name" };
+    static char *const odd_addresses[] = { "", "2001:db8::1", "host.invalid", "no..name",
+                                           "web.service.consul" };
     Wire__Node node = WIRE__NODE__INIT;
     Wire__Service service = WIRE__SERVICE__INIT;
     const struct registration registration = { .node = &node, .service = &service };
@@ -20,7 +24,7 @@ static bool fill(void *arg, struct batch *batch, struct error *err)
     node.name = "host";
     node.address = "192.0.2.1";
     service.name = "web";
-    service.tags = (char *[]){ "v1" };
+    service.tags = (char *[]){ "v1.2" };
     for (size_t i = 0; i < INSTANCES; i++) {
         service.id = arena_printf(batch_arena(batch), "192.0.2.%zu", i);
         service.address = i < ARRAY_LEN(odd_addresses) ? odd_addresses[i] : service.id;
@@ -47,6 +51,7 @@ static struct catalog *filled_catalog(void)
         return catalog;
     db = db_new();
     catalog = catalog_new(db);
+    dns_index = dns_index_new(catalog);
     if (!db_open(db, memory_store_new(NULL), &err))
         abort();
     db_submit(db, (struct scope){ 0 }, &ops, catalog);
@@ -73,13 +78,13 @@ static void ask(const struct dns_zone *zone, struct bytes query, bool over_tcp)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    const struct catalog *catalog = filled_catalog();
     const struct dns_zone zone = {
-        .catalog = filled_catalog(),
+        .catalog = catalog,
+        .index = dns_index,
         .domain = "consul",
         .datacenter = "east",
         .node = "host",
-        .failover_peers = (char *[]){ "west" },
-        .failover_peer_count = 1,
     };
     struct dns_name name;
 
