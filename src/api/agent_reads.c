@@ -1,73 +1,20 @@
+/* A node's services and checks, by ID. */
 #include "api/agent_reads.h"
 
 #include <utlist.h>
 
 #include "api/views.h"
-#include "base/address.h"
 #include "checks/agent.h"
-#include "checks/stage.h"
 #include "cluster/cluster.h"
 
-/* Clients choose their features by it, so it is the Consul release whose API we follow. */
-#define CONSUL_VERSION "1.14.0"
-#define MEMBER_ALIVE 1
-#define MEMBER_FAILED 4
-
-/* NULL until the agent's first write. */
-static const struct node *own_node(const struct request *request)
+const struct node *agent_request_node(const struct request *request)
 {
     const struct api *api = request_api(request);
 
-    return catalog_node(api->catalog, NULL, agent_node(api->agent)->name);
+    return catalog_node(api->catalog, NULL, agent_node(api->agent).name);
 }
 
-/* In the terms of Consul's gossip, where every gateway is a server. */
-static json_t *view_member(const struct cluster *cluster, const struct member *member)
-{
-    struct address address;
-    struct error err;
-
-    if (!address_parse(member->address, &address, &err))
-        address = (struct address){ 0 };
-    return json_pack("{ss ss si s{ss ss ss} si}", "Name", member->node, "Addr", address.host,
-                     "Port", address.port, "Tags", "dc", cluster_datacenter(cluster), "role",
-                     "consul", "build", CONSUL_VERSION, "Status",
-                     member->alive ? MEMBER_ALIVE : MEMBER_FAILED);
-}
-
-void agent_read_members(struct request *request)
-{
-    const struct cluster *cluster = request_api(request)->cluster;
-    size_t count;
-    const struct member *members = cluster_members(cluster, &count);
-    json_t *list = json_array();
-
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, view_member(cluster, &members[i]));
-    request_reply_json(request, list);
-}
-
-void agent_read_self(struct request *request)
-{
-    const struct api *api = request_api(request);
-    const struct node *stored = own_node(request);
-    const Wire__Node *node = stored != NULL ? node_message(stored) : agent_node(api->agent);
-    const char *datacenter = cluster_datacenter(api->cluster);
-    json_t *meta = json_object();
-    json_t *config =
-        json_pack("{ss ss ss ss sb ss ss}", "Datacenter", datacenter, "PrimaryDatacenter",
-                  datacenter, "NodeName", node->name, "NodeID", node->id, "Server", true, "Version",
-                  CONSUL_VERSION, "PeerstreamVersion", PEERSTREAM_VERSION);
-
-    for (size_t i = 0; i < node->n_meta; i++)
-        json_object_set_new(meta, node->meta[i]->key, json_string(node->meta[i]->value));
-    request_reply_json(request,
-                       json_pack("{so s{} so s{} so}", "Config", config, "DebugConfig", "Member",
-                                 view_member(api->cluster, cluster_self(api->cluster)), "Stats",
-                                 "Meta", meta));
-}
-
-static json_t *view_agent_service(const struct request *request, const struct instance *instance)
+json_t *agent_view_service(const struct request *request, const struct instance *instance)
 {
     json_t *service = view_service(instance);
 
@@ -76,24 +23,15 @@ static json_t *view_agent_service(const struct request *request, const struct in
     return service;
 }
 
-/* Takes `value`. */
-static void add_admitted(const struct request *request, json_t *all, const char *id, json_t *value)
+/* The catalog may not have a TTL check's latest note yet. */
+json_t *agent_view_check(const struct check *check, const struct instance *instance)
 {
-    if (request_admits(request, value))
-        json_object_set(all, id, value);
-    json_decref(value);
-}
+    const Stored__Report *report = check_stored(check)->report;
+    json_t *shown = view_check(check, instance);
 
-void agent_read_services(struct request *request)
-{
-    const struct node *node = own_node(request);
-    const struct instance *instance;
-    json_t *services = json_object();
-
-    DL_FOREACH(node != NULL ? node->instances : NULL, instance)
-        add_admitted(request, services, instance_service(instance)->id,
-                     view_agent_service(request, instance));
-    request_reply_json(request, services);
+    if (report != NULL && report->shown_at_ms != 0)
+        json_object_set_new(shown, "Output", json_string(report->note));
+    return shown;
 }
 
 void agent_read_service(struct request *request)
@@ -103,30 +41,124 @@ void agent_read_service(struct request *request)
         agent_find_service(request_api(request)->agent, request_argument(request, 0), &err);
 
     if (instance != NULL)
-        request_reply_json(request, view_agent_service(request, instance));
+        request_reply_json(request, agent_view_service(request, instance));
     else
         request_fail(request, &err);
 }
 
-static void add_checks(const struct request *request, json_t *all, const struct check *checks,
-                       const struct instance *instance)
+/* Those that the node had when it was asked. Each is shown as it is when its turn comes. */
+struct agent_listing {
+    struct request *request;
+    const struct record **records; /* Held. */
+    size_t count, next, written;
+    /* A new reference, or NULL if it has gone. */
+    json_t *(*view)(const struct request *request, const struct record *record, const char **id);
+};
+
+static json_t *service_now(const struct request *request, const struct record *record,
+                           const char **id)
+{
+    const Stored__Instance *stored = record_message(record);
+    const struct instance *instance =
+        catalog_instance(request_api(request)->catalog, stored->node, stored->service->id);
+
+    *id = stored->service->id;
+    return instance != NULL ? agent_view_service(request, instance) : NULL;
+}
+
+static json_t *check_now(const struct request *request, const struct record *record,
+                         const char **id)
+{
+    const struct catalog *catalog = request_api(request)->catalog;
+    const Wire__Check *was = ((const Stored__Check *)record_message(record))->check;
+    const struct check *check = catalog_check(catalog, was->node, was->id);
+
+    *id = was->id;
+    if (check == NULL)
+        return NULL;
+    return agent_view_check(
+        check, catalog_instance(catalog, was->node, check_stored(check)->check->service_id));
+}
+
+/* The writer takes only keys that need no escaping. */
+static void write_member(struct buffer *text, char before, const char *id, json_t *value)
+{
+    json_t *object = json_pack("{sO}", id, value);
+    char *dumped = allocated(json_dumps(object, JSON_COMPACT));
+
+    dumped[0] = before;
+    buffer_append(text, dumped, strlen(dumped) - strlen("}"));
+    free(dumped);
+    json_decref(object);
+}
+
+static enum reply_progress write_next(void *arg, struct writer *out, struct error *err UNUSED)
+{
+    struct agent_listing *listing = arg;
+    const char *id;
+
+    if (listing->next == listing->count) {
+        buffer_printf(&out->text, "%s}", listing->written == 0 ? "{" : "");
+        return REPLY_END;
+    }
+    json_t *value = listing->view(listing->request, listing->records[listing->next++], &id);
+    if (value != NULL && request_admits(listing->request, value))
+        write_member(&out->text, listing->written++ == 0 ? '{' : ',', id, value);
+    json_decref(value);
+    return REPLY_MORE;
+}
+
+static void release_records(void *arg)
+{
+    const struct agent_listing *listing = arg;
+
+    for (size_t i = 0; i < listing->count; i++)
+        record_release(listing->records[i]);
+}
+
+static void add_record(struct agent_listing *listing, const struct record *record)
+{
+    listing->records = arena_grow(request_arena(listing->request), listing->records, listing->count,
+                                  sizeof(void *));
+    listing->records[listing->count++] = record_hold(record);
+}
+
+static void add_checks(struct agent_listing *listing, const struct check *checks)
 {
     const struct check *check;
 
     DL_FOREACH(checks, check)
-        add_admitted(request, all, check_message(check)->check->id, view_check(check, instance));
+        add_record(listing, check->record);
+}
+
+static void reply_with(const struct agent_listing *listing)
+{
+    static const struct reply_steps steps = { write_next, release_records };
+    struct request *request = listing->request;
+
+    request_reply_sliced(request, "application/json", &steps,
+                         arena_copy(request_arena(request), listing, sizeof(*listing)));
+}
+
+void agent_read_services(struct request *request)
+{
+    const struct node *node = agent_request_node(request);
+    struct agent_listing listing = { .request = request, .view = service_now };
+    const struct instance *instance;
+
+    DL_FOREACH(node != NULL ? node->instances : NULL, instance)
+        add_record(&listing, instance->record);
+    reply_with(&listing);
 }
 
 void agent_read_checks(struct request *request)
 {
-    const struct node *node = own_node(request);
+    const struct node *node = agent_request_node(request);
+    struct agent_listing listing = { .request = request, .view = check_now };
     const struct instance *instance;
-    json_t *checks = json_object();
 
-    if (node != NULL) {
-        add_checks(request, checks, node->checks, NULL);
-        DL_FOREACH(node->instances, instance)
-            add_checks(request, checks, instance->checks, instance);
-    }
-    request_reply_json(request, checks);
+    add_checks(&listing, node != NULL ? node->checks : NULL);
+    DL_FOREACH(node != NULL ? node->instances : NULL, instance)
+        add_checks(&listing, instance->checks);
+    reply_with(&listing);
 }

@@ -2,16 +2,10 @@
 #include "jobs/jobs.h"
 
 #include "api/routes.h"
-#include "provision/provision.h"
-
-static const struct jobs *jobs_of(const struct request *request)
-{
-    return provision_jobs() != NULL ? provision_jobs() : request_api(request)->jobs;
-}
 
 static void list_jobs(struct request *request)
 {
-    request_reply_json(request, jobs_all_json(jobs_of(request)));
+    request_reply_json(request, jobs_all_json(request_api(request)->jobs));
 }
 
 static void read_job(struct request *request)
@@ -23,7 +17,7 @@ static void read_job(struct request *request)
 
     if (!request_number(request, "after", &after, &err))
         request_fail(request, &err);
-    else if ((job = jobs_one_json(jobs_of(request), id, after)) != NULL)
+    else if ((job = jobs_one_json(request_api(request)->jobs, id, after)) != NULL)
         request_reply_json(request, job);
     else
         request_refuse(request, ERR_NOT_FOUND, "there is no job \"%.80s\"; see /v1/jobs", id);

@@ -1,4 +1,5 @@
-/* This gateway's own node: the services and checks registered with it, whose probes it runs. */
+/* What an agent does for its node: this gateway's own, or the one that the present actor's token
+ * names, which then needs no agent of its own. */
 #pragma once
 
 #include "catalog/catalog.h"
@@ -14,8 +15,8 @@ NEVER_NULL struct agent *agent_new(const char *node_address, struct db *db, stru
 /* After db_close(), and before the gRPC channels are flushed. Accepts NULL. */
 void agent_free(struct agent *agent);
 
-/* This node as the agent writes it. Borrowed. */
-const Wire__Node *agent_node(const struct agent *agent);
+/* The node that is acted on, as it would enter the catalog. It borrows from the present actor. */
+Wire__Node agent_node(const struct agent *agent);
 /* One of its instances, or NULL with ERR_NOT_FOUND. */
 const struct instance *agent_find_service(const struct agent *agent, const char *id,
                                           struct error *err);
@@ -24,10 +25,11 @@ const struct instance *agent_find_service(const struct agent *agent, const char 
  * error the change is durable and readable. */
 typedef void agent_done_fn(void *arg, const struct error *err);
 
-/* In one write, makes the services and checks that come from --config exactly those of `config`,
- * which may be empty. A check that was there keeps its status. It may be called before the cluster
- * is ready: it waits for that, and tries again while there is no leader. ERR_UNAVAILABLE therefore
- * means only that a later call took its place, or that the agent was freed. */
+/* For the gateway's own node. In one write, makes the services and checks that come from --config
+ * exactly those of `config`, which may be empty. A check that was there keeps its status. It may be
+ * called before the cluster is ready: it waits for that, and tries again while there is no leader.
+ * ERR_UNAVAILABLE therefore means only that a later call took its place, or that the agent was
+ * freed. */
 void agent_configure(struct agent *agent, const struct config *config, agent_done_fn *done,
                      void *arg);
 

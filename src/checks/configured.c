@@ -1,13 +1,18 @@
 #include "checks/configured.h"
 
+#include <strings.h>
 #include <utlist.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "checks/rename.h"
 #include "checks/stage.h"
+#include "cluster/cluster.h"
+#include "net/backoff.h"
 
-#define RETRY_DELAY SECOND
+#define FIRST_RETRY ((int64_t)100)
+#define LONGEST_RETRY (2 * SECOND)
 
 /* One --config. Checks that were written apart from their service have been put with it. */
 struct wanted {
@@ -15,6 +20,7 @@ struct wanted {
     struct map checks;          /* Stored__Check, by ID. */
     struct registration others; /* The node itself, and checks of no service in the config. */
     const char **places;        /* "FILE:LINE", for each of those checks. */
+    struct map_cursor unstaged; /* Of `services`, while it is being written. */
     agent_done_fn *done;
     void *arg;
     struct arena arena;
@@ -24,9 +30,11 @@ struct configured {
     const Wire__Node *node;
     struct db *db;
     const struct catalog *catalog;
+    struct cluster *cluster;
     bool started;
     struct wanted *waiting, *writing;
     struct timer *retry;
+    struct backoff backoff;
 };
 
 static void add_check(struct wanted *wanted, struct registration *to, const Stored__Check *check)
@@ -84,7 +92,7 @@ static void wanted_end(struct wanted *wanted, const struct error *err)
 
 static bool is_dropped(const struct wanted *wanted, const struct instance *instance)
 {
-    const Stored__Instance *stored = instance->record->message;
+    const Stored__Instance *stored = instance_stored(instance);
 
     return stored->origin == STORED__ORIGIN__ORIGIN_CONFIG &&
            map_get(&wanted->services, stored->service->id) == NULL;
@@ -96,8 +104,8 @@ static void remove_dropped_checks(const struct wanted *wanted, struct batch *bat
     const struct check *check;
 
     DL_FOREACH(checks, check)
-        if (check_message(check)->origin == STORED__ORIGIN__ORIGIN_CONFIG &&
-            map_get(&wanted->checks, check_message(check)->check->id) == NULL)
+        if (check_stored(check)->origin == STORED__ORIGIN__ORIGIN_CONFIG &&
+            map_get(&wanted->checks, check_stored(check)->check->id) == NULL)
             catalog_remove_check(batch, check);
 }
 
@@ -110,7 +118,7 @@ static void remove_dropped(const struct wanted *wanted, struct batch *batch,
     DL_FOREACH(node->instances, instance) {
         if (is_dropped(wanted, instance))
             catalog_remove_instance(batch, instance);
-        else
+        else if (map_get(&wanted->services, instance_service(instance)->id) == NULL)
             remove_dropped_checks(wanted, batch, instance->checks);
     }
 }
@@ -146,59 +154,110 @@ static bool stage_node(const struct configured *configured, struct batch *batch,
     node.datacenter = configured->node->datacenter;
     registration.node = &node;
     registration.keep_node = false;
-    return stage_registration(configured->catalog, batch, &registration, err);
+    return stage_registration(configured->catalog, batch, &registration, false, err);
 }
 
+/* The first round removes, each of the next stages one service, and the last the node. */
 static bool prepare(void *arg, struct batch *batch, struct error *err)
 {
     const struct configured *configured = arg;
+    struct wanted *wanted = configured->writing;
     const struct node *node = catalog_node(configured->catalog, NULL, configured->node->name);
-    const struct registration *service;
 
-    if (!refuse_orphans(configured, err))
-        return false;
-    if (node != NULL)
-        remove_dropped(configured->writing, batch, node);
-    MAP_FOREACH(&configured->writing->services, service)
-        if (!stage_registration(configured->catalog, batch, service, err))
-            return failure_in(err, "service \"%s\"", service->service->id);
-    return stage_node(configured, batch, node, err);
+    if (batch_round(batch) == 0) {
+        if (!refuse_orphans(configured, err))
+            return false;
+        if (node != NULL)
+            remove_dropped(wanted, batch, node);
+        wanted->unstaged = (struct map_cursor){ .next = wanted->services.entries };
+    }
+    const struct registration *service = map_next(&wanted->unstaged);
+    if (service == NULL)
+        return stage_node(configured, batch, node, err);
+    batch_continue(batch);
+    /* In its own round, so that it is never seen between its old checks and its new ones. */
+    const struct instance *present =
+        catalog_instance(configured->catalog, configured->node->name, service->service->id);
+    if (present != NULL)
+        remove_dropped_checks(wanted, batch, present->checks);
+    return stage_registration(configured->catalog, batch, service, false, err) ||
+           failure_in(err, "service \"%s\"", service->service->id);
 }
 
 static void on_written(void *arg, const struct error *err)
 {
     struct configured *configured = arg;
     struct wanted *written = configured->writing;
+    bool may_pass = err != NULL && err->kind == ERR_UNAVAILABLE;
 
     configured->writing = NULL;
-    if (err != NULL && err->kind == ERR_UNAVAILABLE && configured->waiting == NULL) {
+    if (may_pass && configured->waiting == NULL) {
         log_debug("the configured services must wait: %s", err->text);
         configured->waiting = written;
     } else {
+        configured->backoff = (struct backoff){ 0 };
         wanted_end(written, err);
     }
-    timer_start(configured->retry, err != NULL && err->kind == ERR_UNAVAILABLE ? RETRY_DELAY : 0);
+    timer_start(configured->retry,
+                may_pass ? backoff_next(&configured->backoff, FIRST_RETRY, LONGEST_RETRY) : 0);
+}
+
+static void write_services(struct configured *configured)
+{
+    static const struct write_ops ops = { prepare, on_written };
+
+    db_submit(configured->db, node_scope(&configured->writing->arena, configured->node->name, NULL),
+              &ops, configured);
+}
+
+static bool prepare_rename(void *arg, struct batch *batch, struct error *err)
+{
+    const struct configured *configured = arg;
+    const char *former = cluster_former_node(configured->cluster);
+
+    /* A member that has taken the name since runs what is there. */
+    return (cluster_has_node(configured->cluster, former) &&
+            strcasecmp(former, configured->node->name) != 0) ||
+           stage_rename(configured->catalog, batch, former, configured->node, err) ||
+           failure_in(err, "cannot move the services of this gateway's former node %s", former);
+}
+
+static void on_renamed(void *arg, const struct error *err)
+{
+    struct configured *configured = arg;
+
+    if (err != NULL) {
+        on_written(configured, err);
+        return;
+    }
+    log_info("what was registered with this gateway has moved from node %s to %s",
+             cluster_former_node(configured->cluster), configured->node->name);
+    cluster_forget_former_node(configured->cluster);
+    write_services(configured);
 }
 
 static void write_next(void *arg)
 {
-    static const struct write_ops ops = { prepare, on_written };
+    static const struct write_ops rename_ops = { prepare_rename, on_renamed };
     struct configured *configured = arg;
 
     if (!configured->started || configured->writing != NULL || configured->waiting == NULL)
         return;
     configured->writing = configured->waiting;
     configured->waiting = NULL;
-    db_submit(configured->db, node_scope(&configured->writing->arena, configured->node->name, NULL),
-              &ops, configured);
+    if (cluster_former_node(configured->cluster) != NULL)
+        db_submit(configured->db, (struct scope){ 0 }, &rename_ops, configured);
+    else
+        write_services(configured);
 }
 
 struct configured *configured_new(const Wire__Node *node, struct db *db,
-                                  const struct catalog *catalog)
+                                  const struct catalog *catalog, struct cluster *cluster)
 {
     struct configured *configured = NEW(struct configured);
 
-    *configured = (struct configured){ .node = node, .db = db, .catalog = catalog };
+    *configured =
+        (struct configured){ .node = node, .db = db, .catalog = catalog, .cluster = cluster };
     configured->retry = timer_new(write_next, configured);
     return configured;
 }

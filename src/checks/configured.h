@@ -7,7 +7,8 @@ struct configured;
 
 /* The node is borrowed. */
 NEVER_NULL struct configured *configured_new(const Wire__Node *node, struct db *db,
-                                             const struct catalog *catalog);
+                                             const struct catalog *catalog,
+                                             struct cluster *cluster);
 void configured_free(struct configured *configured); /* After db_close(). */
 
 /* Nothing is written before this. It may be called again. */

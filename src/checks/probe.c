@@ -1,7 +1,5 @@
 #include "checks/probe_kind.h"
 
-#include <event2/bufferevent_ssl.h>
-#include <openssl/ssl.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,8 +7,8 @@
 #include "base/duration.h"
 #include "base/loop.h"
 #include "base/text.h"
+#include "config/target.h"
 #include "tls/roots.h"
-#include "tls/session.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
 
@@ -59,12 +57,27 @@ static void on_end(void *arg)
     probe_cancel(probe);
 }
 
-struct probe *probe_start(const Stored__Probe *definition, probe_done_fn *done, void *arg)
+static const Stored__Probe *aimed_at(struct arena *arena, const Stored__Probe *definition,
+                                     const char *far_host)
+{
+    Stored__Probe *copy = pb_copy(arena, definition);
+    char *host = target_host(arena, copy->target);
+
+    if (is_empty(far_host) || !(is_empty(host) || host_is_loopback(host) || host_is_wildcard(host)))
+        return copy;
+    copy->target = target_with_host(arena, copy->target, far_host);
+    if (is_empty(copy->tls_server_name))
+        copy->tls_server_name = host;
+    return copy;
+}
+
+struct probe *probe_start(const Stored__Probe *definition, const char *far_host,
+                          probe_done_fn *done, void *arg)
 {
     struct probe *probe = NEW(struct probe);
 
     *probe = (struct probe){ .label = "Check", .done = done, .arg = arg };
-    probe->definition = pb_copy(&probe->arena, definition);
+    probe->definition = aimed_at(&probe->arena, definition, far_host);
     probe->end = timer_new(on_end, probe);
     timer_start(probe->end, probe_timeout(probe));
     if (definition->kind == STORED__PROBE__KIND__KIND_TCP)
@@ -95,19 +108,4 @@ struct tls_roots *probe_roots(const struct probe *probe)
     if (probe->definition->tls_skip_verify)
         return unverified != NULL ? unverified : (unverified = tls_roots_unverified());
     return verified != NULL ? verified : (verified = tls_roots_system());
-}
-
-struct bufferevent *probe_tls_socket(const struct probe *probe, int fd, const char *host)
-{
-    const char *name = probe->definition->tls_server_name;
-    SSL *session =
-        tls_session_client(NULL, TLS_HTTP1, probe_roots(probe), is_empty(name) ? host : name);
-
-    /* What a TCP check's server speaks is unknown, and it may refuse a protocol that it does not.
-     */
-    if (probe->definition->kind == STORED__PROBE__KIND__KIND_TCP)
-        SSL_set_alpn_protos(session, NULL, 0);
-    return allocated(
-        bufferevent_openssl_socket_new(loop_base(), fd, session, BUFFEREVENT_SSL_CONNECTING,
-                                       BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
 }

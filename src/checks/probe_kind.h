@@ -37,5 +37,3 @@ void probe_fail_connection(struct probe *probe, const char *cause);
 
 /* What a server's certificate is checked against. Borrowed. */
 struct tls_roots *probe_roots(const struct probe *probe);
-/* Starts a handshake with `host`, on `fd` or with -1 on a socket to come. It owns the socket. */
-struct bufferevent *probe_tls_socket(const struct probe *probe, int fd, const char *host);

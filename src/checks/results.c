@@ -4,9 +4,11 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "checks/stage.h"
+#include "net/backoff.h"
 
 #define MAX_PER_WRITE 100
-#define RETRY_DELAY SECOND
+#define FIRST_RETRY ((int64_t)200)
+#define LONGEST_RETRY (2 * SECOND)
 
 struct result {
     enum health health;
@@ -15,12 +17,14 @@ struct result {
 };
 
 struct results {
-    const char *node;
+    char *node;
     struct db *db;
     const struct catalog *catalog;
     struct map waiting, writing; /* By check ID. */
-    bool busy;                   /* A write is out, or has failed a moment ago. */
+    bool is_writing;
+    bool is_abandoned; /* It is freed once its write is back. */
     struct timer *next_write;
+    struct backoff backoff;
 };
 
 static const struct check *find(const struct results *results, const char *id)
@@ -36,13 +40,13 @@ static bool prepare(void *arg, struct batch *batch, struct error *err UNUSED)
 
     MAP_FOREACH(&results->writing, result)
         if (!result->removes_service && (check = find(results, MAP_KEY(result))) != NULL)
-            catalog_set_status(batch, check, result->health, result->output);
+            stage_result(batch, check, result->health, result->output);
     /* Removals go last, so that no status brings back a check of a service that is gone. */
     MAP_FOREACH(&results->writing, result)
         if (result->removes_service && (check = find(results, MAP_KEY(result))) != NULL)
             catalog_remove_instance(batch,
                                     catalog_instance(results->catalog, results->node,
-                                                     check_message(check)->check->service_id));
+                                                     check_stored(check)->check->service_id));
     return true;
 }
 
@@ -60,7 +64,13 @@ static void on_written(void *arg, const struct error *err)
             free(result);
     }
     map_fini(&results->writing, NULL);
-    timer_start(results->next_write, err != NULL ? RETRY_DELAY : 0);
+    if (err == NULL)
+        results->backoff = (struct backoff){ 0 };
+    timer_start(results->next_write,
+                err != NULL ? backoff_next(&results->backoff, FIRST_RETRY, LONGEST_RETRY) : 0);
+    results->is_writing = false;
+    if (results->is_abandoned)
+        results_free(results);
 }
 
 static void write_next(void *arg)
@@ -76,8 +86,8 @@ static void write_next(void *arg)
         map_put(&results->writing, MAP_KEY(result), result);
         map_remove(&results->waiting, MAP_KEY(result));
     }
-    results->busy = map_count(&results->writing) > 0;
-    if (results->busy)
+    results->is_writing = map_count(&results->writing) > 0;
+    if (results->is_writing)
         db_submit(results->db, node_scope(&arena, results->node, NULL), &ops, results);
     arena_fini(&arena);
 }
@@ -86,7 +96,7 @@ struct results *results_new(const char *node, struct db *db, const struct catalo
 {
     struct results *results = NEW(struct results);
 
-    *results = (struct results){ .node = node, .db = db, .catalog = catalog };
+    *results = (struct results){ .node = xstrdup(node), .db = db, .catalog = catalog };
     results->next_write = timer_new(write_next, results);
     return results;
 }
@@ -94,7 +104,12 @@ struct results *results_new(const char *node, struct db *db, const struct catalo
 void results_free(struct results *results)
 {
     map_fini(&results->waiting, free);
+    map_fini(&results->writing, free);
+    results->is_abandoned = true;
+    if (results->is_writing)
+        return;
     timer_free(results->next_write);
+    free(results->node);
     free(results);
 }
 
@@ -105,7 +120,7 @@ static struct result *add(struct results *results, const char *id, const char *o
 
     memcpy(result->output, output, size);
     free(map_put(&results->waiting, id, result));
-    if (!results->busy)
+    if (!results->is_writing && !timer_is_pending(results->next_write))
         timer_start(results->next_write, 0);
     return result;
 }

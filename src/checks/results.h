@@ -6,10 +6,10 @@
 
 struct results;
 
-/* `node` is borrowed. */
 NEVER_NULL struct results *results_new(const char *node, struct db *db,
                                        const struct catalog *catalog);
-void results_free(struct results *results); /* After db_close(). */
+/* What waits is dropped. At the end, call it after db_close(). */
+void results_free(struct results *results);
 
 /* Each replaces what was waiting for that check. The strings are copied. */
 void results_set_status(struct results *results, const char *id, enum health health,

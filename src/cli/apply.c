@@ -219,7 +219,7 @@ static bool run_apply(struct invocation *cli, struct error *err)
         return false;
 
     const Peerstream__V1__ProvisionResponse *response =
-        control_call(control, &method, &desired, PLAN_TIMEOUT, &cli->arena, err);
+        desired_send(cli, control, &method, &desired, err);
     bool ok = response != NULL && report(cli, control, response, err);
     control_close(control);
     return ok;
@@ -239,12 +239,13 @@ const struct command apply_commands[] = {
         .operands = "FILE...",
         .min_operands = 1,
         .max_operands = ANY_NUMBER,
-        .summary = "Make services, exports and peerings' settings what the files say",
-        .details = "It is one change, so a bad file changes nothing. Give all of the files each "
-                   "time: what an earlier apply created and these leave out is removed, and "
-                   "nothing else is.",
+        .summary = "Make services, exports, listeners and peerings' settings what the files say",
+        .details =
+            "It is one change, so a bad file changes nothing. Give all of the files each "
+            "time: what an earlier apply of this owner created and these leave out is removed, and "
+            "nothing else is.",
         .example = "peerstream apply --control-addr 127.0.0.1:8502 --wait site/",
-        .flags = { apply_flags, format_flags, control_flags },
+        .flags = { apply_flags, owner_flags, format_flags, control_flags },
         .run = run_apply,
     },
     { 0 },

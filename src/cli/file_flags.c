@@ -28,12 +28,17 @@ static bool add_scalar(struct invocation *files, const struct flag *flag, const 
                        struct error *err)
 {
     const char *text = json_string_value(value);
+    int64_t ms;
 
     if (json_is_boolean(value))
         text = json_is_true(value) ? "true" : "false";
     else if (json_is_number(value))
-        text = arena_printf(&files->arena, "%.19g%s", json_number_value(value),
-                            flag->kind == FLAG_DURATION ? "ns" : "");
+        text = arena_printf(&files->arena, "%.19g", json_number_value(value));
+    if (json_is_number(value) && flag->kind == FLAG_DURATION) {
+        if (!written_duration_parse(text, &ms, err))
+            return false;
+        text = arena_printf(&files->arena, "%sns", text);
+    }
     if (text == NULL)
         return failure(err, ERR_INVALID, "expected one value, such as \"%s\"",
                        flag->value ? flag->value : "true");

@@ -1,17 +1,22 @@
 #include "cli/plan.h"
 
-#include <dirent.h>
-
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "config/config.h"
 #include "provision/list.h"
 
 #define MAX_FILE (4 * MIB)
+#define PLAN_TIMEOUT (2 * MINUTE)
 
 enum {
     NAMES_SHOWN = 10
+};
+
+const struct flag owner_flags[] = {
+    { "owner", "NAME", .help = "Whose files these are; only what that owner applied is removed" },
+    { 0 },
 };
 
 static bool add_file(struct arena *arena, Peerstream__V1__DesiredState *desired, const char *path,
@@ -35,17 +40,12 @@ static bool add_file(struct arena *arena, Peerstream__V1__DesiredState *desired,
     return ok;
 }
 
-static int is_definition(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.' &&
-           (text_has_suffix(entry->d_name, ".json") || text_has_suffix(entry->d_name, ".hcl"));
-}
-
 static bool add_operand(struct arena *arena, Peerstream__V1__DesiredState *desired,
                         const char *path, struct error *err)
 {
     struct dirent **entries;
-    int count = streq(path, "-") ? -1 : scandir(path, &entries, is_definition, alphasort);
+    int count =
+        streq(path, "-") ? -1 : scandir(path, &entries, config_is_definition_file, alphasort);
     bool ok = count != 0 || failure(err, ERR_INVALID, "%s holds no .json or .hcl file", path);
 
     if (count < 0)
@@ -63,11 +63,39 @@ bool desired_from_operands(struct invocation *cli, Peerstream__V1__DesiredState 
                            struct error *err)
 {
     peerstream__v1__desired_state__init(desired);
+    desired->owner = (char *)flag_text(cli, "owner");
+    if (desired->owner != NULL && is_empty(desired->owner))
+        return misuse(cli, err, "--owner needs a name");
     for (size_t i = 0; i < cli->operand_count; i++) {
         if (!add_operand(&cli->arena, desired, cli->operands[i], err))
             return false;
     }
     return true;
+}
+
+static bool check_knows_owners(struct invocation *cli, struct control *control, struct error *err)
+{
+    static const struct control_method ping = { PROVISIONER_METHOD("Ping"),
+                                                &peerstream__v1__ping_response__descriptor };
+    static const Peerstream__V1__PingRequest request = PEERSTREAM__V1__PING_REQUEST__INIT;
+    const Peerstream__V1__PingResponse *gateway =
+        control_call(control, &ping, &request, PLAN_TIMEOUT, &cli->arena, err);
+
+    return gateway != NULL &&
+           (gateway->knows_owners ||
+            failure(
+                err, ERR_CONFLICT,
+                "the gateway %s would ignore --owner and remove what others applied; upgrade it",
+                gateway->node));
+}
+
+void *desired_send(struct invocation *cli, struct control *control,
+                   const struct control_method *method, const Peerstream__V1__DesiredState *desired,
+                   struct error *err)
+{
+    if (desired->owner != NULL && !check_knows_owners(cli, control, err))
+        return NULL;
+    return control_call(control, method, desired, PLAN_TIMEOUT, &cli->arena, err);
 }
 
 char *some_names(char *const *names, size_t count, size_t total)
@@ -105,6 +133,8 @@ static const char *kind_name(const Peerstream__V1__Resource *resource)
         return "export";
     case RESOURCE_PEERING:
         return "peering";
+    case RESOURCE_LISTENER:
+        return "listener";
     default:
         return "resource";
     }
@@ -193,8 +223,7 @@ static bool run_plan(struct invocation *cli, struct error *err)
     if (control == NULL)
         return false;
 
-    const Peerstream__V1__PlanResponse *plan =
-        control_call(control, &method, &desired, PLAN_TIMEOUT, &cli->arena, err);
+    const Peerstream__V1__PlanResponse *plan = desired_send(cli, control, &method, &desired, err);
     control_close(control);
     if (plan == NULL)
         return false;
@@ -210,10 +239,10 @@ const struct command plan_commands[] = {
         .min_operands = 1,
         .max_operands = ANY_NUMBER,
         .summary = "Show what apply would change, and which peers that affects",
-        .details = "The files, or folders of them, hold services, the exported-services entry and "
-                   "peering blocks, in JSON or HCL.",
+        .details = "The files, or folders of them, hold services, the exported-services entry, and "
+                   "peering and listener blocks, in JSON or HCL.",
         .example = "peerstream plan --control-addr 127.0.0.1:8502 site/",
-        .flags = { format_flags, control_flags },
+        .flags = { owner_flags, format_flags, control_flags },
         .run = run_plan,
     },
     { 0 },

@@ -4,7 +4,12 @@
 #include "base/clock.h"
 #include "cli/control.h"
 
-#define PLAN_TIMEOUT (2 * MINUTE)
+extern const struct flag owner_flags[];
+
+/* Sends the desired state, unless the gateway would ignore its owner. */
+MUST_USE void *desired_send(struct invocation *cli, struct control *control,
+                            const struct control_method *method,
+                            const Peerstream__V1__DesiredState *desired, struct error *err);
 
 /* The operands, which are files, folders or "-". It lasts as long as the invocation. */
 MUST_USE bool desired_from_operands(struct invocation *cli, Peerstream__V1__DesiredState *desired,

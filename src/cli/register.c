@@ -118,6 +118,9 @@ static bool register_config(struct invocation *cli, const struct config *config,
     if (config->entries.count > 0)
         print_warning("%s also holds exports, which only \"peerstream config write\" sends",
                       config->entries.items[0].file);
+    if (config->listeners.count > 0)
+        print_warning("%s also holds listeners, which only apply and serve --config take",
+                      config->listeners.items[0].file);
     return true;
 }
 
@@ -204,7 +207,8 @@ static bool check_not_a_member(struct invocation *cli, const char *node, struct 
 static bool deregister_from_node(struct invocation *cli, const char *node, const char *id,
                                  struct error *err)
 {
-    const json_t *found = api_get(cli, API_PATH(cli, "/v1/catalog/node/{}?consistent", node), err);
+    const json_t *found = api_get(
+        cli, API_PATH(cli, "/v1/catalog/node/{}?consistent&merge-imports=false", node), err);
 
     if (found == NULL || (id == NULL && !check_not_a_member(cli, node, err)))
         return false;

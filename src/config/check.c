@@ -4,7 +4,8 @@
 #include "base/address.h"
 #include "base/clock.h"
 #include "config/fields.h"
-#include "config/url.h"
+#include "config/target.h"
+#include "http/client.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
 #define MOST_IN_A_ROW 1000000
@@ -123,17 +124,29 @@ static const struct kind *read_kind(struct reader *reader, const json_t *object)
     return found;
 }
 
+static bool check_url(struct reader *reader, Stored__Probe *probe)
+{
+    const char *host = target_host(reader->arena, probe->target);
+
+    /* Go takes an IPv4 address in brackets, so templates write every address that way. */
+    if (host_is_ip(host))
+        probe->target = target_with_host(reader->arena, probe->target, host);
+    char *label = http_url_public(probe->target, reader->err);
+    bool is_valid = label != NULL;
+
+    free(label);
+    return is_valid || failure_in(reader->err, "\"%s\"", reader->key);
+}
+
 static bool read_target(struct reader *reader, const json_t *object, const struct kind *kind,
                         Stored__Probe *probe)
 {
     struct address address;
-    struct url url;
 
     if (!read_string(reader, object, kind->key, &probe->target))
         return false;
     if (kind->kind == STORED__PROBE__KIND__KIND_HTTP)
-        return url_parse(reader->arena, probe->target, NULL, &url, reader->err) ||
-               failure_in(reader->err, "\"%s\"", reader->key);
+        return check_url(reader, probe);
     if (probe->target[0] == ':') /* As in Go, no host means this one. */
         probe->target = arena_printf(reader->arena, "localhost%s", probe->target);
 

@@ -1,7 +1,7 @@
 #include "config/config.h"
 
-#include <dirent.h>
 #include <errno.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <utlist.h>
 
@@ -21,6 +21,20 @@ struct loader {
 
 typedef bool block_fn(struct loader *loader, const json_t *block);
 
+struct unread_block {
+    block_fn *load;
+    const json_t *block;
+    struct unread_block *prev, *next;
+};
+
+static void load_later(struct config *config, block_fn *load, const json_t *block)
+{
+    struct unread_block *unread = ARENA_NEW(&config->arena, struct unread_block);
+
+    *unread = (struct unread_block){ .load = load, .block = block };
+    DL_APPEND(config->unread, unread);
+}
+
 /* The item is `object` itself, or with a key that member of it. */
 static struct config_item *add_item(struct loader *loader, struct config_items *list,
                                     const json_t *object, const char *key)
@@ -36,12 +50,20 @@ static struct config_item *add_item(struct loader *loader, struct config_items *
     return &list->items[list->count++];
 }
 
+/* Where another of its kind took that name first, or NULL. */
+static const char *claim(struct loader *loader, const char *what, const char *name,
+                         const struct config_item *item)
+{
+    struct arena *arena = &loader->config->arena;
+
+    return map_put(&loader->config->places, arena_printf(arena, "%s %s", what, name),
+                   arena_printf(arena, "%s:%d", item->file, item->line));
+}
+
 static bool claim_id(struct loader *loader, const char *what, const char *id,
                      const struct config_item *item)
 {
-    struct arena *arena = &loader->config->arena;
-    const char *earlier = map_put(&loader->config->places, arena_printf(arena, "%s %s", what, id),
-                                  arena_printf(arena, "%s:%d", item->file, item->line));
+    const char *earlier = claim(loader, what, id, item);
 
     return earlier == NULL ||
            reader_refuse(&loader->reader, item->value, NULL,
@@ -112,7 +134,7 @@ static bool load_each(struct loader *loader, const json_t *object, const char *k
     bool ok = read_blocks(&loader->reader, object, key, &blocks);
 
     for (size_t i = 0; ok && i < blocks.count; i++)
-        ok = load(loader, blocks.items[i]);
+        load_later(loader->config, load, blocks.items[i]);
     return ok;
 }
 
@@ -131,6 +153,25 @@ static bool load_bootstrap_entry(struct loader *loader, const json_t *block)
 static bool load_config_entries(struct loader *loader, const json_t *block)
 {
     return load_each(loader, block, "bootstrap", load_bootstrap_entry);
+}
+
+static bool load_listener(struct loader *loader, const json_t *block)
+{
+    struct config *config = loader->config;
+    Stored__Listener *listener;
+
+    if (!listener_definition_read(&loader->reader, block, &listener))
+        return false;
+    config->listener_definitions = arena_grow(&config->arena, config->listener_definitions,
+                                              config->listeners.count, sizeof(Stored__Listener *));
+    config->listener_definitions[config->listeners.count] = listener;
+
+    const char *earlier = claim(loader, "listener", listener->listen,
+                                add_item(loader, &config->listeners, block, NULL));
+    return earlier == NULL ||
+           reader_refuse(&loader->reader, block, "Listen",
+                         "the listener at %s is on %s too; give each its own port", earlier,
+                         listener->listen);
 }
 
 static bool load_task(struct loader *loader, const json_t *block)
@@ -155,6 +196,8 @@ static const struct section {
     { "services", load_service },
     { "check", load_check },
     { "checks", load_check },
+    { "listener", load_listener },
+    { "listeners", load_listener },
     { "task", load_task },
     { "tasks", load_task },
     { "peering", load_peering },
@@ -253,19 +296,49 @@ bool config_blame(const struct config *config, const struct reader *reader)
     return config->documents != NULL && failure_in(reader->err, "%s:1", config->documents->name);
 }
 
+bool config_open(struct config *config, const char *name, struct bytes text, struct error *err)
+{
+    struct document *document = document_open(name, text, err);
+
+    if (document != NULL)
+        LL_PREPEND(config->documents, document);
+    return document != NULL;
+}
+
+bool config_is_reading(const struct config *config)
+{
+    return config->unread != NULL || (config->documents != NULL && config->documents->root == NULL);
+}
+
+static bool parse_on(struct config *config, struct document *document, struct error *err)
+{
+    if (!document_step(document, err))
+        return false;
+    if (json_is_object(document->root))
+        load_later(config, load_object, document->root);
+    for (size_t i = 0; i < json_array_size(document->root); i++)
+        load_later(config, load_object, json_array_get(document->root, i));
+    return true;
+}
+
+bool config_step(struct config *config, struct error *err)
+{
+    struct loader loader = { config, config->documents, { .arena = &config->arena, .err = err } };
+    struct unread_block *unread = config->unread;
+
+    if (unread == NULL)
+        return parse_on(config, config->documents, err);
+    DL_DELETE(config->unread, unread);
+    return unread->load(&loader, unread->block) || config_blame(config, &loader.reader);
+}
+
 bool config_parse(struct config *config, const char *name, struct bytes text, struct error *err)
 {
-    struct document *document = document_parse(name, text, err);
-    struct loader loader = { config, document, { .arena = &config->arena, .err = err } };
+    bool ok = config_open(config, name, text, err);
 
-    if (document == NULL)
-        return false;
-    LL_PREPEND(config->documents, document);
-
-    bool ok = json_is_array(document->root) || load_object(&loader, document->root);
-    for (size_t i = 0; ok && i < json_array_size(document->root); i++)
-        ok = load_object(&loader, json_array_get(document->root, i));
-    return ok || config_blame(config, &loader.reader);
+    while (ok && config_is_reading(config))
+        ok = config_step(config, err);
+    return ok;
 }
 
 static bool load_file(struct config *config, const char *path, struct error *err)
@@ -279,17 +352,19 @@ static bool load_file(struct config *config, const char *path, struct error *err
 }
 
 /* Editors and Kubernetes keep their own files under names that begin with a dot. */
-static int is_definition_file(const struct dirent *entry)
+int config_is_definition_file(const struct dirent *entry)
 {
-    return entry->d_name[0] != '.' && entry->d_type != DT_DIR &&
-           (text_has_suffix(entry->d_name, ".json") || text_has_suffix(entry->d_name, ".hcl"));
+    const char *suffix = strrchr(entry->d_name, '.');
+
+    return entry->d_name[0] != '.' && entry->d_type != DT_DIR && suffix != NULL &&
+           (strcasecmp(suffix, ".json") == 0 || strcasecmp(suffix, ".hcl") == 0);
 }
 
 static bool load_folder(struct config *config, const char *path, struct error *err)
 {
     const char *slash = text_has_suffix(path, "/") ? "" : "/";
     struct dirent **entries;
-    int count = scandir(path, &entries, is_definition_file, alphasort);
+    int count = scandir(path, &entries, config_is_definition_file, alphasort);
     bool ok = true;
 
     if (count < 0)
@@ -310,6 +385,19 @@ bool config_load(struct config *config, const char *path, struct error *err)
     bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 
     return (is_folder ? load_folder : load_file)(config, path, err);
+}
+
+bool config_shed(struct config *config)
+{
+    struct document *document = config->documents;
+
+    if (document == NULL)
+        return false;
+    if (!document_shed(document)) {
+        LL_DELETE(config->documents, document);
+        document_free(document);
+    }
+    return true;
 }
 
 void config_fini(struct config *config)

@@ -9,6 +9,7 @@
 
 #include "catalog_records.pb-c.h"
 #include "config/reader.h"
+#include "tunnel_records.pb-c.h"
 
 /* The agent's form. The service has a name, an ID and weights. Each check has an ID, a name, a
  * type, a probe with its defaults filled in, and its service's ID and name, but no node. Its status
@@ -41,6 +42,10 @@ struct registration_definition {
 /* PUT /v1/catalog/register */
 MUST_USE bool registration_definition_read(struct reader *reader, const json_t *object,
                                            struct registration_definition *definition);
+
+/* A `listener` block, which has passed listener_check(). */
+MUST_USE bool listener_definition_read(struct reader *reader, const json_t *object,
+                                       Stored__Listener **listener);
 
 /* The exported-services entry: PUT /v1/config. The order of its services is kept. A consumer is
  * {"Peer": NAME}, and a service that is passed on from a peer has "FromPeer". */

@@ -8,15 +8,22 @@
 
 #define DEEPEST 64
 
-struct parser {
-    struct lexer lexer;
-    struct document *document;
-    int depth, key_line;
-    struct error *err;
+/* An object or a list that is still open, or the label of a block. */
+struct open_value {
+    json_t *value; /* NULL for a label. */
+    char *key;     /* Of the member that is being read; or the label. */
+    int line, key_line;
 };
 
-static json_t *parse_value(struct parser *parser);
-static json_t *parse_block(struct parser *parser);
+/* It keeps its own stack, so that it can stop anywhere. */
+struct document_parser {
+    struct lexer lexer;
+    struct document *document;
+    char *text;
+    struct open_value open[1 + DEEPEST];
+    size_t depth;
+    struct error *err;
+};
 
 /* The caller frees it. */
 static char *place_of(const json_t *object, const char *key)
@@ -24,7 +31,8 @@ static char *place_of(const json_t *object, const char *key)
     return xasprintf("%p%s%s", (const void *)object, key ? " " : "", key ? key : "");
 }
 
-static void remember(struct parser *parser, const json_t *object, const char *key, int line)
+static void remember(struct document_parser *parser, const json_t *object, const char *key,
+                     int line)
 {
     char *place = place_of(object, key);
 
@@ -57,44 +65,29 @@ int document_line(const struct document *document, const json_t *object, const c
     return line != 0 ? line : recall(document, object, NULL);
 }
 
-static bool advance(struct parser *parser)
+static bool advance(struct document_parser *parser)
 {
     return lexer_advance(&parser->lexer, parser->err);
 }
 
-static const char *token_text(const struct parser *parser)
+static const char *token_text(const struct document_parser *parser)
 {
     return (const char *)parser->lexer.text.data;
 }
 
-static bool at_key(const struct parser *parser)
+static bool at_key(const struct document_parser *parser)
 {
     return parser->lexer.kind == LEXEME_WORD || parser->lexer.kind == LEXEME_STRING;
 }
 
 /* Never quotes a word or text, which may be a secret. */
-static bool expected(struct parser *parser, const char *what)
+static bool expected(struct document_parser *parser, const char *what)
 {
     if (parser->lexer.kind == LEXEME_END)
         return failure(parser->err, ERR_INVALID, "the file ends where %s should be", what);
     if (at_key(parser))
         return failure(parser->err, ERR_INVALID, "expected %s", what);
     return failure(parser->err, ERR_INVALID, "expected %s, not '%c'", what, parser->lexer.kind);
-}
-
-/* Passes on `value` if all went well, and otherwise frees it. */
-static json_t *kept_if(bool ok, json_t *value)
-{
-    if (ok)
-        return value;
-    json_decref(value);
-    return NULL;
-}
-
-static bool descend(struct parser *parser)
-{
-    return ++parser->depth <= DEEPEST ||
-           failure(parser->err, ERR_LIMIT, "nested over the limit of %d levels", DEEPEST);
 }
 
 /* NULL for 010, which HCL takes for 8 and its author for 10. */
@@ -114,7 +107,7 @@ static json_t *number_of(const char *word)
     return *end == '\0' ? json_real(real) : NULL;
 }
 
-static json_t *parse_word(struct parser *parser)
+static json_t *parse_word(struct document_parser *parser)
 {
     const char *word = token_text(parser);
     json_t *value = streq(word, "true")    ? json_true()
@@ -128,22 +121,9 @@ static json_t *parse_word(struct parser *parser)
     return value;
 }
 
-static bool skip_comma(struct parser *parser)
+static bool skip_comma(struct document_parser *parser)
 {
     return parser->lexer.kind != ',' || advance(parser);
-}
-
-/* Each parse_ function of a value begins at its first token and ends at its last. */
-static json_t *parse_list(struct parser *parser)
-{
-    json_t *list = json_array();
-    bool ok = descend(parser) && advance(parser);
-
-    while (ok && parser->lexer.kind != ']')
-        ok = json_array_append_new(list, parse_value(parser)) == 0 && advance(parser) &&
-             skip_comma(parser);
-    parser->depth--;
-    return kept_if(ok, list);
 }
 
 static bool holds_blocks(const json_t *value)
@@ -152,8 +132,8 @@ static bool holds_blocks(const json_t *value)
 }
 
 /* Takes `value`. Blocks under one key gather in a list. */
-static bool add_member(struct parser *parser, json_t *object, const char *key, json_t *value,
-                       int line)
+static bool add_member(struct document_parser *parser, json_t *object, const char *key,
+                       json_t *value, int line)
 {
     json_t *earlier = json_object_get(object, key);
 
@@ -175,7 +155,7 @@ static bool add_member(struct parser *parser, json_t *object, const char *key, j
     return true;
 }
 
-static json_t *new_object(struct parser *parser, int line)
+static json_t *new_object(struct document_parser *parser, int line)
 {
     json_t *object = json_object();
 
@@ -183,110 +163,135 @@ static json_t *new_object(struct parser *parser, int line)
     return object;
 }
 
-static json_t *parse_labelled(struct parser *parser)
+/* A file in HCL is an object without braces. */
+static bool is_at_top(const struct document_parser *parser)
 {
-    char *label = xstrdup(token_text(parser));
-    int line = parser->lexer.kind_line;
-    bool at_top = parser->depth == 0;
-    json_t *block = NULL;
+    return parser->depth == 1 && !parser->lexer.json;
+}
 
-    if (descend(parser) && advance(parser))
-        block = parse_block(parser);
-    parser->depth--;
-    if (block != NULL && at_top && json_field(block, "name") == NULL) {
-        json_object_set_new(block, "name", json_string(label));
-    } else if (block != NULL) {
-        json_t *outer = new_object(parser, line);
-
-        block = kept_if(add_member(parser, outer, label, block, line), outer);
+/* Takes `value`, or with NULL opens the label that is the present token. */
+static bool descend(struct document_parser *parser, json_t *value)
+{
+    if (parser->depth == DEEPEST + (size_t)!parser->lexer.json) {
+        json_decref(value);
+        return failure(parser->err, ERR_LIMIT, "nested over the limit of %d levels", DEEPEST);
     }
-    free(label);
+    parser->open[parser->depth++] = (struct open_value){
+        .value = value,
+        .key = value == NULL ? xstrdup(token_text(parser)) : NULL,
+        .line = parser->lexer.kind_line,
+    };
+    return advance(parser);
+}
+
+/* Takes the block, and returns what it is with the innermost label. */
+static json_t *apply_label(struct document_parser *parser, json_t *block)
+{
+    struct open_value label = parser->open[--parser->depth];
+
+    if (is_at_top(parser) && json_field(block, "name") == NULL) {
+        json_object_set_new(block, "name", json_string(label.key));
+    } else {
+        json_t *outer = new_object(parser, label.line);
+
+        add_member(parser, outer, label.key, block, label.line);
+        block = outer;
+    }
+    free(label.key);
     return block;
 }
 
-/* What follows a key that has no '='. */
-static json_t *parse_block(struct parser *parser)
+/* Takes a value, of which the present token is the last, and goes on to what follows it. */
+static bool end_value(struct document_parser *parser, json_t *value)
 {
-    if (parser->lexer.kind == '{')
-        return parse_value(parser);
-    if (at_key(parser) && parser->lexer.kind_line == parser->key_line)
-        return parse_labelled(parser);
-    parser->lexer.kind_line = parser->key_line;
-    error_set(parser->err, ERR_INVALID, "expected %s after the key",
-              parser->lexer.json ? "':'" : "'=' or '{'");
-    return NULL;
-}
-
-static bool parse_member(struct parser *parser, json_t *object)
-{
-    char *key = xstrdup(token_text(parser));
-    int line = parser->key_line = parser->lexer.kind_line;
-    json_t *value = NULL;
-
-    if (advance(parser)) {
-        if (parser->lexer.kind != '=' && parser->lexer.kind != ':')
-            value = parse_block(parser);
-        else if (advance(parser))
-            value = parse_value(parser);
+    while (parser->depth > 0 && parser->open[parser->depth - 1].value == NULL)
+        value = apply_label(parser, value);
+    if (parser->depth == 0) {
+        parser->document->root = value;
+        return advance(parser) &&
+               (parser->lexer.kind == LEXEME_END || expected(parser, "the end of the file"));
     }
-    bool ok = value != NULL && add_member(parser, object, key, value, line);
-    free(key);
+    const struct open_value *outer = &parser->open[parser->depth - 1];
+    bool ok = json_is_array(outer->value)
+                  ? json_array_append_new(outer->value, value) == 0
+                  : add_member(parser, outer->value, outer->key, value, outer->key_line);
     return ok && advance(parser) && skip_comma(parser);
 }
 
-static json_t *parse_members(struct parser *parser, int line, int closer)
+static bool close_value(struct document_parser *parser)
 {
-    json_t *object = new_object(parser, line);
-    bool ok = true;
+    struct open_value *innermost = &parser->open[--parser->depth];
 
-    while (ok && at_key(parser))
-        ok = parse_member(parser, object);
-    if (ok && parser->lexer.kind == LEXEME_END && closer != LEXEME_END) {
-        parser->lexer.kind_line = line;
-        ok = failure(parser->err, ERR_INVALID, "this '{' is never closed");
-    }
-    return kept_if(ok && (parser->lexer.kind == closer || expected(parser, "a key")), object);
+    free(innermost->key);
+    return end_value(parser, innermost->value);
 }
 
-static json_t *parse_object(struct parser *parser)
+static bool begin_value(struct document_parser *parser)
 {
-    int line = parser->lexer.kind_line;
-    json_t *object = descend(parser) && advance(parser) ? parse_members(parser, line, '}') : NULL;
+    json_t *word;
 
-    parser->depth--;
-    return object;
-}
-
-static json_t *parse_value(struct parser *parser)
-{
     switch (parser->lexer.kind) {
     case '{':
-        return parse_object(parser);
+        return descend(parser, new_object(parser, parser->lexer.kind_line));
     case '[':
-        return parse_list(parser);
+        return descend(parser, json_array());
     case LEXEME_STRING:
-        return json_string(token_text(parser));
+        return end_value(parser, json_string(token_text(parser)));
     case LEXEME_WORD:
-        return parse_word(parser);
+        word = parse_word(parser);
+        return word != NULL && end_value(parser, word);
     default:
-        expected(parser, "a value");
-        return NULL;
+        return expected(parser, "a value");
     }
 }
 
-static json_t *parse_root(struct parser *parser)
+static bool begin_member(struct document_parser *parser, struct open_value *object)
+{
+    int line = object->key_line = parser->lexer.kind_line;
+
+    replace_string(&object->key, token_text(parser));
+    if (!advance(parser))
+        return false;
+    if (parser->lexer.kind == '=' || parser->lexer.kind == ':')
+        return advance(parser) && begin_value(parser);
+    while (at_key(parser) && parser->lexer.kind_line == line) {
+        if (!descend(parser, NULL))
+            return false;
+    }
+    if (parser->lexer.kind == '{')
+        return begin_value(parser);
+    parser->lexer.kind_line = line;
+    return failure(parser->err, ERR_INVALID, "expected %s after the key",
+                   parser->lexer.json ? "':'" : "'=' or '{'");
+}
+
+static bool begin_root(struct document_parser *parser)
 {
     if (!advance(parser))
-        return NULL;
+        return false;
     parser->lexer.json = parser->lexer.kind == '{' || parser->lexer.kind == '[';
-    if (!parser->lexer.json)
-        return parse_members(parser, parser->lexer.kind_line, LEXEME_END);
+    if (parser->lexer.json)
+        return begin_value(parser);
+    parser->open[parser->depth++].value = new_object(parser, parser->lexer.kind_line);
+    return true;
+}
 
-    json_t *root = parse_value(parser);
-    return kept_if(
-        root != NULL && advance(parser) &&
-            (parser->lexer.kind == LEXEME_END || expected(parser, "the end of the file")),
-        root);
+static bool step(struct document_parser *parser)
+{
+    if (parser->depth == 0)
+        return begin_root(parser);
+
+    struct open_value *innermost = &parser->open[parser->depth - 1];
+    if (json_is_array(innermost->value))
+        return parser->lexer.kind == ']' ? close_value(parser) : begin_value(parser);
+    if (at_key(parser))
+        return begin_member(parser, innermost);
+    if (parser->lexer.kind == (is_at_top(parser) ? LEXEME_END : '}'))
+        return close_value(parser);
+    if (parser->lexer.kind != LEXEME_END)
+        return expected(parser, "a key");
+    parser->lexer.kind_line = innermost->line;
+    return failure(parser->err, ERR_INVALID, "this '{' is never closed");
 }
 
 /* The first line that is not valid text, or zero. */
@@ -304,7 +309,7 @@ static int damaged_line(struct bytes text)
     return 0;
 }
 
-struct document *document_parse(const char *name, struct bytes text, struct error *err)
+struct document *document_open(const char *name, struct bytes text, struct error *err)
 {
     int damaged = damaged_line(text);
 
@@ -313,30 +318,80 @@ struct document *document_parse(const char *name, struct bytes text, struct erro
                   damaged);
         return NULL;
     }
-    char *copy = xstrndup(text.len > 0 ? (const char *)text.data : "", text.len);
-    struct parser parser = {
-        .lexer = { .rest = copy + (text_has_prefix(copy, "\xef\xbb\xbf") ? 3 : 0), .line = 1 },
-        .document = NEW(struct document),
-        .err = err,
-    };
-    parser.document->name = xstrdup(name);
-    parser.document->root = parse_root(&parser);
-    if (parser.document->root == NULL) {
-        if (text_has_suffix(name, ".yaml") || text_has_suffix(name, ".yml"))
-            error_set(err, ERR_INVALID, "YAML is not read; write the file in JSON or HCL");
-        error_prefix(err, "%s:%d", name, parser.lexer.kind_line);
-        document_free(parser.document);
-        parser.document = NULL;
+    struct document *document = NEW(struct document);
+    struct document_parser *parser = document->parser = NEW(struct document_parser);
+
+    document->name = xstrdup(name);
+    parser->document = document;
+    parser->text = xstrndup(text.len > 0 ? (const char *)text.data : "", text.len);
+    parser->lexer.rest = parser->text + (text_has_prefix(parser->text, "\xef\xbb\xbf") ? 3 : 0);
+    parser->lexer.line = 1;
+    return document;
+}
+
+static void end_parsing(struct document *document)
+{
+    struct document_parser *parser = document->parser;
+
+    if (parser == NULL)
+        return;
+    for (size_t i = 0; i < parser->depth; i++) {
+        json_decref(parser->open[i].value);
+        free(parser->open[i].key);
     }
-    lexer_fini(&parser.lexer);
-    free(copy);
-    return parser.document;
+    lexer_fini(&parser->lexer);
+    free(parser->text);
+    free(parser);
+    document->parser = NULL;
+}
+
+bool document_step(struct document *document, struct error *err)
+{
+    struct document_parser *parser = document->parser;
+
+    parser->err = err;
+    if (!step(parser)) {
+        if (text_has_suffix(document->name, ".yaml") || text_has_suffix(document->name, ".yml"))
+            error_set(err, ERR_INVALID, "YAML is not read; write the file in JSON or HCL");
+        return failure_in(err, "%s:%d", document->name, parser->lexer.kind_line);
+    }
+    if (document->root != NULL)
+        end_parsing(document);
+    return true;
+}
+
+struct document *document_parse(const char *name, struct bytes text, struct error *err)
+{
+    struct document *document = document_open(name, text, err);
+
+    while (document != NULL && document->root == NULL) {
+        if (!document_step(document, err)) {
+            document_free(document);
+            return NULL;
+        }
+    }
+    return document;
+}
+
+bool document_shed(struct document *document)
+{
+    json_t *root = document->root;
+    void *member = json_object_iter(root);
+    json_t *list = member != NULL ? json_object_iter_value(member) : root;
+    const int *line;
+
+    MAP_FOREACH(&document->lines, line)
+        return map_remove(&document->lines, MAP_KEY(line)) != NULL;
+    if (json_array_size(list) > 0)
+        return json_array_remove(list, json_array_size(list) - 1) == 0;
+    return member != NULL && json_object_del(root, json_object_iter_key(member)) == 0;
 }
 
 void document_free(struct document *document)
 {
     if (document == NULL)
         return;
+    end_parsing(document);
     json_decref(document->root);
     map_fini(&document->lines, NULL);
     arena_fini(&document->arena);

@@ -4,8 +4,8 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "catalog/catalog.h"
 
-#define LONGEST_NAME 512
 #define MOST_META_PAIRS 64
 #define LONGEST_META_KEY 128
 #define LONGEST_META_VALUE 512

@@ -25,6 +25,8 @@ bool is_unset(const json_t *value);
 
 /* What `check` and `checks` hold, less the blocks in which nothing is set. */
 MUST_USE bool read_check_blocks(struct reader *reader, const json_t *object, struct blocks *blocks);
+/* A check's "Definition" as JSON text, which is only stored and shown. It may be absent. */
+MUST_USE bool read_monitor_definition(struct reader *reader, const json_t *object, char **text);
 /* With an empty Wire__Check. */
 NEVER_NULL Stored__Check *new_check(struct reader *reader);
 /* checks[i] was read from blocks->items[i]. */

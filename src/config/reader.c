@@ -176,6 +176,19 @@ bool read_number(struct reader *reader, const json_t *object, const char *key, i
     return true;
 }
 
+bool written_duration_parse(const char *text, int64_t *ms, struct error *err)
+{
+    const double ns_per_ms = 1e6;
+    char *end;
+    double number = strtod(text, &end);
+
+    if (*end == '\0' && number > 0 && number < ns_per_ms)
+        return failure(err, ERR_INVALID,
+                       "a bare %.20s would be nanoseconds; give it a unit, as in \"%.20ss\"", text,
+                       text);
+    return duration_parse(text, ms, err);
+}
+
 bool read_duration(struct reader *reader, const json_t *object, const char *key, int64_t *ms)
 {
     json_t *field;
@@ -187,7 +200,7 @@ bool read_duration(struct reader *reader, const json_t *object, const char *key,
     const char *text = number_text(reader, field);
     if (text == NULL)
         return mistyped(reader, "a duration, such as \"30s\"");
-    return is_empty(text) || duration_parse(text, ms, reader->err) ||
+    return is_empty(text) || written_duration_parse(text, ms, reader->err) ||
            failure_in(reader->err, "\"%.80s\"", reader->key);
 }
 

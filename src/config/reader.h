@@ -33,6 +33,9 @@ MUST_USE bool read_number(struct reader *reader, const json_t *object, const cha
                           int32_t *value);
 MUST_USE bool read_duration(struct reader *reader, const json_t *object, const char *key,
                             int64_t *ms);
+/* As duration_parse(). A bare number is nanoseconds, as clients send them; one that comes to less
+ * than a millisecond was meant as something else, and is refused. */
+MUST_USE bool written_duration_parse(const char *text, int64_t *ms, struct error *err);
 /* One object, which may stand alone in a list, as it does in JSON that was converted from HCL. */
 MUST_USE bool read_block(struct reader *reader, const json_t *object, const char *key,
                          const json_t **block);

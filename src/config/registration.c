@@ -1,5 +1,6 @@
 /* The catalog's definitions: a node, with a service and checks whose health someone else reports.
  */
+#include "base/text.h"
 #include "config/fields.h"
 
 /* From "Token" on they are skipped. */
@@ -11,9 +12,9 @@ static const char *const registration_keys[] = {
 
 /* From "ServiceName" on they are skipped. */
 static const char *const check_keys[] = {
-    "Node",     "CheckID",   "ID",          "Name",        "Status",      "Notes",
-    "Output",   "ServiceID", "Type",        "ServiceName", "ServiceTags", "Definition",
-    "Interval", "Timeout",   "ExposedPort", "PeerName",    COMMON_KEYS,   NULL,
+    "Node",     "CheckID",   "ID",          "Name",       "Status",      "Notes",
+    "Output",   "ServiceID", "Type",        "Definition", "ServiceName", "ServiceTags",
+    "Interval", "Timeout",   "ExposedPort", "PeerName",   COMMON_KEYS,   NULL,
 };
 
 static bool read_node(struct reader *reader, const json_t *object,
@@ -32,8 +33,10 @@ static bool read_node(struct reader *reader, const json_t *object,
         return reader_refuse(reader, object, NULL, "the registration has no node; add \"Node\"");
     if (is_empty(node->address) && !skip)
         return reader_refuse(reader, object, NULL, "the node has no address; add \"Address\"");
+    if (!read_name(reader, object, "Datacenter", NULL, &node->datacenter))
+        return false;
+    node->datacenter = text_lower(arena_strdup(reader->arena, node->datacenter));
     return read_name(reader, object, "ID", NULL, &node->id) &&
-           read_name(reader, object, "Datacenter", NULL, &node->datacenter) &&
            read_pairs(reader, object, "TaggedAddresses", &node->tagged_addresses,
                       &node->n_tagged_addresses) &&
            read_meta(reader, object, "NodeMeta", &node->meta, &node->n_meta) &&
@@ -41,8 +44,10 @@ static bool read_node(struct reader *reader, const json_t *object,
 }
 
 static bool read_reported_check(struct reader *reader, const json_t *object, char *node,
-                                Wire__Check *check)
+                                Stored__Check *stored)
 {
+    Wire__Check *check = stored->check;
+
     check->node = node;
     check->status = "critical";
     if (!read_only_keys(reader, object, check_keys) || !read_tenancy(reader, object) ||
@@ -65,7 +70,8 @@ static bool read_reported_check(struct reader *reader, const json_t *object, cha
            read_name(reader, object, "ServiceID", NULL, &check->service_id) &&
            read_string(reader, object, "Notes", &check->notes) &&
            read_string(reader, object, "Output", &check->output) &&
-           read_string(reader, object, "Type", &check->type);
+           read_string(reader, object, "Type", &check->type) &&
+           read_monitor_definition(reader, object, &stored->definition);
 }
 
 static bool read_registered_service(struct reader *reader, const json_t *object,
@@ -99,7 +105,7 @@ bool registration_definition_read(struct reader *reader, const json_t *object,
     for (size_t i = 0; i < blocks.count; i++) {
         definition->checks[i] = new_check(reader);
         if (!read_reported_check(reader, blocks.items[i], definition->node->name,
-                                 definition->checks[i]->check))
+                                 definition->checks[i]))
             return false;
     }
     return check_ids_differ(reader, &blocks, definition->checks);

@@ -1,14 +1,35 @@
 #include "base/address.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "catalog/pairs.h"
 #include "config/fields.h"
 
 /* From "Token" on they are skipped. */
 static const char *const service_keys[] = {
-    "ID",          "Name",       "Service",         "Kind",      "Tags",    "Address",
-    "Port",        "SocketPath", "TaggedAddresses", "Meta",      "Weights", "EnableTagOverride",
-    "Locality",    "Proxy",      "Connect",         "Check",     "Checks",  "Token",
-    "ContentHash", "Datacenter", "PeerName",        COMMON_KEYS, NULL,
+    "ID",
+    "Name",
+    "Service",
+    "Kind",
+    "Tags",
+    "Address",
+    "Port",
+    "Ports",
+    "SocketPath",
+    "TaggedAddresses",
+    "Meta",
+    "Weights",
+    "EnableTagOverride",
+    "Locality",
+    "Proxy",
+    "Connect",
+    "Check",
+    "Checks",
+    "Token",
+    "ContentHash",
+    "Datacenter",
+    "PeerName",
+    COMMON_KEYS,
+    NULL,
 };
 
 static bool read_endpoint(struct reader *reader, const struct map_member *member,
@@ -117,6 +138,65 @@ static bool read_identity(struct reader *reader, const json_t *object, Wire__Ser
            read_string(reader, object, "Kind", &service->kind);
 }
 
+static bool read_named_port(struct reader *reader, const json_t *block, struct map *names,
+                            Wire__NamedPort *port)
+{
+    static const char *const keys[] = { "Name", "Port", "Default", NULL };
+
+    wire__named_port__init(port);
+    if (!read_only_keys(reader, block, keys) ||
+        !read_name(reader, block, "Name", NULL, &port->name) ||
+        !read_number(reader, block, "Port", UINT16_MAX, &port->port) ||
+        !read_bool(reader, block, "Default", &port->is_default))
+        return false;
+    if (is_empty(port->name) || port->port == 0)
+        return reader_refuse(reader, block, NULL, "each of the ports needs a name and a port");
+    return map_put(names, port->name, port) == NULL ||
+           reader_refuse(reader, block, "Name", "two ports are named \"%.80s\"; rename one",
+                         port->name);
+}
+
+/* It is the one that says so, or else the one that `port` repeats, or else the first. */
+static bool choose_default_port(struct reader *reader, const json_t *object, Wire__Service *service)
+{
+    Wire__NamedPort *chosen = NULL;
+
+    for (size_t i = 0; i < service->n_ports; i++) {
+        if (service->ports[i]->is_default && chosen != NULL)
+            return reader_refuse(reader, object, "Ports",
+                                 "only one of the ports can be the default");
+        if (service->ports[i]->is_default)
+            chosen = service->ports[i];
+    }
+    for (size_t i = 0; chosen == NULL && i < service->n_ports; i++) {
+        if (service->port == 0 || service->port == service->ports[i]->port)
+            chosen = service->ports[i];
+    }
+    if (chosen == NULL || (service->port != 0 && service->port != chosen->port))
+        return reader_refuse(reader, object, "Port",
+                             "the port %d is not the default one of the ports; leave it out",
+                             service->port);
+    chosen->is_default = true;
+    service->port = chosen->port;
+    return true;
+}
+
+static bool read_ports(struct reader *reader, const json_t *object, Wire__Service *service)
+{
+    struct blocks blocks = { 0 };
+    struct map names = { 0 };
+    bool ok = read_blocks(reader, object, "Ports", &blocks);
+
+    service->ports = ARENA_ARRAY(reader->arena, Wire__NamedPort *, blocks.count);
+    service->n_ports = blocks.count;
+    for (size_t i = 0; ok && i < blocks.count; i++) {
+        service->ports[i] = ARENA_NEW(reader->arena, Wire__NamedPort);
+        ok = read_named_port(reader, blocks.items[i], &names, service->ports[i]);
+    }
+    map_fini(&names, NULL);
+    return ok && (blocks.count == 0 || choose_default_port(reader, object, service));
+}
+
 static bool read_location(struct reader *reader, const json_t *object, Wire__Service *service)
 {
     if (!read_name(reader, object, "Address", NULL, &service->address))
@@ -126,6 +206,7 @@ static bool read_location(struct reader *reader, const json_t *object, Wire__Ser
                        "nobody can reach a service at %s; give its real address, or none",
                        service->address);
     return read_number(reader, object, "Port", UINT16_MAX, &service->port) &&
+           read_ports(reader, object, service) &&
            read_string(reader, object, "SocketPath", &service->socket_path) &&
            read_tagged_addresses(reader, object, service) &&
            read_locality(reader, object, &service->locality);

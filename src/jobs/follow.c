@@ -21,6 +21,7 @@ struct followers {
 struct follower {
     struct followers *followers;
     struct grpc_call *call;
+    struct token_watch *watch;
     char *job_id;
     enum journal_kind kind;
     struct journal_cursor cursor;
@@ -32,6 +33,7 @@ static void follower_free(struct follower *follower)
 {
     DL_DELETE(follower->followers->list, follower);
     follower->followers->count--;
+    token_watch_free(follower->watch);
     free(follower->job_id);
     free(follower);
 }
@@ -78,6 +80,14 @@ static void on_closed(void *arg, const struct grpc_status *status UNUSED)
     follower_free(arg);
 }
 
+static void on_token_ended(void *arg, const struct error *why)
+{
+    struct follower *follower = arg;
+
+    rpc_refuse_token(follower->call, why);
+    follower_free(follower);
+}
+
 static void follow(struct rpc *rpc, const Stored__Job *job, enum journal_kind kind)
 {
     static const struct grpc_handler handler = { .drained = pump, .closed = on_closed };
@@ -90,6 +100,7 @@ static void follow(struct rpc *rpc, const Stored__Job *job, enum journal_kind ki
     follower->kind = kind;
     follower->cursor.after = request->after;
     follower->last = request->no_wait ? journal_of(job, kind)->entries : UINT64_MAX;
+    follower->watch = token_watch_new(jobs_of(rpc)->auth, rpc->actor, on_token_ended, follower);
     follower->call = rpc_release(rpc);
     DL_APPEND(followers->list, follower);
     followers->count++;

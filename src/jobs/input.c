@@ -1,14 +1,42 @@
 #include "jobs/input.h"
 
+#include <openssl/evp.h>
+#include <strings.h>
+
 #include "backup/restore.h"
 #include "base/text.h"
+#include "catalog/pairs.h"
+#include "catalog/views.h"
+
+#define INSTANCES_FIELD 4
+
+/* An instance as it was seen. */
+struct seen_instance {
+    struct bytes order; /* Its names, each with its NUL. */
+    struct bytes packed;
+};
+
+struct input_gathering {
+    const struct jobs *jobs;
+    const Stored__TaskDefinition *task;
+    char **peers; /* That are yet to be looked at; NULL is our own. */
+    size_t n_peers;
+    struct map_walk services, instances;
+    struct seen_instance *heap; /* Sorting as we go keeps every step small. */
+    size_t count;
+    EVP_MD_CTX *hashing;
+    struct arena arena;
+};
 
 bool task_watches(const Stored__TaskDefinition *task, const char *peer, const char *service)
 {
-    if (!streq(task->peer, peer != NULL ? peer : ""))
+    if (peer != NULL ? !pattern_matches(task->peer, peer) : !is_empty(task->peer))
         return false;
     for (size_t i = 0; i < task->n_services; i++) {
-        if (pattern_matches(task->services[i], service))
+        const char *pattern = task->services[i];
+
+        if (pattern_is_wild(pattern) ? strncasecmp(pattern, service, strlen(pattern) - 1) == 0
+                                     : strcasecmp(pattern, service) == 0)
             return true;
     }
     return false;
@@ -37,10 +65,25 @@ static void copy_meta(struct arena *arena, const Wire__Service *service,
     }
 }
 
-static Peerstream__V1__Instance *describe(struct arena *arena, const struct instance *instance)
+static void copy_ports(struct arena *arena, const Wire__Service *service,
+                       Peerstream__V1__Instance *shown)
+{
+    for (size_t i = 0; i < service->n_ports; i++) {
+        Peerstream__V1__Instance__PortsEntry *pair =
+            ARENA_NEW(arena, Peerstream__V1__Instance__PortsEntry);
+
+        peerstream__v1__instance__ports_entry__init(pair);
+        pair->key = service->ports[i]->name;
+        pair->value = service->ports[i]->port;
+        LIST_ADD(arena, shown, ports, pair);
+    }
+}
+
+static Peerstream__V1__Instance *describe(struct arena *arena, const struct instance *instance,
+                                          bool by_pattern)
 {
     const struct source *source = instance->service->source;
-    const Wire__Service *service = instance_service(instance);
+    Wire__Service *service = arena_copy(arena, instance_service(instance), sizeof(*service));
     const Wire__Node *node = instance_node(instance);
     struct endpoint endpoint = instance_endpoint(instance);
     enum health health = instance_health(instance);
@@ -58,59 +101,138 @@ static Peerstream__V1__Instance *describe(struct arena *arena, const struct inst
     shown->weight = weight_of(service->weights, health);
     shown->tags = service->tags;
     shown->n_tags = service->n_tags;
+    if (by_pattern)
+        pairs_set(arena, &service->meta, &service->n_meta, "peerstream-peer", source->peer);
     copy_meta(arena, service, shown);
+    copy_ports(arena, service, shown);
     return shown;
 }
 
-static int compare_instances(const void *left, const void *right)
+static bool precedes(const struct seen_instance *a, const struct seen_instance *b)
 {
-    const Peerstream__V1__Instance *a = *(void *const *)left, *b = *(void *const *)right;
-    int order = strcmp(a->service, b->service);
-
-    if (order == 0)
-        order = strcmp(a->node, b->node);
-    return order != 0 ? order : strcmp(a->id, b->id);
+    return memcmp(a->order.data, b->order.data, MIN(a->order.len, b->order.len)) < 0;
 }
 
-static void add_watched(struct map *services, const struct source *source, const char *pattern)
+static void push(struct input_gathering *gathering, struct seen_instance seen)
 {
-    struct service *service;
+    size_t at = gathering->count++;
+    struct seen_instance *heap = gathering->heap =
+        arena_grow(&gathering->arena, gathering->heap, at, sizeof(seen));
 
-    if (!pattern_is_wild(pattern)) {
-        service = map_get(&source->services, pattern);
-        if (service != NULL)
-            map_put(services, pattern, service);
-        return;
-    }
-    MAP_FOREACH(&source->services, service) {
-        if (pattern_matches(pattern, service->name))
-            map_put(services, service->name, service);
-    }
+    for (; at > 0 && precedes(&seen, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = seen;
 }
 
-void input_gather(const struct jobs *jobs, const Stored__TaskDefinition *task, struct arena *arena,
-                  Peerstream__V1__AcquireJobResponse *input, uint8_t hash[SHA256_SIZE])
+static struct seen_instance pop(struct input_gathering *gathering)
 {
-    const struct source *source =
-        catalog_source(jobs->catalog, is_empty(task->peer) ? NULL : task->peer);
-    struct bytes restored = restore_mark(jobs->db);
-    struct map services = { 0 };
-    struct buffer packed = { 0 };
-    const struct service *service;
-    const struct instance *instance;
+    struct seen_instance *heap = gathering->heap, first = heap[0], last = heap[--gathering->count];
+    size_t at = 0;
 
-    peerstream__v1__acquire_job_response__init(input);
-    for (size_t i = 0; source != NULL && i < task->n_services; i++)
-        add_watched(&services, source, task->services[i]);
-    MAP_FOREACH(&services, service) {
-        MAP_FOREACH(&service->instances, instance)
-            LIST_ADD(arena, input, instances, describe(arena, instance));
+    for (size_t child; (child = 2 * at + 1) < gathering->count; at = child) {
+        if (child + 1 < gathering->count && precedes(&heap[child + 1], &heap[child]))
+            child++;
+        if (!precedes(&heap[child], &last))
+            break;
+        heap[at] = heap[child];
     }
-    if (input->n_instances > 0)
-        qsort(input->instances, input->n_instances, sizeof(void *), compare_instances);
-    pb_pack(&packed, input);
-    buffer_append(&packed, restored.data, restored.len);
-    sha256(buffer_bytes(&packed), hash);
-    buffer_fini(&packed);
-    map_fini(&services, NULL);
+    heap[at] = last;
+    return first;
+}
+
+static void see(struct input_gathering *gathering, const struct instance *instance)
+{
+    struct arena scratch = { 0 };
+    struct buffer text = { 0 };
+    const Peerstream__V1__Instance *shown =
+        describe(&scratch, instance, pattern_is_wild(gathering->task->peer));
+    const char *names[] = { shown->service, shown->node, shown->id, shown->peer };
+
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        buffer_append(&text, names[i], strlen(names[i]) + 1);
+    size_t order_len = text.len;
+    pb_put_prefix(&text, INSTANCES_FIELD, peerstream__v1__instance__get_packed_size(shown));
+    pb_pack(&text, shown);
+
+    const uint8_t *kept = arena_copy(&gathering->arena, text.data, text.len);
+    push(gathering, (struct seen_instance){ bytes_of(kept, order_len),
+                                            bytes_of(kept + order_len, text.len - order_len) });
+    buffer_fini(&text);
+    arena_fini(&scratch);
+}
+
+/* False once all has been seen. */
+static bool look_further(struct input_gathering *gathering)
+{
+    const struct instance *instance = map_walk_next(&gathering->instances);
+    const struct service *service = instance == NULL ? map_walk_next(&gathering->services) : NULL;
+
+    if (instance != NULL) {
+        see(gathering, instance);
+    } else if (service != NULL) {
+        if (task_watches(gathering->task, service->source->peer, service->name))
+            map_walk_start(&gathering->instances, &service->instances);
+    } else if (gathering->n_peers > 0) {
+        const struct source *source =
+            catalog_source(gathering->jobs->catalog, gathering->peers[--gathering->n_peers]);
+
+        if (source != NULL)
+            map_walk_start(&gathering->services, &source->services);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void input_start(struct job_input *input, const struct jobs *jobs,
+                 const Stored__TaskDefinition *task)
+{
+    const struct source **sources =
+        view_sources(jobs->catalog, is_empty(task->peer) ? NULL : task->peer);
+    struct input_gathering *gathering = NEW(struct input_gathering);
+
+    input_fini(input);
+    input->gathering = gathering;
+    gathering->jobs = jobs;
+    gathering->task = pb_copy(&gathering->arena, task);
+    gathering->hashing = allocated(EVP_MD_CTX_new());
+    EVP_DigestInit(gathering->hashing, EVP_sha256());
+    for (size_t i = 0; sources[i] != NULL; i++)
+        LIST_ADD(&gathering->arena, gathering, peers,
+                 sources[i]->peer ? arena_strdup(&gathering->arena, sources[i]->peer) : NULL);
+    free(sources);
+}
+
+bool input_step(struct job_input *input)
+{
+    struct input_gathering *gathering = input->gathering;
+
+    if (look_further(gathering))
+        return true;
+    if (gathering->count > 0) {
+        struct bytes packed = pop(gathering).packed;
+
+        buffer_append(&input->packed, packed.data, packed.len);
+        EVP_DigestUpdate(gathering->hashing, packed.data, packed.len);
+        return true;
+    }
+    struct bytes restored = restore_mark(gathering->jobs->db);
+    EVP_DigestUpdate(gathering->hashing, restored.data, restored.len);
+    EVP_DigestFinal(gathering->hashing, input->hash, NULL);
+    return false;
+}
+
+void input_fini(struct job_input *input)
+{
+    struct input_gathering *gathering = input->gathering;
+
+    if (gathering != NULL) {
+        map_walk_stop(&gathering->services);
+        map_walk_stop(&gathering->instances);
+        EVP_MD_CTX_free(gathering->hashing);
+        arena_fini(&gathering->arena);
+        free(gathering);
+    }
+    buffer_fini(&input->packed);
+    *input = (struct job_input){ 0 };
 }

@@ -11,6 +11,7 @@ struct jobs {
     struct db *db;
     struct catalog *catalog;
     struct cluster *cluster;
+    struct auth *auth; /* Once it serves. */
 
     struct tasks *tasks;
     struct followers *followers;

@@ -57,5 +57,6 @@ void jobs_serve(struct jobs *jobs, const struct rpc_port *port)
         { 0 },
     };
 
+    jobs->auth = port->auth;
     jobs->bindings = rpc_serve(port, methods, jobs);
 }

@@ -2,7 +2,6 @@
  * is due, it claims the job for its longest waiter with a write, which only one member can win. */
 #include <utlist.h>
 
-#include "jobs/input.h"
 #include "jobs/tasks.h"
 
 struct job_waiter {
@@ -10,14 +9,15 @@ struct job_waiter {
     struct rpc *rpc;
     const char *worker;
     char lock[UUID_SIZE];
-    struct buffer response; /* Packed, since it borrows from records that the commit replaces. */
+    struct job_input input; /* Once the job is claimed, the rest of the response follows it. */
+    bool has_claimed;
     struct job_waiter *prev, *next;
 };
 
 static void waiter_free(struct job_waiter *waiter)
 {
     DL_DELETE(waiter->task->waiters, waiter);
-    buffer_fini(&waiter->response);
+    input_fini(&waiter->input);
     free(waiter);
 }
 
@@ -51,12 +51,10 @@ static void claim(struct job_waiter *waiter, struct batch *batch)
     const struct db *db = task->jobs->db;
     const Stored__TaskState *state = stored_message(db, DB_KEY(TASK_STATE_TABLE, task->name));
     Stored__Task record = *task_record(db, task->name);
-    Peerstream__V1__AcquireJobResponse response;
-    uint8_t hash[SHA256_SIZE];
+    Peerstream__V1__AcquireJobResponse response = PEERSTREAM__V1__ACQUIRE_JOB_RESPONSE__INIT;
     struct job_edit edit;
 
-    input_gather(task->jobs, task->definition, batch_arena(batch), &response, hash);
-    record.input_hash = pb_binary(bytes_of(hash, sizeof(hash)));
+    record.input_hash = pb_binary(bytes_of(waiter->input.hash, SHA256_SIZE));
     batch_put(batch, DB_KEY(TASK_TABLE, task->name), &record);
 
     job_edit(&edit, db, batch, job_at_front(db, task->name));
@@ -68,16 +66,23 @@ static void claim(struct job_waiter *waiter, struct batch *batch)
     response.lock_timeout_ms = edit.job->lock_timeout_ms;
     if (state != NULL)
         response.state = state->state;
-    pb_pack(&waiter->response, &response);
+    pb_pack(&waiter->input.packed, &response);
+    waiter->has_claimed = true;
 }
 
 static bool prepare_claim(void *arg, struct batch *batch, struct error *err UNUSED)
 {
     struct job_waiter *waiter = arg;
+    const struct task *task = waiter->task;
 
-    buffer_fini(&waiter->response);
-    if (waiter->rpc->call != NULL && waiter->task->definition != NULL &&
-        time_until_due(waiter->task) == 0)
+    waiter->has_claimed = false;
+    if (waiter->rpc->call == NULL || task->definition == NULL || time_until_due(task) != 0)
+        return true;
+    if (batch_round(batch) == 0)
+        input_start(&waiter->input, task->jobs, task->definition);
+    if (input_step(&waiter->input))
+        batch_continue(batch);
+    else
         claim(waiter, batch);
     return true;
 }
@@ -91,9 +96,10 @@ static void on_claimed(void *arg, const struct error *err)
     timer_start(waiter->task->wake, 0);
     if (err != NULL) {
         rpc_fail(rpc, err);
-    } else if (waiter->response.len > 0 || rpc->call == NULL) {
-        rpc_reply_packed(rpc, buffer_bytes(&waiter->response));
+    } else if (waiter->has_claimed || rpc->call == NULL) {
+        rpc_reply_packed(rpc, buffer_bytes(&waiter->input.packed));
     } else {
+        input_fini(&waiter->input);
         return; /* Another member's worker was quicker. */
     }
     waiter_free(waiter);

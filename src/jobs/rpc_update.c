@@ -22,6 +22,7 @@ struct round {
 struct job_update {
     struct jobs *jobs;
     struct grpc_call *call; /* NULL once it has ended. */
+    struct token_watch *watch;
     bool takes_events;
     char *job_id, *lock;
     struct round waiting, current;
@@ -38,6 +39,7 @@ static void update_free(struct job_update *update)
 {
     round_fini(&update->waiting);
     round_fini(&update->current);
+    token_watch_free(update->watch);
     free(update->job_id);
     free(update->lock);
     free(update);
@@ -226,6 +228,12 @@ static void on_closed(void *arg, const struct grpc_status *status UNUSED)
     advance(update);
 }
 
+static void on_token_ended(void *arg, const struct error *why)
+{
+    refuse(arg, why);
+    advance(arg);
+}
+
 static void serve(struct jobs *jobs, struct grpc_call *call, bool takes_events)
 {
     static const struct grpc_handler handler = { .message = on_message,
@@ -235,6 +243,7 @@ static void serve(struct jobs *jobs, struct grpc_call *call, bool takes_events)
 
     update->jobs = jobs;
     update->call = call;
+    update->watch = token_watch_new(jobs->auth, actor_present(), on_token_ended, update);
     update->takes_events = takes_events;
     grpc_call_attach(call, &handler, update);
 }

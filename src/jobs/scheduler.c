@@ -7,7 +7,6 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "jobs/input.h"
 #include "jobs/tasks.h"
 
 #define HEARTBEAT_TOPIC "job-heartbeat"
@@ -56,15 +55,13 @@ static bool may_need_job(const struct task *task)
 
 static void queue_if_changed(struct task *task, struct batch *batch)
 {
-    const struct jobs *jobs = task->jobs;
-    const Stored__Task *record = task_record(jobs->db, task->name);
-    Peerstream__V1__AcquireJobResponse input;
-    uint8_t hash[SHA256_SIZE];
+    const struct db *db = task->jobs->db;
 
-    input_gather(jobs, task->definition, batch_arena(batch), &input, hash);
-    if (!bytes_equal(bytes_of(hash, sizeof(hash)), pb_bytes(record->input_hash)))
-        job_queue(jobs->db, batch, task->name);
-    task->is_dirty = false;
+    if (input_step(&task->input))
+        batch_continue(batch);
+    else if (!bytes_equal(bytes_of(task->input.hash, SHA256_SIZE),
+                          pb_bytes(task_record(db, task->name)->input_hash)))
+        job_queue(db, batch, task->name);
 }
 
 static bool prepare(void *arg, struct batch *batch, struct error *err)
@@ -73,10 +70,15 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
 
     if (!cluster_is_leader(task->jobs->cluster))
         return failure(err, ERR_UNAVAILABLE, "this gateway no longer leads");
-    if (lock_time_left(task) <= 0)
-        expire(task, batch);
-    else if (may_need_job(task))
+    if (batch_round(batch) > 0) {
         queue_if_changed(task, batch);
+    } else if (lock_time_left(task) <= 0) {
+        expire(task, batch);
+    } else if (may_need_job(task)) {
+        task->is_dirty = false;
+        input_start(&task->input, task->jobs, task->definition);
+        batch_continue(batch);
+    }
     return true;
 }
 
@@ -85,9 +87,14 @@ static void on_written(void *arg, const struct error *err)
     struct task *task = arg;
 
     task->is_writing = task->is_expiring = false;
-    task->idle_until = clock_now() + (err != NULL ? SECOND : QUIET_TIME);
+    input_fini(&task->input);
     if (err != NULL)
         task->is_dirty = true;
+    else
+        task->backoff = (struct backoff){ 0 };
+    task->idle_until =
+        clock_now() +
+        (err != NULL ? backoff_next(&task->backoff, FIRST_RETRY, LONGEST_RETRY) : QUIET_TIME);
     if (err != NULL && err->kind != ERR_UNAVAILABLE)
         log_throttled(LOG_LEVEL_WARN, "cannot store a job of task %s: %s", task->name, err->text);
     timer_start(task->wake, 0);

@@ -19,13 +19,21 @@ static bool read_fields(struct reader *reader, const json_t *block, Stored__Task
            read_duration(reader, block, "lock_timeout", &task->lock_timeout_ms);
 }
 
+static bool is_peer_or_pattern(struct arena *arena, const char *peer)
+{
+    if (pattern_is_wild(peer))
+        peer = arena_printf(arena, "%.*sx", (int)strlen(peer) - 1, peer);
+    return text_is_dns_label(peer);
+}
+
 static bool judge(struct reader *reader, const json_t *block, const Stored__TaskDefinition *task,
-                  const Stored__Declared *others)
+                  struct map *names)
 {
     if (!text_is_dns_label(task->name))
         return reader_refuse(reader, block, "name", "a task needs a name of " LABEL_RULE);
-    if (!is_empty(task->peer) && !text_is_dns_label(task->peer))
-        return reader_refuse(reader, block, "peer", "a peer's name is " LABEL_RULE);
+    if (!is_empty(task->peer) && !is_peer_or_pattern(reader->arena, task->peer))
+        return reader_refuse(reader, block, "peer",
+                             "a peer's name is " LABEL_RULE "; a pattern is such as \"shop-*\"");
     if (task->lock_timeout_ms < SECOND || task->lock_timeout_ms > HOUR)
         return reader_refuse(reader, block, "lock_timeout", "lock_timeout must be from 1s to 1h");
     if (task->n_services == 0)
@@ -35,29 +43,30 @@ static bool judge(struct reader *reader, const json_t *block, const Stored__Task
         if (is_empty(task->services[i]))
             return reader_refuse(reader, block, "services", "a service's name cannot be empty");
     }
-    for (size_t i = 0; i < others->n_tasks; i++) {
-        if (streq(others->tasks[i]->name, task->name))
-            return reader_refuse(reader, block, "name", "two tasks are named %s; rename one",
-                                 task->name);
-    }
-    return true;
+    return map_put(names, task->name, task->name) == NULL ||
+           reader_refuse(reader, block, "name", "two tasks are named %s; rename one", task->name);
 }
 
 bool tasks_read(const struct config *config, struct arena *arena, Stored__Declared *declared,
                 struct error *err)
 {
     struct reader reader = { .arena = arena, .err = err };
+    struct map names = { 0 };
+    bool ok = true;
 
     stored__declared__init(declared);
-    for (size_t i = 0; i < config->tasks.count; i++) {
+    for (size_t i = 0; ok && i < config->tasks.count; i++) {
         const json_t *block = config->tasks.items[i].value;
         Stored__TaskDefinition *task = ARENA_NEW(arena, Stored__TaskDefinition);
 
-        if (!read_fields(&reader, block, task) || !judge(&reader, block, task, declared))
-            return config_blame(config, &reader);
-        LIST_ADD(arena, declared, tasks, task);
+        ok = read_fields(&reader, block, task) && judge(&reader, block, task, &names);
+        if (pattern_is_wild(task->peer))
+            LIST_ADD(arena, declared, pattern_tasks, task);
+        else
+            LIST_ADD(arena, declared, tasks, task);
     }
-    return true;
+    map_fini(&names, NULL);
+    return ok || config_blame(config, &reader);
 }
 
 bool jobs_check_tasks(const struct config *config, struct error *err)

@@ -1,7 +1,7 @@
 #include "jobs/tasks.h"
 
 #include "base/log.h"
-#include "jobs/input.h"
+#include "config/config.h"
 #include "provision/difference.h"
 
 #define DECLARED_TABLE "declared"
@@ -14,6 +14,7 @@ struct tasks {
     struct timer *refresh;
     bool is_configured; /* Until then, what this member declared in its last run stands. */
     bool is_declaring;
+    struct backoff backoff;
 };
 
 static void on_wake(void *arg)
@@ -87,14 +88,23 @@ static const Stored__Declared *declared_by(const struct tasks *tasks, const char
     return stored_message(tasks->jobs->db, DB_KEY(DECLARED_TABLE, node));
 }
 
-static void define(struct tasks *tasks, const Stored__Declared *declared)
+static void define_each(struct tasks *tasks, Stored__TaskDefinition *const *definitions,
+                        size_t count)
 {
-    for (size_t i = 0; declared != NULL && i < declared->n_tasks; i++) {
-        struct task *task = task_named(tasks, declared->tasks[i]->name);
+    for (size_t i = 0; i < count; i++) {
+        struct task *task = task_named(tasks, definitions[i]->name);
 
         if (task->definition == NULL)
-            task->definition = pb_copy(&task->arena, declared->tasks[i]);
+            task->definition = pb_copy(&task->arena, definitions[i]);
     }
+}
+
+static void define(struct tasks *tasks, const Stored__Declared *declared)
+{
+    if (declared == NULL)
+        return;
+    define_each(tasks, declared->tasks, declared->n_tasks);
+    define_each(tasks, declared->pattern_tasks, declared->n_pattern_tasks);
 }
 
 static void define_all(struct tasks *tasks)
@@ -139,7 +149,10 @@ static void on_declared(void *arg, const struct error *err)
     tasks->is_declaring = false;
     if (err != NULL && err->kind != ERR_UNAVAILABLE)
         log_throttled(LOG_LEVEL_WARN, "cannot store this gateway's tasks: %s", err->text);
-    timer_start(tasks->refresh, err != NULL ? SECOND : 0);
+    if (err == NULL)
+        tasks->backoff = (struct backoff){ 0 };
+    timer_start(tasks->refresh,
+                err != NULL ? backoff_next(&tasks->backoff, FIRST_RETRY, LONGEST_RETRY) : 0);
 }
 
 static void refresh(void *arg)
@@ -167,7 +180,7 @@ void jobs_set_tasks(struct jobs *jobs, const struct config *config)
 
     if (tasks_read(config, &scratch, &declared, &err)) {
         arena_fini(&tasks->arena);
-        tasks->own = declared.n_tasks > 0 ? pb_copy(&tasks->arena, &declared) : NULL;
+        tasks->own = config->tasks.count > 0 ? pb_copy(&tasks->arena, &declared) : NULL;
         tasks->is_configured = true;
         refresh(tasks);
     }

@@ -3,7 +3,13 @@
 #pragma once
 
 #include "base/loop.h"
+#include "jobs/input.h"
 #include "jobs/job.h"
+#include "net/backoff.h"
+
+/* After a write has failed. */
+#define FIRST_RETRY ((int64_t)200)
+#define LONGEST_RETRY (5 * SECOND)
 
 /* One for each name that is defined or has jobs. It lasts as long as the gateway. */
 struct task {
@@ -16,6 +22,8 @@ struct task {
     /* The leader's: see scheduler.c. */
     bool is_dirty; /* What it watches may differ from what a worker was last given. */
     bool is_writing, is_expiring;
+    struct job_input input; /* While it is being compared. */
+    struct backoff backoff;
     int64_t idle_until;
     char lock[UUID_SIZE]; /* Of the running job, */
     int64_t heard_at;     /* and when its worker last spoke. */

@@ -1,37 +1,144 @@
 /* Plan, Provision and Status. */
+#include <utlist.h>
+
 #include "base/log.h"
+#include "base/slices.h"
 #include "provision/submissions.h"
 
+#define LONGEST_OWNER 63
+
+/* Its files are read in slices, then it is prepared in rounds, and at last it is freed in slices.
+ */
 struct apply {
-    const struct provisioner *provisioner;
-    struct rpc *rpc;
-    struct config desired;
+    struct provisioner *provisioner;
+    struct rpc *rpc; /* NULL once it has ended. */
+    const struct write_ops *ops;
+    struct sliced_work *work;
+    struct desired desired;
+    const char *owner;
     struct plan plan;
     bool is_planned;
+    struct submission_draft draft;
     char token[UUID_SIZE];
+    struct apply *prev, *next;
 };
 
 static void apply_free(struct apply *apply)
 {
+    DL_DELETE(apply->provisioner->applies, apply);
+    sliced_work_free(apply->work);
+    submission_draft_fini(&apply->draft);
     plan_fini(&apply->plan);
-    config_fini(&apply->desired);
+    config_fini(&apply->desired.config);
     free(apply);
+}
+
+void applies_free(struct provisioner *provisioner)
+{
+    struct apply *apply, *next;
+
+    DL_FOREACH_SAFE(provisioner->applies, apply, next)
+        apply_free(apply);
+}
+
+/* Its call has been answered. */
+static void apply_end(struct apply *apply)
+{
+    apply->rpc = NULL;
+    sliced_work_wake(apply->work);
+}
+
+static void on_abandoned(void *arg)
+{
+    struct apply *apply = arg;
+
+    rpc_release(apply->rpc);
+    apply_end(apply);
+}
+
+static void submit(struct apply *apply)
+{
+    struct actor *outer = actor_enter(apply->rpc->actor);
+
+    apply->rpc->abandoned = NULL;
+    db_submit(apply->provisioner->db, (struct scope){ 0 }, apply->ops, apply);
+    actor_enter(outer);
+}
+
+static bool step(void *arg)
+{
+    struct apply *apply = arg;
+    struct error err;
+
+    if (apply->rpc == NULL) {
+        if (config_shed(&apply->desired.config))
+            return true;
+        apply_free(apply);
+        return false;
+    }
+    if (!desired_step(&apply->desired, &err)) {
+        rpc_fail(apply->rpc, &err);
+        apply->rpc = NULL;
+        return true;
+    }
+    if (apply->desired.is_read)
+        submit(apply);
+    return !apply->desired.is_read;
+}
+
+static const char *find_owner(const struct rpc *rpc, struct error *err)
+{
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                  "0123456789-_.";
+    const char *given = ((const Peerstream__V1__DesiredState *)rpc->request)->owner;
+
+    if (rpc->actor->is_limited && (is_empty(given) || streq(given, rpc->actor->name)))
+        return rpc->actor->name;
+    if (rpc->actor->is_limited)
+        error_set(err, ERR_DENIED, "the token %s applies only as the owner %s; leave out --owner",
+                  rpc->actor->name, rpc->actor->name);
+    else if (strlen(given) > LONGEST_OWNER || given[strspn(given, allowed)] != '\0')
+        error_set(err, ERR_INVALID, "an owner's name is up to %d letters, digits, '-', '_' and '.'",
+                  LONGEST_OWNER);
+    else
+        return given;
+    return NULL;
 }
 
 static void start(struct rpc *rpc, const struct write_ops *ops)
 {
-    struct apply *apply = NEW(struct apply);
     struct error err;
+    const char *owner = find_owner(rpc, &err);
 
-    apply->provisioner = rpc->service;
-    apply->rpc = rpc;
-    uuid_random(apply->token);
-    if (desired_read(&apply->desired, rpc->request, &err)) {
-        db_submit(apply->provisioner->db, (struct scope){ 0 }, ops, apply);
-    } else {
+    if (owner == NULL) {
         rpc_fail(rpc, &err);
-        apply_free(apply);
+        return;
     }
+    struct apply *apply = NEW(struct apply);
+    *apply = (struct apply){
+        .provisioner = rpc->service,
+        .rpc = rpc,
+        .ops = ops,
+        .work = sliced_work_new("reading a desired state", step, apply),
+        .desired.request = rpc->request,
+        .owner = owner,
+    };
+    uuid_random(apply->token);
+    DL_APPEND(apply->provisioner->applies, apply);
+    rpc->abandoned = on_abandoned;
+    rpc->arg = apply;
+    sliced_work_wake(apply->work);
+}
+
+/* Starts the plan afresh, or takes it one step further. */
+static bool advance_plan(struct apply *apply, struct batch *batch, struct error *err)
+{
+    batch_continue(batch);
+    if (batch_round(batch) > 0)
+        return plan_step(&apply->plan, err);
+    submission_draft_fini(&apply->draft);
+    plan_start(&apply->plan, apply->provisioner, &apply->desired.config, apply->owner, batch);
+    return true;
 }
 
 /* A plan is an apply that refuses itself at the last moment, so the two cannot disagree. */
@@ -39,8 +146,9 @@ static bool prepare_plan(void *arg, struct batch *batch, struct error *err)
 {
     struct apply *apply = arg;
 
-    apply->is_planned = plan_make(&apply->plan, apply->provisioner, &apply->desired, batch, err);
-    return apply->is_planned && failure(err, ERR_CONFLICT, "this is only a plan");
+    apply->is_planned = batch_round(batch) > 0 && plan_is_made(&apply->plan);
+    return apply->is_planned ? failure(err, ERR_CONFLICT, "this is only a plan")
+                             : advance_plan(apply, batch, err);
 }
 
 static void on_planned(void *arg, const struct error *err)
@@ -56,7 +164,7 @@ static void on_planned(void *arg, const struct error *err)
         rpc_reply(apply->rpc, &response);
     else
         rpc_fail(apply->rpc, err);
-    apply_free(apply);
+    apply_end(apply);
 }
 
 void serve_plan(struct rpc *rpc)
@@ -69,12 +177,13 @@ void serve_plan(struct rpc *rpc)
 static bool prepare_provision(void *arg, struct batch *batch, struct error *err)
 {
     struct apply *apply = arg;
-    const struct provisioner *provisioner = apply->provisioner;
 
-    if (!plan_make(&apply->plan, provisioner, &apply->desired, batch, err))
-        return false;
-    if (apply->plan.n_changes > 0)
-        submissions_add(provisioner->submissions, apply->token, &apply->plan);
+    if (batch_round(batch) == 0 || !plan_is_made(&apply->plan))
+        return advance_plan(apply, batch, err);
+    if (apply->plan.n_changes > 0 && submission_draft_step(&apply->draft, &apply->plan))
+        batch_continue(batch);
+    else if (apply->plan.n_changes > 0)
+        submissions_add(apply->provisioner->submissions, apply->token, &apply->draft, &apply->plan);
     return true;
 }
 
@@ -94,7 +203,8 @@ static void reply_provisioned(struct apply *apply)
         response.n_changes = apply->plan.n_changes;
     } else {
         response.result = RESULT_NO_CHANGES;
-        submissions_list_unconfirmed(apply->provisioner->submissions, &rpc->arena, &response);
+        submissions_list_unconfirmed(apply->provisioner->submissions, apply->owner, &rpc->arena,
+                                     &response);
     }
     rpc_reply(rpc, &response);
 }
@@ -107,7 +217,7 @@ static void on_provisioned(void *arg, const struct error *err)
         reply_provisioned(apply);
     else
         rpc_fail(apply->rpc, err);
-    apply_free(apply);
+    apply_end(apply);
 }
 
 void serve_provision(struct rpc *rpc)

@@ -1,7 +1,7 @@
 /* Which peers a change affects. A set of peers is a bool for each of the plan's, so that a hub's
  * many peers are not looked up again for each of many exports. */
 #include "base/text.h"
-#include "peerstream/delivery.h"
+#include "catalog/exports.h"
 #include "provision/plan.h"
 
 enum {
@@ -26,18 +26,46 @@ void audience_add(const struct plan *plan, bool *audience, const char *consumer)
     }
 }
 
-bool *audience_of(const struct plan *plan, const Stored__Exports *exports, const char *service)
-{
-    bool *audience = audience_new(plan);
+struct consumer_list {
+    const Stored__Export *export;
+    const struct consumer_list *next;
+};
 
+void consumer_index_fill(struct plan *plan, struct consumer_index *index,
+                         const Stored__Exports *exports)
+{
     for (size_t i = 0; i < exports->n_exports; i++) {
         const Stored__Export *export = exports->exports[i];
+        struct consumer_list *list = ARENA_NEW(&plan->arena, struct consumer_list);
 
-        if (!export_covers(export, service))
-            continue;
-        for (size_t j = 0; j < export->n_consumers; j++)
-            audience_add(plan, audience, export->consumers[j]);
+        list->export = export;
+        if (is_empty(export->from_peer))
+            list->next = map_put(&index->services,
+                                 text_lower(arena_strdup(&plan->arena, export->name)), list);
     }
+}
+
+static void add_consumers(const struct plan *plan, bool *audience, const struct consumer_list *list,
+                          const char *service)
+{
+    for (; list != NULL; list = list->next) {
+        for (size_t i = 0; i < list->export->n_consumers; i++) {
+            struct grant grant = grant_of(list->export, i);
+
+            if (grant_covers(&grant, "", service))
+                audience_add(plan, audience, grant.consumer);
+        }
+    }
+}
+
+bool *audience_of(const struct plan *plan, const struct consumer_index *index, const char *service)
+{
+    bool *audience = audience_new(plan);
+    char *key = text_lower(xstrdup(service));
+
+    add_consumers(plan, audience, map_get(&index->services, key), service);
+    add_consumers(plan, audience, map_get(&index->services, EVERY_SERVICE), service);
+    free(key);
     return audience;
 }
 

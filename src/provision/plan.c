@@ -3,65 +3,7 @@
 #include "base/text.h"
 #include "peerstream/report.h"
 
-bool plan_blame(const struct config_item *item, struct error *err)
-{
-    return failure_in(err, "%s:%d", item->file, item->line);
-}
-
-static bool refuse_any(const struct config_items *items, const char *why, struct error *err)
-{
-    if (items->count == 0)
-        return true;
-    error_set(err, ERR_INVALID, "%s", why);
-    return plan_blame(&items->items[0], err);
-}
-
-static size_t count_definitions(const struct config *config)
-{
-    return config->services.count + config->entries.count + config->peerings.count;
-}
-
-static bool is_named_block(const json_t *value)
-{
-    return json_field(json_is_array(value) ? json_array_get(value, 0) : value, "name") != NULL;
-}
-
-/* An agent's settings beside a definition are skipped. A misspelt block must not pass for one,
- * since what it was meant to define would be removed. */
-static bool read_file(struct config *desired, const Peerstream__V1__File *file, struct error *err)
-{
-    size_t first_setting = desired->settings.count, before = count_definitions(desired);
-
-    if (!config_parse(desired, is_empty(file->name) ? "(unnamed)" : file->name,
-                      bytes_of_string(file->text), err))
-        return false;
-    for (size_t i = first_setting; i < desired->settings.count; i++) {
-        const struct config_item *setting = &desired->settings.items[i];
-
-        if (count_definitions(desired) == before || is_named_block(setting->value)) {
-            error_set(err, ERR_INVALID,
-                      "unknown key \"%.80s\"; apply takes services, the exported-services entry "
-                      "and peering blocks",
-                      setting->key);
-            return plan_blame(setting, err);
-        }
-    }
-    return true;
-}
-
-bool desired_read(struct config *desired, const Peerstream__V1__DesiredState *request,
-                  struct error *err)
-{
-    if (request->n_files == 0)
-        return failure(err, ERR_INVALID,
-                       "no files were given; to remove all that was applied, give an empty one");
-    for (size_t i = 0; i < request->n_files; i++) {
-        if (!read_file(desired, request->files[i], err))
-            return false;
-    }
-    return refuse_any(&desired->tasks, "a task belongs in the gateway's --config", err) &&
-           refuse_any(&desired->checks, "apply takes a check only inside its service", err);
-}
+#define MAX_WARNINGS 20
 
 Peerstream__V1__Resource *plan_resource(struct plan *plan, Peerstream__V1__Resource__Kind kind,
                                         const char *id, const char *summary)
@@ -102,24 +44,73 @@ char **plan_find_peer(const struct plan *plan, const char *name)
     return bsearch(&name, plan->peers, plan->n_peers, sizeof(char *), compare_strings);
 }
 
-bool plan_make(struct plan *plan, const struct provisioner *provisioner,
-               const struct config *desired, struct batch *batch, struct error *err)
+bool plan_takes_warnings(const struct plan *plan)
+{
+    return plan->n_warnings < MAX_WARNINGS;
+}
+
+void plan_warn(struct plan *plan, const char *text)
+{
+    if (text != NULL && plan_takes_warnings(plan))
+        LIST_ADD(&plan->arena, plan, warnings, (char *)text);
+}
+
+Stored__Origin plan_origin(const struct plan *plan)
+{
+    return is_empty(plan->owner) ? STORED__ORIGIN__ORIGIN_APPLY : STORED__ORIGIN__ORIGIN_OWNED;
+}
+
+void plan_start(struct plan *plan, const struct provisioner *provisioner,
+                const struct config *desired, const char *owner, struct batch *batch)
 {
     plan_fini(plan);
     plan->provisioner = provisioner;
     plan->desired = desired;
+    plan->owner = owner;
     plan->batch = batch;
-    plan->exports_before = catalog_exports(provisioner->catalog);
     peering_each(provisioner->peerstream, add_peer, plan);
     if (plan->n_peers > 0)
         qsort(plan->peers, plan->n_peers, sizeof(char *), compare_strings);
-    plan_warn_about_peers(plan);
-    return plan_exports(plan, err) && plan_services(plan, err) && plan_peerings(plan, err);
+}
+
+static bool plan_all_peerings(struct plan *plan, struct error *err)
+{
+    plan_end_stage(plan);
+    return plan_peerings(plan, err);
+}
+
+static plan_stage_fn *const stages[] = {
+    plan_exports,  plan_export_changes, plan_service_ids, plan_service_removals,
+    plan_services, plan_all_peerings,   plan_listeners,
+};
+
+bool plan_step(struct plan *plan, struct error *err)
+{
+    return stages[plan->stage](plan, err);
+}
+
+void plan_end_stage(struct plan *plan)
+{
+    plan->stage++;
+    plan->next = 0;
+}
+
+bool plan_is_made(const struct plan *plan)
+{
+    return plan->stage == ARRAY_LEN(stages);
 }
 
 void plan_fini(struct plan *plan)
 {
-    map_fini(&plan->awaited, NULL);
+    struct map *maps[] = {
+        &plan->awaited, &plan->before.services, &plan->after.services, &plan->subjects,
+        &plan->ids,     &plan->staged_checks
+    };
+
+    map_walk_stop(&plan->walk);
+    map_walk_stop(&plan->inner_walk);
+    for (size_t i = 0; i < ARRAY_LEN(maps); i++)
+        map_fini(maps[i], NULL);
     arena_fini(&plan->arena);
     *plan = (struct plan){ 0 };
 }

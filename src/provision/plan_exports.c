@@ -1,150 +1,76 @@
-/* Apply shares the one exports entry with the API, so it owns grants and not the entry: a grant is
- * one service for one consumer. It adds those that are missing, and removes only those it added. */
+/* Changes to the exports, one for each exported name. */
 #include "base/text.h"
 #include "catalog/pairs.h"
+#include "catalog/views.h"
 #include "catalog/write.h"
-#include "provision/plan.h"
+#include "provision/ownership.h"
 
-/* All that concerns one exported name. The maps hold consumers, by themselves. */
-struct subject {
-    char *service, *from_peer;
-    struct map present, desired, owned;
-    struct map added, removed;
-    bool is_written; /* An export with its additions is in the new entry. */
+/* All that concerns one exported name. */
+struct export_subject {
+    const char *service, *from_peer;
+    struct grant_fate **fates;
+    size_t n_fates;
+    size_t present; /* Grants of it in the entry, whoever's they are. */
 };
 
-struct exports_plan {
+struct exports_draft {
     struct plan *plan;
-    struct arena *arena;
-    struct map subjects;
-    Stored__Grants grants;
+    struct grant_edit *edits;
+    size_t count;
 };
 
-static struct subject *subject_of(struct exports_plan *work, char *service, char *from_peer)
+static const char *subject_key(struct arena *arena, const char *service, const char *from_peer)
 {
-    const char *key = arena_printf(work->arena, "%s/%s", from_peer, service);
-    struct subject *subject = map_get(&work->subjects, key);
+    return text_lower(arena_printf(arena, "%s/%s", from_peer, service));
+}
+
+static bool is_change(const struct grant_fate *fate)
+{
+    if (fate->before == NULL || fate->after == NULL)
+        return fate->before != fate->after;
+    return fate->before->tunnel != fate->after->tunnel ||
+           fate->before->proxy_protocol != fate->after->proxy_protocol;
+}
+
+static const struct grant *grant_in(const struct grant_fate *fate)
+{
+    return fate->after != NULL ? fate->after : fate->before;
+}
+
+static void note_fate(void *arg, const struct grant_fate *fate)
+{
+    struct exports_draft *draft = arg;
+    struct arena *arena = &draft->plan->arena;
+    const struct grant *grant = grant_in(fate);
+
+    if (fate->desired == NULL && !is_change(fate))
+        return;
+    const char *key = subject_key(arena, grant->service, grant->from_peer);
+    struct export_subject *subject = map_get(&draft->plan->subjects, key);
 
     if (subject == NULL) {
-        subject = ARENA_NEW(work->arena, struct subject);
-        subject->service = service;
-        subject->from_peer = from_peer;
-        map_put(&work->subjects, key, subject);
+        subject = ARENA_NEW(arena, struct export_subject);
+        subject->service = grant->service;
+        subject->from_peer = grant->from_peer;
+        map_put(&draft->plan->subjects, key, subject);
     }
-    return subject;
-}
-
-static void subject_fini(void *value)
-{
-    struct subject *subject = value;
-
-    map_fini(&subject->present, NULL);
-    map_fini(&subject->desired, NULL);
-    map_fini(&subject->owned, NULL);
-    map_fini(&subject->added, NULL);
-    map_fini(&subject->removed, NULL);
-}
-
-static void put_consumers(struct map *consumers, const Stored__Export *export)
-{
-    for (size_t i = 0; i < export->n_consumers; i++)
-        map_put(consumers, export->consumers[i], export->consumers[i]);
-}
-
-static void gather(struct exports_plan *work)
-{
-    const Stored__Exports *desired = work->plan->desired->exports;
-    const Stored__Exports *present = work->plan->exports_before;
-    const Stored__Grants *owned = stored_message(work->plan->provisioner->db, DB_KEY(GRANTS_TABLE));
-
-    for (size_t i = 0; desired != NULL && i < desired->n_exports; i++) {
-        const Stored__Export *export = desired->exports[i];
-
-        put_consumers(&subject_of(work, export->name, export->from_peer)->desired, export);
+    LIST_ADD(arena, subject, fates, arena_copy(arena, fate, sizeof(*fate)));
+    if (is_change(fate)) {
+        draft->edits = arena_grow(arena, draft->edits, draft->count, sizeof(*draft->edits));
+        draft->edits[draft->count++] = (struct grant_edit){ *grant, fate->after == NULL };
     }
+}
+
+static void count_present(struct plan *plan, const Stored__Exports *present)
+{
     for (size_t i = 0; i < present->n_exports; i++) {
         const Stored__Export *export = present->exports[i];
+        struct export_subject *subject =
+            map_get(&plan->subjects, subject_key(&plan->arena, export->name, export->from_peer));
 
-        put_consumers(&subject_of(work, export->name, export->from_peer)->present, export);
+        if (subject != NULL)
+            subject->present += export->n_consumers;
     }
-    for (size_t i = 0; owned != NULL && i < owned->n_grants; i++) {
-        const Stored__Grant *grant = owned->grants[i];
-
-        map_put(&subject_of(work, grant->service, grant->from_peer)->owned, grant->consumer,
-                grant->consumer);
-    }
-}
-
-static void own(struct exports_plan *work, const struct subject *subject, char *consumer)
-{
-    Stored__Grant *grant = ARENA_NEW(work->arena, Stored__Grant);
-
-    stored__grant__init(grant);
-    grant->service = subject->service;
-    grant->from_peer = subject->from_peer;
-    grant->consumer = consumer;
-    LIST_ADD(work->arena, &work->grants, grants, grant);
-}
-
-static void decide(struct exports_plan *work, struct subject *subject)
-{
-    char *consumer;
-
-    MAP_FOREACH(&subject->desired, consumer) {
-        bool is_missing = map_get(&subject->present, consumer) == NULL;
-
-        if (is_missing)
-            map_put(&subject->added, consumer, consumer);
-        if (is_missing || map_get(&subject->owned, consumer) != NULL)
-            own(work, subject, consumer);
-    }
-    MAP_FOREACH(&subject->owned, consumer) {
-        if (map_get(&subject->desired, consumer) == NULL &&
-            map_get(&subject->present, consumer) != NULL)
-            map_put(&subject->removed, consumer, consumer);
-    }
-}
-
-/* `old` without what is removed and with what is added, unless that leaves it no consumer. */
-static void write_export(struct exports_plan *work, Stored__Exports *entry,
-                         const Stored__Export *old)
-{
-    struct subject *subject = subject_of(work, old->name, old->from_peer);
-    Stored__Export *export = arena_copy(work->arena, old, sizeof(*old));
-    char *consumer;
-
-    export->n_consumers = 0;
-    for (size_t i = 0; i < old->n_consumers; i++) {
-        if (map_get(&subject->removed, old->consumers[i]) == NULL)
-            LIST_ADD(work->arena, export, consumers, old->consumers[i]);
-    }
-    if (!subject->is_written) {
-        MAP_FOREACH(&subject->added, consumer)
-            LIST_ADD(work->arena, export, consumers, consumer);
-    }
-    subject->is_written = true;
-    if (export->n_consumers > 0 || old->n_consumers == 0)
-        LIST_ADD(work->arena, entry, exports, export);
-}
-
-static Stored__Exports *new_entry(struct exports_plan *work)
-{
-    const Stored__Exports *before = work->plan->exports_before;
-    Stored__Exports *entry = arena_copy(work->arena, before, sizeof(*before));
-    struct subject *subject;
-
-    entry->n_exports = 0;
-    for (size_t i = 0; i < before->n_exports; i++)
-        write_export(work, entry, before->exports[i]);
-    MAP_FOREACH(&work->subjects, subject) {
-        Stored__Export fresh = STORED__EXPORT__INIT;
-
-        fresh.name = subject->service;
-        fresh.from_peer = subject->from_peer;
-        if (!subject->is_written && map_count(&subject->added) > 0)
-            write_export(work, entry, &fresh);
-    }
-    return entry;
 }
 
 static void set_meta(struct plan *plan, Stored__Exports *entry)
@@ -167,59 +93,127 @@ static void set_meta(struct plan *plan, Stored__Exports *entry)
     }
 }
 
-/* Awaits those of the `named` peers for whom this service comes or goes. */
-static void await_service(struct plan *plan, const struct subject *subject, const char *service,
-                          const bool *named, bool *affected)
+static void warn_if_unknown(void *arg, const char *peer)
 {
-    bool *before = audience_of(plan, plan->exports_before, service);
-    bool *after = audience_of(plan, plan->exports_after, service);
+    struct plan *plan = arg;
+
+    if (plan_takes_warnings(plan) && plan_find_peer(plan, peer) == NULL)
+        plan_warn(plan, warning_of_no_peer(&plan->arena, peer));
+}
+
+bool plan_exports(struct plan *plan, struct error *err)
+{
+    const struct catalog *catalog = plan->provisioner->catalog;
+    const Stored__Exports *present = pb_copy(&plan->arena, catalog_exports(catalog));
+    struct exports_draft draft = { .plan = plan };
+
+    if (plan->desired->exports != NULL)
+        exports_each_named_peer(plan->desired->exports, warn_if_unknown, plan);
+    ownership_decide(plan, present, note_fate, &draft);
+    count_present(plan, present);
+
+    Stored__Exports *entry = exports_edit(&plan->arena, present, draft.edits, draft.count);
+    set_meta(plan, entry);
+    plan->exports_after = entry;
+    consumer_index_fill(plan, &plan->before, present);
+    consumer_index_fill(plan, &plan->after, entry);
+    map_walk_start(&plan->walk, &plan->subjects);
+    plan_end_stage(plan);
+    return draft.count + plan->n_changes == 0 ||
+           catalog_set_exports(catalog, plan->batch,
+                               entry->n_exports + entry->n_meta > 0 ? entry : NULL,
+                               STORED__ORIGIN__ORIGIN_APPLY, err);
+}
+
+/* The peers whose grants come or go, and those whose grants get other rights. */
+struct named_peers {
+    bool *granted, *redefined;
+};
+
+static void await_service(struct plan *plan, const char *from_peer, const char *service,
+                          const struct named_peers *named, bool *affected)
+{
+    bool *before = audience_of(plan, &plan->before, service);
+    bool *after = audience_of(plan, &plan->after, service);
     bool *audience = audience_new(plan);
 
-    for (size_t i = 0; i < plan->n_peers; i++)
-        audience[i] =
-            named[i] && (is_empty(subject->from_peer) ? before[i] != after[i]
-                                                      : !streq(plan->peers[i], subject->from_peer));
+    for (size_t i = 0; i < plan->n_peers; i++) {
+        if (is_empty(from_peer))
+            audience[i] =
+                (named->granted[i] && before[i] != after[i]) || (named->redefined[i] && after[i]);
+        else
+            audience[i] =
+                (named->granted[i] || named->redefined[i]) && !streq(plan->peers[i], from_peer);
+    }
     audience_await(plan, audience, service, affected);
     free(audience);
     free(after);
     free(before);
 }
 
-static void find_audience(struct plan *plan, const struct subject *subject,
-                          Peerstream__V1__Change *change)
+static void await_every_service(struct plan *plan, const char *from_peer,
+                                const struct named_peers *named, bool *affected)
 {
-    const char *from_peer = is_empty(subject->from_peer) ? NULL : subject->from_peer;
-    const struct source *source = catalog_source(plan->provisioner->catalog, from_peer);
-    bool *named = audience_new(plan), *affected = audience_new(plan);
-    bool is_wild = pattern_is_wild(subject->service);
+    const struct source **sources =
+        view_sources(plan->provisioner->catalog, is_empty(from_peer) ? NULL : from_peer);
     const struct service *service;
-    const char *consumer;
 
-    MAP_FOREACH(&subject->added, consumer)
-        audience_add(plan, named, consumer);
-    MAP_FOREACH(&subject->removed, consumer)
-        audience_add(plan, named, consumer);
-    if (!is_wild) {
-        await_service(plan, subject, subject->service, named, affected);
-    } else if (source != NULL) {
-        MAP_FOREACH(&source->services, service)
-            await_service(plan, subject, service->name, named, affected);
+    for (size_t i = 0; sources[i] != NULL; i++) {
+        MAP_FOREACH(&sources[i]->services, service)
+            await_service(plan, sources[i]->peer, service->name, named, affected);
     }
-    audience_name(plan, is_wild ? named : affected, change);
-    free(affected);
-    free(named);
+    free(sources);
 }
 
-static Peerstream__V1__Resource *describe(struct plan *plan, const struct subject *subject,
-                                          const struct map *consumers)
+static void find_audience(struct plan *plan, const struct export_subject *subject,
+                          Peerstream__V1__Change *change)
+{
+    struct named_peers named = { audience_new(plan), audience_new(plan) };
+    bool *affected = audience_new(plan);
+
+    for (size_t i = 0; i < subject->n_fates; i++) {
+        const struct grant_fate *fate = subject->fates[i];
+        bool stays = fate->before != NULL && fate->after != NULL;
+
+        if (is_change(fate))
+            audience_add(plan, stays ? named.redefined : named.granted, grant_in(fate)->consumer);
+    }
+    if (streq(subject->service, EVERY_SERVICE)) {
+        await_every_service(plan, subject->from_peer, &named, affected);
+        for (size_t i = 0; i < plan->n_peers; i++)
+            affected[i] = named.granted[i] || named.redefined[i];
+    } else {
+        await_service(plan, subject->from_peer, subject->service, &named, affected);
+    }
+    audience_name(plan, affected, change);
+    free(affected);
+    free(named.granted);
+    free(named.redefined);
+}
+
+static const char *rights_text(const struct grant *grant)
+{
+    if (grant == NULL || !grant->tunnel)
+        return "";
+    return grant->proxy_protocol ? " with a tunnel and the PROXY protocol" : " with a tunnel";
+}
+
+/* By the consumers that are desired, if any is. */
+static Peerstream__V1__Resource *describe(struct plan *plan, const struct export_subject *subject,
+                                          bool is_desired)
 {
     struct buffer text = { 0 };
-    const char *consumer, *separator = "to ";
+    const char *separator = "to ";
 
     if (!is_empty(subject->from_peer))
         buffer_printf(&text, "from %s ", subject->from_peer);
-    MAP_FOREACH(consumers, consumer) {
-        buffer_printf(&text, "%s%s", separator, consumer);
+    for (size_t i = 0; i < subject->n_fates; i++) {
+        const struct grant_fate *fate = subject->fates[i];
+
+        if (is_desired && fate->desired == NULL)
+            continue;
+        buffer_printf(&text, "%s%s%s", separator, grant_in(fate)->consumer,
+                      rights_text(grant_in(fate)));
         separator = ", ";
     }
     char *summary = buffer_release(&text);
@@ -229,67 +223,55 @@ static Peerstream__V1__Resource *describe(struct plan *plan, const struct subjec
     return resource;
 }
 
-static void list_consumers(struct plan *plan, Peerstream__V1__Change *change,
-                           const struct map *consumers, const char *verb)
+static void list_consumers(struct plan *plan, const struct export_subject *subject,
+                           Peerstream__V1__Change *change)
 {
-    const char *consumer;
+    for (size_t i = 0; i < subject->n_fates; i++) {
+        const struct grant_fate *fate = subject->fates[i];
+        const char *verb = fate->before == NULL  ? "added"
+                           : fate->after == NULL ? "removed"
+                           : fate->after->tunnel ? "now"
+                                                 : "now without a tunnel";
 
-    MAP_FOREACH(consumers, consumer)
-        LIST_ADD(&plan->arena, change, details,
-                 arena_printf(&plan->arena, "consumer %s: %s", consumer, verb));
+        if (is_change(fate))
+            LIST_ADD(&plan->arena, change, details,
+                     arena_printf(&plan->arena, "consumer %s: %s%s", grant_in(fate)->consumer, verb,
+                                  rights_text(fate->after)));
+    }
 }
 
-static void report(struct plan *plan, const struct subject *subject)
+static void report(struct plan *plan, const struct export_subject *subject)
 {
-    size_t present = map_count(&subject->present), removed = map_count(&subject->removed);
-    size_t added = map_count(&subject->added);
-    bool is_desired = map_count(&subject->desired) > 0;
+    size_t desired = 0, changed = 0, removed = 0;
 
-    if (!is_desired && removed == 0)
-        return;
-    Peerstream__V1__Resource *resource =
-        describe(plan, subject, is_desired ? &subject->desired : &subject->removed);
-    if (is_desired)
+    for (size_t i = 0; i < subject->n_fates; i++) {
+        desired += subject->fates[i]->desired != NULL;
+        changed += is_change(subject->fates[i]);
+        removed += subject->fates[i]->after == NULL;
+    }
+    Peerstream__V1__Resource *resource = describe(plan, subject, desired > 0);
+    if (desired > 0)
         LIST_ADD(&plan->arena, plan, resources, resource);
-    if (added + removed == 0)
+    if (changed == 0)
         return;
 
     Peerstream__V1__Change *change = plan_change(plan, CHANGE_UPDATE, resource);
-    if (present == 0) {
+    if (subject->present == 0)
         change->action = CHANGE_CREATE;
-    } else if (present + added == removed) {
+    else if (desired == 0 && removed == subject->present)
         change->action = CHANGE_REMOVE;
-    } else {
-        list_consumers(plan, change, &subject->added, "added");
-        list_consumers(plan, change, &subject->removed, "removed");
-    }
+    else
+        list_consumers(plan, subject, change);
     find_audience(plan, subject, change);
 }
 
-bool plan_exports(struct plan *plan, struct error *err)
+bool plan_export_changes(struct plan *plan, struct error *err UNUSED)
 {
-    struct exports_plan work = { .plan = plan,
-                                 .arena = &plan->arena,
-                                 .grants = STORED__GRANTS__INIT };
-    size_t changes_before = plan->n_changes;
-    struct subject *subject;
+    const struct export_subject *subject = map_walk_next(&plan->walk);
 
-    gather(&work);
-    MAP_FOREACH(&work.subjects, subject)
-        decide(&work, subject);
-    Stored__Exports *entry = new_entry(&work);
-    plan->exports_after = entry;
-    MAP_FOREACH(&work.subjects, subject)
+    if (subject != NULL)
         report(plan, subject);
-    set_meta(plan, entry);
-    map_fini(&work.subjects, subject_fini);
-
-    if (work.grants.n_grants > 0)
-        batch_put(plan->batch, DB_KEY(GRANTS_TABLE), &work.grants);
     else
-        batch_remove(plan->batch, DB_KEY(GRANTS_TABLE));
-    return plan->n_changes == changes_before ||
-           catalog_set_exports(plan->provisioner->catalog, plan->batch,
-                               entry->n_exports + entry->n_meta > 0 ? entry : NULL,
-                               STORED__ORIGIN__ORIGIN_APPLY, err);
+        plan_end_stage(plan);
+    return true;
 }

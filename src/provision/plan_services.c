@@ -3,13 +3,25 @@
 #include <utlist.h>
 
 #include "base/address.h"
-#include "catalog/write.h"
+#include "catalog/exports.h"
+#include "checks/stage.h"
 #include "provision/difference.h"
 #include "provision/plan.h"
 
-static Stored__Origin origin_of(const struct instance *instance)
+static bool is_applied(Stored__Origin origin)
 {
-    return ((const Stored__Instance *)instance->record->message)->origin;
+    return origin == STORED__ORIGIN__ORIGIN_APPLY || origin == STORED__ORIGIN__ORIGIN_OWNED;
+}
+
+static bool is_owners(const struct plan *plan, Stored__Origin origin, const char *owner)
+{
+    return origin == plan_origin(plan) && streq(owner, plan->owner);
+}
+
+/* So that a site can split its one desired state with no service leaving it for a moment. */
+static bool is_owners_or_nobodys(const struct plan *plan, Stored__Origin origin, const char *owner)
+{
+    return origin == STORED__ORIGIN__ORIGIN_APPLY || is_owners(plan, origin, owner);
 }
 
 /* Prefers an instance that was applied to one with the same ID that was not. */
@@ -23,7 +35,7 @@ static const struct instance *find_instance(const struct provisioner *provisione
         const struct instance *instance =
             catalog_instance(provisioner->catalog, members[i].node, id);
 
-        if (instance != NULL && origin_of(instance) == STORED__ORIGIN__ORIGIN_APPLY)
+        if (instance != NULL && is_applied(instance_stored(instance)->origin))
             return instance;
         if (found == NULL)
             found = instance;
@@ -49,10 +61,10 @@ static Peerstream__V1__Resource *describe(struct plan *plan, const Wire__Node *n
     return resource;
 }
 
-static void await_service(struct plan *plan, const Stored__Exports *exports, const char *service,
-                          bool *affected)
+static void await_service(struct plan *plan, const struct consumer_index *index,
+                          const char *service, bool *affected)
 {
-    bool *audience = audience_of(plan, exports, service);
+    bool *audience = audience_of(plan, index, service);
 
     audience_await(plan, audience, service, affected);
     free(audience);
@@ -65,38 +77,20 @@ static void find_audience(struct plan *plan, Peerstream__V1__Change *change, con
     bool *affected = audience_new(plan);
 
     if (old_name != NULL)
-        await_service(plan, plan->exports_before, old_name, affected);
+        await_service(plan, &plan->before, old_name, affected);
     if (new_name != NULL)
-        await_service(plan, plan->exports_after, new_name, affected);
+        await_service(plan, &plan->after, new_name, affected);
     audience_name(plan, affected, change);
     free(affected);
-}
-
-/* A definition's status is where a check starts. Applying it again must not reset one that runs. */
-static Stored__Check **checks_to_write(struct plan *plan, const char *node,
-                                       const struct service_definition *definition)
-{
-    struct arena *arena = batch_arena(plan->batch);
-    Stored__Check **checks = ARENA_ARRAY(arena, Stored__Check *, definition->check_count);
-
-    for (size_t i = 0; i < definition->check_count; i++) {
-        checks[i] = pb_copy(arena, definition->checks[i]);
-        if (catalog_check(plan->provisioner->catalog, node, checks[i]->check->id) != NULL)
-            checks[i]->check->status = "";
-    }
-    return checks;
-}
-
-static const Stored__Check *stored_of(const struct check *check)
-{
-    return check != NULL ? check->record->message : NULL;
 }
 
 /* The check that has this one's ID on the node, whichever service it belongs to. */
 static const Stored__Check *namesake(const struct plan *plan, const char *node,
                                      const Stored__Check *wanted)
 {
-    return stored_of(catalog_check(plan->provisioner->catalog, node, wanted->check->id));
+    const struct check *check = catalog_check(plan->provisioner->catalog, node, wanted->check->id);
+
+    return check != NULL ? check_stored(check) : NULL;
 }
 
 static bool belongs_to(const Stored__Check *check, const struct service_definition *definition)
@@ -107,10 +101,10 @@ static bool belongs_to(const Stored__Check *check, const struct service_definiti
 static bool is_dropped(const struct check *check, const struct service_definition *definition)
 {
     for (size_t i = 0; i < definition->check_count; i++) {
-        if (streq(definition->checks[i]->check->id, stored_of(check)->check->id))
+        if (streq(definition->checks[i]->check->id, check_stored(check)->check->id))
             return false;
     }
-    return stored_of(check)->origin == STORED__ORIGIN__ORIGIN_APPLY;
+    return is_applied(check_stored(check)->origin);
 }
 
 static void note_check(struct plan *plan, Peerstream__V1__Change *change, const char *id,
@@ -139,7 +133,7 @@ static void note_checks(struct plan *plan, Peerstream__V1__Change *change,
     }
     DL_FOREACH(instance->checks, check) {
         if (is_dropped(check, definition))
-            note_check(plan, change, stored_of(check)->check->id, "removed");
+            note_check(plan, change, check_stored(check)->check->id, "removed");
     }
 }
 
@@ -151,32 +145,74 @@ static bool may_write_checks(const struct plan *plan, const struct registration 
         const Stored__Check *present =
             namesake(plan, registration->node->name, definition->checks[i]);
 
-        if (present != NULL && present->origin != STORED__ORIGIN__ORIGIN_APPLY &&
-            (registration->origin == STORED__ORIGIN__ORIGIN_APPLY ||
-             !belongs_to(present, definition)))
+        if (present == NULL || is_owners(plan, present->origin, present->owner))
+            continue;
+        if (!belongs_to(present, definition) ||
+            (is_applied(registration->origin) && !is_applied(present->origin)))
             return failure(err, ERR_CONFLICT,
-                           "%s has a check \"%.80s\" that apply did not create; give this one "
+                           "%s has a check \"%.80s\" that this apply did not create; give this one "
                            "another ID, or deregister that one",
                            registration->node->name, present->check->id);
     }
     return true;
 }
 
+/* A check that has moved to a service that is staged already must stay written. */
+static void remove_dropped_checks(struct plan *plan, const struct instance *instance,
+                                  const struct service_definition *definition)
+{
+    const struct check *check;
+
+    DL_FOREACH(instance->checks, check) {
+        const char *node = map_get(&plan->staged_checks, check_stored(check)->check->id);
+
+        if (is_dropped(check, definition) && (node == NULL || !streq(node, instance->node->name)))
+            catalog_remove_check(plan->batch, check);
+    }
+}
+
 /* An instance that was registered by other means keeps its origin, and so is never removed. */
 static bool stage(struct plan *plan, const Wire__Node *node, const struct instance *instance,
                   const struct service_definition *definition, struct error *err)
 {
+    const Stored__Instance *present = instance != NULL ? instance_stored(instance) : NULL;
+    bool is_ours = present == NULL || is_owners_or_nobodys(plan, present->origin, present->owner);
     const struct registration registration = {
         .node = node,
         .keep_node = true,
         .service = definition->service,
-        .checks = checks_to_write(plan, node->name, definition),
+        .checks = definition->checks,
         .check_count = definition->check_count,
-        .origin = instance != NULL ? origin_of(instance) : STORED__ORIGIN__ORIGIN_APPLY,
+        .origin = is_ours ? plan_origin(plan) : present->origin,
+        .owner = is_ours ? plan->owner : present->owner,
     };
 
+    if (!is_ours && is_applied(present->origin))
+        return failure(
+            err, ERR_CONFLICT,
+            "service %.80s was applied by the owner %s; give it another ID, or have that "
+            "owner drop it",
+            definition->service->id, present->owner);
+    for (size_t i = 0; i < definition->check_count; i++)
+        map_put(&plan->staged_checks, definition->checks[i]->check->id,
+                arena_strdup(&plan->arena, node->name));
     return may_write_checks(plan, &registration, definition, err) &&
-           catalog_register(plan->provisioner->catalog, plan->batch, &registration, err);
+           stage_registration(plan->provisioner->catalog, plan->batch, &registration, false, err);
+}
+
+static void list_service_differences(struct plan *plan, const Stored__Instance *present,
+                                     const Wire__Service *wanted, Peerstream__V1__Change *change)
+{
+    Wire__Service written = *wanted;
+
+    if (present->tags_overridden && wanted->enable_tag_override) {
+        written.tags = present->service->tags;
+        written.n_tags = present->service->n_tags;
+    }
+    list_differences(&plan->arena, present->service, &written, change);
+    if (is_applied(present->origin) && !streq(present->owner, plan->owner))
+        LIST_ADD(&plan->arena, change, details,
+                 arena_printf(&plan->arena, "owner: none -> %s", plan->owner));
 }
 
 /* The batch's size does not tell of a check that is dropped, or that moves here. */
@@ -190,13 +226,13 @@ static bool report_update(struct plan *plan, const struct instance *instance,
     note_checks(plan, &of_checks, instance, definition);
     if (!has_grown_batch && of_checks.n_details == 0)
         return true;
-    if (origin_of(instance) == STORED__ORIGIN__ORIGIN_CONFIG)
+    if (instance_stored(instance)->origin == STORED__ORIGIN__ORIGIN_CONFIG)
         return failure(err, ERR_CONFLICT,
                        "service %s comes from the --config of %s; change it there",
                        definition->service->id, instance->node->name);
 
     Peerstream__V1__Change *change = plan_change(plan, CHANGE_UPDATE, resource);
-    list_differences(&plan->arena, instance_service(instance), definition->service, change);
+    list_service_differences(plan, instance_stored(instance), definition->service, change);
     for (size_t i = 0; i < of_checks.n_details; i++)
         LIST_ADD(&plan->arena, change, details, of_checks.details[i]);
     find_audience(plan, change, instance->service->name, definition->service->name);
@@ -213,17 +249,22 @@ static bool plan_service(struct plan *plan, const struct service_definition *def
         instance != NULL
             ? instance->node
             : catalog_node(provisioner->catalog, NULL, cluster_self(provisioner->cluster)->node);
-    size_t actions_before = batch_count(plan->batch);
 
     if (node == NULL)
         return failure(err, ERR_UNAVAILABLE,
                        "this gateway's node is not in the catalog; try again, or send it SIGHUP");
+    if (instance != NULL)
+        remove_dropped_checks(plan, instance, definition);
+    size_t actions_before = batch_count(plan->batch);
     if (!stage(plan, node_message(node), instance, definition, err))
         return false;
 
     Peerstream__V1__Resource *resource = describe(plan, node_message(node), service);
     LIST_ADD(&plan->arena, plan, resources, resource);
-    plan_warn_about_address(plan, service, host_of(node_message(node), service));
+    if (plan_takes_warnings(plan) && service_wan_endpoint(service) == NULL)
+        plan_warn(plan, warning_of_loopback(&plan->arena, plan->exports_after, service->name,
+                                            service->id, host_of(node_message(node), service),
+                                            (unsigned)service->port));
     if (instance != NULL)
         return report_update(plan, instance, definition, resource,
                              batch_count(plan->batch) != actions_before, err);
@@ -231,73 +272,60 @@ static bool plan_service(struct plan *plan, const struct service_definition *def
     return true;
 }
 
-static void remove_dropped_checks(struct plan *plan, const struct service_definition *definition)
-{
-    const struct instance *instance = find_instance(plan->provisioner, definition->service->id);
-    const struct check *check;
-
-    if (instance == NULL)
-        return;
-    DL_FOREACH(instance->checks, check) {
-        if (is_dropped(check, definition))
-            catalog_remove_check(plan->batch, check);
-    }
-}
-
-static void remove_undesired(struct plan *plan, const struct map *ids)
+bool plan_service_ids(struct plan *plan, struct error *err UNUSED)
 {
     const struct source *source = catalog_source(plan->provisioner->catalog, NULL);
-    const struct node *node;
-    const struct instance *instance;
 
-    if (source == NULL)
-        return;
-    MAP_FOREACH(&source->nodes, node) {
-        DL_FOREACH(node->instances, instance) {
-            const Wire__Service *service = instance_service(instance);
+    if (plan->next < plan->desired->services.count) {
+        Wire__Service *service = plan->desired->definitions[plan->next++].service;
 
-            if (origin_of(instance) != STORED__ORIGIN__ORIGIN_APPLY ||
-                (map_get(ids, service->id) != NULL &&
-                 find_instance(plan->provisioner, service->id) == instance))
-                continue;
-            catalog_remove_instance(plan->batch, instance);
-            Peerstream__V1__Resource *resource = describe(plan, node_message(node), service);
-            find_audience(plan, plan_change(plan, CHANGE_REMOVE, resource), service->name, NULL);
-        }
+        map_put(&plan->ids, service->id, service);
+        return true;
     }
+    if (source != NULL)
+        map_walk_start(&plan->walk, &source->services);
+    plan_end_stage(plan);
+    return true;
 }
 
-static bool claim_ids(const struct service_definition *definition, struct map *ids,
-                      struct map *check_ids, struct error *err)
+static void remove_if_undesired(struct plan *plan, const struct instance *instance)
 {
-    map_put(ids, definition->service->id, definition->service);
-    for (size_t i = 0; i < definition->check_count; i++) {
-        const char *id = definition->checks[i]->check->id;
+    const Stored__Instance *stored = instance_stored(instance);
+    const Wire__Service *service = stored->service;
 
-        if (map_put(check_ids, id, definition->checks[i]) != NULL)
-            return failure(err, ERR_INVALID, "two checks have the ID \"%.80s\"; rename one", id);
-    }
+    if (!is_owners(plan, stored->origin, stored->owner) ||
+        (map_get(&plan->ids, service->id) != NULL &&
+         find_instance(plan->provisioner, service->id) == instance))
+        return;
+    catalog_remove_instance(plan->batch, instance);
+    Peerstream__V1__Resource *resource = describe(plan, instance_node(instance), service);
+    find_audience(plan, plan_change(plan, CHANGE_REMOVE, resource), service->name, NULL);
+}
+
+/* Removals come first, so that a check that moves to another service ends up written. */
+bool plan_service_removals(struct plan *plan, struct error *err UNUSED)
+{
+    const struct instance *instance = map_walk_next(&plan->inner_walk);
+    const struct service *service;
+
+    if (instance != NULL)
+        remove_if_undesired(plan, instance);
+    else if ((service = map_walk_next(&plan->walk)) != NULL)
+        map_walk_start(&plan->inner_walk, &service->instances);
+    else
+        plan_end_stage(plan);
     return true;
 }
 
 bool plan_services(struct plan *plan, struct error *err)
 {
     const struct config *desired = plan->desired;
-    struct map ids = { 0 }, check_ids = { 0 };
-    bool ok = true;
+    size_t place = plan->next++;
 
-    for (size_t i = 0; ok && i < desired->services.count; i++)
-        ok = claim_ids(&desired->definitions[i], &ids, &check_ids, err) ||
-             plan_blame(&desired->services.items[i], err);
-    /* Removals come first, so that a check that moves to another service ends up written. */
-    if (ok)
-        remove_undesired(plan, &ids);
-    for (size_t i = 0; ok && i < desired->services.count; i++)
-        remove_dropped_checks(plan, &desired->definitions[i]);
-    for (size_t i = 0; ok && i < desired->services.count; i++)
-        ok = plan_service(plan, &desired->definitions[i], err) ||
-             plan_blame(&desired->services.items[i], err);
-    map_fini(&check_ids, NULL);
-    map_fini(&ids, NULL);
-    return ok;
+    if (place == desired->services.count) {
+        plan_end_stage(plan);
+        return true;
+    }
+    return plan_service(plan, &desired->definitions[place], err) ||
+           plan_blame(&desired->services.items[place], err);
 }

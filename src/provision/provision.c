@@ -1,18 +1,16 @@
-#include "provision/plan.h"
+#include "provision/ownership.h"
 #include "provision/submissions.h"
 
 struct provisioner *provisioner_new(struct db *db, struct catalog *catalog, struct cluster *cluster,
                                     struct peerstream *peerstream)
 {
-    static const struct table grants = { .name = GRANTS_TABLE,
-                                         .type = &stored__grants__descriptor };
     struct provisioner *provisioner = NEW(struct provisioner);
 
     *provisioner = (struct provisioner){
         .db = db, .catalog = catalog, .cluster = cluster, .peerstream = peerstream
     };
     provisioner->submissions = submissions_new(provisioner);
-    db_add_table(db, &grants, provisioner);
+    ownership_add_table(provisioner);
     return provisioner;
 }
 
@@ -20,6 +18,8 @@ void provisioner_free(struct provisioner *provisioner)
 {
     if (provisioner == NULL)
         return;
+    applies_free(provisioner);
+    map_fini(&provisioner->granted, NULL);
     submissions_free(provisioner->submissions);
     free(provisioner->bindings);
     free(provisioner);
@@ -33,6 +33,7 @@ static void serve_ping(struct rpc *rpc)
     response.version = PEERSTREAM_VERSION;
     response.datacenter = (char *)cluster_datacenter(provisioner->cluster);
     response.node = (char *)cluster_self(provisioner->cluster)->node;
+    response.knows_owners = true;
     rpc_reply(rpc, &response);
 }
 
@@ -41,12 +42,13 @@ void provisioner_serve(struct provisioner *provisioner, const struct rpc_port *p
     static const struct rpc_method methods[] = {
         { PROVISIONER_METHOD("Ping"), ACCESS_READ, RPC_TAKES(ping_request), .serve = serve_ping },
         { PROVISIONER_METHOD("Plan"), ACCESS_READ, RPC_TAKES(desired_state), .serve = serve_plan },
-        { PROVISIONER_METHOD("Provision"), ACCESS_ADMIN, RPC_TAKES(desired_state),
+        { PROVISIONER_METHOD("Provision"), ACCESS_WRITE, RPC_TAKES(desired_state),
           .serve = serve_provision },
         { PROVISIONER_METHOD("Status"), ACCESS_READ, RPC_TAKES(status_request),
           .serve = serve_status },
         { 0 },
     };
 
+    provisioner->listeners = port->listeners;
     provisioner->bindings = rpc_serve(port, methods, provisioner);
 }

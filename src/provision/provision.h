@@ -17,15 +17,3 @@ NEVER_NULL struct provisioner *provisioner_new(struct db *db, struct catalog *ca
 void provisioner_free(struct provisioner *provisioner);
 
 void provisioner_serve(struct provisioner *provisioner, const struct rpc_port *port);
-
-/* Plan, apply and jobs as one, until the gateway sets them up apart. */
-struct config;
-struct jobs;
-struct provisioner *provision_new(struct db *db, struct catalog *catalog, struct cluster *cluster,
-                                  struct peerstream *peerstream);
-void provision_free(struct provisioner *provisioner);
-void provision_serve(struct provisioner *provisioner, struct grpc_server *control,
-                     const struct access *access);
-MUST_USE bool provision_check_tasks(const struct config *config, struct error *err);
-void provision_set_tasks(struct provisioner *provisioner, const struct config *config);
-struct jobs *provision_jobs(void);

@@ -13,7 +13,10 @@ struct provisioner {
     struct catalog *catalog;
     struct cluster *cluster;
     struct peerstream *peerstream;
+    const struct listeners *listeners; /* Once it serves. */
 
+    struct map granted;    /* The records of each owner's grants. */
+    struct apply *applies; /* Those that are not freed yet. */
     struct submissions *submissions;
     struct rpc_binding *bindings;
 };
@@ -21,3 +24,5 @@ struct provisioner {
 void serve_plan(struct rpc *rpc);
 void serve_provision(struct rpc *rpc);
 void serve_status(struct rpc *rpc);
+/* Those that have ended, and would be freed in slices. */
+void applies_free(struct provisioner *provisioner);

@@ -1,5 +1,7 @@
 #include "provision/rpc.h"
 
+#include "base/address.h"
+#include "base/turns.h"
 #include "cluster/cluster.h"
 #include "grpc/server.h"
 
@@ -42,6 +44,8 @@ struct grpc_call *rpc_release(struct rpc *rpc)
     struct grpc_call *call = rpc->call;
 
     let_go(rpc);
+    token_watch_free(rpc->watch);
+    actor_release(rpc->actor);
     arena_fini(&rpc->arena);
     free(rpc);
     return call;
@@ -53,19 +57,26 @@ static void finish_reply(void *rpc)
     grpc_call_finish(rpc_release(rpc), &(struct grpc_status){ .code = GRPC_OK });
 }
 
-static void forget_reply(void *rpc, const struct grpc_status *status UNUSED)
+static void on_closed(void *arg, const struct grpc_status *status UNUSED)
 {
-    rpc_release(rpc);
+    struct rpc *rpc = arg;
+
+    rpc->call = NULL;
+    if (rpc->request == NULL || rpc->is_answered)
+        rpc_release(rpc);
+    else if (rpc->abandoned != NULL)
+        rpc->abandoned(rpc->arg);
 }
 
 void rpc_reply_packed(struct rpc *rpc, struct bytes message)
 {
-    static const struct grpc_handler handler = { .drained = finish_reply, .closed = forget_reply };
+    static const struct grpc_handler handler = { .drained = finish_reply, .closed = on_closed };
     struct error err;
 
     if (rpc->call == NULL) {
         rpc_release(rpc);
     } else if (hold(rpc, message.len, &err)) {
+        rpc->is_answered = true;
         grpc_call_attach(rpc->call, &handler, rpc);
         grpc_call_send(rpc->call, message, NULL);
         arena_fini(&rpc->arena);
@@ -102,10 +113,15 @@ static void on_request(void *arg, struct bytes message)
         return;
     if (hold(rpc, message.len, &err))
         rpc->request = pb_unpack(&rpc->arena, method->request, message, &err);
-    if (rpc->request != NULL)
-        method->serve(rpc);
-    else
+    if (rpc->request == NULL) {
         rpc_fail(rpc, &err);
+        return;
+    }
+    struct actor *actor = actor_hold(rpc->actor), *outer = actor_enter(actor);
+    turn_note_work(method->path);
+    method->serve(rpc);
+    actor_enter(outer);
+    actor_release(actor);
 }
 
 static void on_half_closed(void *arg)
@@ -119,36 +135,47 @@ static void on_half_closed(void *arg)
     }
 }
 
-static void on_closed(void *arg, const struct grpc_status *status UNUSED)
+void rpc_refuse_token(struct grpc_call *call, const struct error *why)
+{
+    enum grpc_code code = why->kind == ERR_UNAVAILABLE ? GRPC_UNAVAILABLE : GRPC_UNAUTHENTICATED;
+
+    grpc_call_finish(call, &(struct grpc_status){ .code = code, .message = why->text });
+}
+
+static void on_token_ended(void *arg, const struct error *why)
 {
     struct rpc *rpc = arg;
 
-    rpc->call = NULL;
-    if (rpc->request == NULL)
-        rpc_release(rpc);
-    else if (rpc->abandoned != NULL)
-        rpc->abandoned(rpc->arg);
+    if (rpc->call == NULL)
+        return;
+    rpc_refuse_token(rpc->call, why);
+    on_closed(rpc, NULL);
 }
 
-static bool admit(const struct rpc_binding *binding, struct grpc_call *call)
+/* The caller, or NULL once the call is refused. */
+static struct actor *admit(const struct rpc_binding *binding, struct grpc_call *call)
 {
-    const char *token = grpc_call_metadata(call, "x-consul-token");
-    const char *authorization = grpc_call_metadata(call, "authorization");
+    struct address from;
     struct error err;
-    struct grpc_status refusal = { .message = err.text };
+    const struct presented presented = {
+        .token = grpc_call_metadata(call, "x-consul-token"),
+        .authorization = grpc_call_metadata(call, "authorization"),
+        .address = address_parse(grpc_call_peer_address(call), &from, &err) ? from.host : "",
+    };
+    struct actor *actor = auth_admit(binding->port.auth, ACCESS_READ, &presented, &err);
 
-    if (!access_check(binding->port.access, ACCESS_READ, token, authorization, &err))
-        refusal.code = GRPC_UNAUTHENTICATED;
-    else if (!access_check(binding->port.access, binding->method->needs, token, authorization,
-                           &err))
-        refusal.code = GRPC_PERMISSION_DENIED;
-    else if (!cluster_is_ready(binding->port.cluster))
-        refusal = (struct grpc_status){ .code = GRPC_UNAVAILABLE,
-                                        .message = "the gateway is starting; try again" };
-    else
-        return true;
+    if (actor == NULL) {
+        rpc_refuse_token(call, &err);
+        return NULL;
+    }
+    actor_release(actor);
+    if (!cluster_is_ready(binding->port.cluster))
+        error_set(&err, ERR_UNAVAILABLE, "the gateway is starting; try again");
+    else if ((actor = auth_admit(binding->port.auth, binding->method->needs, &presented, &err)))
+        return actor;
+    struct grpc_status refusal = grpc_status_of(&err);
     grpc_call_finish(call, &refusal);
-    return false;
+    return NULL;
 }
 
 static size_t largest_request(const struct rpc_method *method)
@@ -164,18 +191,25 @@ static void begin(void *arg, struct grpc_call *call)
                                                  .half_closed = on_half_closed,
                                                  .closed = on_closed };
     struct rpc_binding *binding = arg;
+    struct actor *actor = admit(binding, call);
 
-    if (!admit(binding, call))
+    if (actor == NULL)
         return;
     grpc_call_trust(call, largest_request(binding->method));
     if (binding->method->serve_stream != NULL) {
+        struct actor *outer = actor_enter(actor);
+
         binding->method->serve_stream(binding->service, call);
+        actor_enter(outer);
+        actor_release(actor);
         return;
     }
     struct rpc *rpc = NEW(struct rpc);
     rpc->service = binding->service;
     rpc->binding = binding;
     rpc->call = call;
+    rpc->actor = actor;
+    rpc->watch = token_watch_new(binding->port.auth, actor, on_token_ended, rpc);
     grpc_call_attach(call, &handler, rpc);
 }
 

@@ -1,23 +1,21 @@
 #include "provision/submissions.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/loop.h"
-#include "peerstream/delivery.h"
+#include "provision/survey.h"
 
 #define SUBMISSION_TABLE "submission"
 #define PROGRESS_TABLE "progress"
 
-#define PEER_AWAITED STORED__PROGRESS__PEER__PEER_AWAITED
-#define PEER_OFFLINE STORED__PROGRESS__PEER__PEER_OFFLINE
-#define PEER_REJECTED STORED__PROGRESS__PEER__PEER_REJECTED
-#define PEER_CONFIRMED STORED__PROGRESS__PEER__PEER_CONFIRMED
-
 #define MAX_HISTORY (8 * MIB)
+/* Of a service and a peer. Past this, services share their lists, which older gateways miss. */
+#define MAX_PLAIN_PAIRS 100000
 
 enum {
     MAX_SUBMISSIONS = 100,
     FEWEST_SUBMISSIONS = 10, /* Kept however large they are. */
-    MAX_REJECTIONS = 100,    /* Those whose reason is kept, for one submission. */
     QUICKEST_POLL_MS = 10,
     SLOWEST_POLL_MS = 1000,
 };
@@ -27,6 +25,8 @@ struct submissions {
     struct map records, progress; /* Records, by token. */
     struct timer *poll;
     bool is_polling;
+    struct map_walk unsurveyed;
+    struct delivery_survey survey;
     int64_t last_news; /* The longer ago, the slower the polls. */
 };
 
@@ -71,115 +71,42 @@ static void on_progress(void *arg, const struct record *old, const struct record
     on_news(submissions);
 }
 
-static uint8_t peer_state(const Stored__Progress *progress, size_t peer)
+/* False if there is none left. */
+static bool survey_next(struct submissions *submissions, struct batch *batch)
 {
-    return peer < progress->peers.len ? progress->peers.data[peer] : PEER_AWAITED;
-}
+    const struct record *progress = map_walk_next(&submissions->unsurveyed);
+    const struct record *record =
+        progress != NULL ? map_get(&submissions->records, submissions->unsurveyed.cursor.key)
+                         : NULL;
 
-/* One look at the streams, for one submission. */
-struct delivery_survey {
-    const struct peerstream *peerstream;
-    struct arena *arena;
-    const struct record *record;
-    const Stored__Progress *before;
-    Stored__Progress after;
-};
-
-static void add_rejection(struct delivery_survey *survey, const char *peer, const char *service,
-                          const char *reason)
-{
-    if (survey->after.n_rejections == MAX_REJECTIONS)
-        return;
-
-    Peerstream__V1__Rejection *rejection = ARENA_NEW(survey->arena, Peerstream__V1__Rejection);
-    peerstream__v1__rejection__init(rejection);
-    rejection->peer = (char *)peer;
-    rejection->service = (char *)service;
-    rejection->reason = arena_strdup(survey->arena, reason);
-    LIST_ADD(survey->arena, &survey->after, rejections, rejection);
-}
-
-/* A refusal stands until the peer accepts, even if its link goes meanwhile. */
-static void keep_rejection(struct delivery_survey *survey, const char *peer)
-{
-    for (size_t i = 0; i < survey->before->n_rejections; i++) {
-        const Peerstream__V1__Rejection *rejection = survey->before->rejections[i];
-
-        if (streq(rejection->peer, peer))
-            add_rejection(survey, peer, rejection->service, rejection->reason);
-    }
-}
-
-static uint8_t ask_stream(struct delivery_survey *survey, const char *service, size_t position)
-{
-    const Stored__Submission *submission = survey->record->message;
-    const char *peer = submission->peers[position];
-    struct error reason;
-    enum delivery_state state =
-        peering_delivery(survey->peerstream, peer, service, survey->record->modify_index, &reason);
-
-    if (state == DELIVERY_DONE || state == DELIVERY_NO_PEER)
-        return PEER_CONFIRMED;
-    if (state == DELIVERY_REJECTED)
-        add_rejection(survey, peer, service, reason.text);
-    else if (peer_state(survey->before, position) == PEER_REJECTED)
-        keep_rejection(survey, peer);
-    else
-        return state == DELIVERY_OFFLINE ? PEER_OFFLINE : PEER_AWAITED;
-    return PEER_REJECTED;
-}
-
-/* Each peer counts as confirmed until a service shows otherwise. Returns whether all still do. */
-static bool take_survey(struct delivery_survey *survey)
-{
-    const Stored__Submission *submission = survey->record->message;
-    uint8_t *states = arena_alloc(survey->arena, submission->n_peers);
-    bool is_confirmed = true;
-
-    memset(states, PEER_CONFIRMED, submission->n_peers);
-    for (size_t i = 0; i < submission->n_awaited; i++) {
-        const Stored__Submission__Awaited *awaited = submission->awaited[i];
-
-        for (size_t j = 0; j < awaited->n_peers; j++) {
-            size_t peer = awaited->peers[j];
-
-            /* An awaited peer is asked on, since it may have rejected another service. */
-            if (peer >= submission->n_peers || peer_state(survey->before, peer) == PEER_CONFIRMED ||
-                states[peer] == PEER_OFFLINE || states[peer] == PEER_REJECTED)
-                continue;
-
-            uint8_t state = ask_stream(survey, awaited->service, peer);
-            if (state != PEER_CONFIRMED) {
-                states[peer] = state;
-                is_confirmed = false;
-            }
-        }
-    }
-    survey->after.peers = pb_binary(bytes_of(states, submission->n_peers));
-    return is_confirmed;
+    if (record != NULL)
+        delivery_survey_start(&submissions->survey, submissions->provisioner->peerstream, record,
+                              progress);
+    else if (progress != NULL)
+        batch_remove(batch, xstrdup(progress->key));
+    return progress != NULL;
 }
 
 static bool prepare_poll(void *arg, struct batch *batch, struct error *err)
 {
-    const struct submissions *submissions = arg;
-    const struct record *progress;
+    struct submissions *submissions = arg;
+    struct delivery_survey *survey = &submissions->survey;
 
     if (!cluster_is_leader(submissions->provisioner->cluster))
         return failure(err, ERR_UNAVAILABLE, "this gateway no longer leads");
-    MAP_FOREACH(&submissions->progress, progress) {
-        struct delivery_survey survey = {
-            .peerstream = submissions->provisioner->peerstream,
-            .arena = batch_arena(batch),
-            .record = map_get(&submissions->records, MAP_KEY(progress)),
-            .before = progress->message,
-            .after = STORED__PROGRESS__INIT,
-        };
-
-        if (survey.record == NULL || take_survey(&survey))
-            batch_remove(batch, xstrdup(progress->key));
-        else
-            batch_put(batch, xstrdup(progress->key), &survey.after);
+    if (batch_round(batch) == 0) {
+        delivery_survey_fini(survey);
+        map_walk_start(&submissions->unsurveyed, &submissions->progress);
     }
+    if (survey->record != NULL && !delivery_survey_step(survey)) {
+        if (survey->is_confirmed)
+            batch_remove(batch, xstrdup(survey->progress->key));
+        else
+            batch_put(batch, xstrdup(survey->progress->key), &survey->after);
+        delivery_survey_fini(survey);
+    }
+    if (survey->record != NULL || survey_next(submissions, batch))
+        batch_continue(batch);
     return true;
 }
 
@@ -188,6 +115,8 @@ static void on_polled(void *arg, const struct error *err UNUSED)
     struct submissions *submissions = arg;
 
     submissions->is_polling = false;
+    delivery_survey_fini(&submissions->survey);
+    map_walk_stop(&submissions->unsurveyed);
     schedule_poll(submissions);
 }
 
@@ -249,51 +178,68 @@ static uint64_t make_room(const struct submissions *submissions, struct batch *b
     return highest + 1;
 }
 
-/* Lists the awaited peers in the submission. Returns where each of the plan's peers is in it. */
-static uint32_t *list_peers(struct arena *arena, const struct plan *plan,
-                            Stored__Submission *submission)
+static void add_awaited(struct submission_draft *draft, struct plan *plan, const char *service,
+                        const bool *audience)
 {
-    uint32_t *positions = ARENA_ARRAY(arena, uint32_t, plan->n_peers);
-    const bool *awaited;
+    struct arena *arena = &plan->arena;
+    struct digest digest = digest_of(bytes_of(audience, plan->n_peers));
+    const char *key = arena_printf(arena, "%" PRIx64 "/%" PRIx64, digest.high, digest.low);
+    Stored__Submission__Awaited *awaited = map_get(&draft->alike, key);
 
-    for (size_t i = 0; i < plan->n_peers; i++) {
-        MAP_FOREACH(&plan->awaited, awaited) {
-            if (awaited[i]) {
-                positions[i] = (uint32_t)submission->n_peers;
-                LIST_ADD(arena, submission, peers, plan->peers[i]);
-                break;
-            }
-        }
+    if (awaited != NULL && draft->pairs > MAX_PLAIN_PAIRS) {
+        LIST_ADD(arena, awaited, more_services, (char *)service);
+        return;
     }
-    return positions;
+    awaited = ARENA_NEW(arena, Stored__Submission__Awaited);
+    stored__submission__awaited__init(awaited);
+    awaited->service = (char *)service;
+    for (size_t i = 0; i < plan->n_peers; i++) {
+        if (!audience[i])
+            continue;
+        if (draft->positions[i] == 0) {
+            LIST_ADD(arena, draft->submission, peers, plan->peers[i]);
+            draft->positions[i] = (uint32_t)draft->submission->n_peers;
+        }
+        awaited->peers = arena_grow(arena, awaited->peers, awaited->n_peers, sizeof(uint32_t));
+        awaited->peers[awaited->n_peers++] = draft->positions[i] - 1;
+    }
+    draft->pairs += awaited->n_peers;
+    map_put(&draft->alike, key, awaited);
+    LIST_ADD(arena, draft->submission, awaited, awaited);
+}
+
+bool submission_draft_step(struct submission_draft *draft, struct plan *plan)
+{
+    if (draft->submission == NULL) {
+        draft->submission = ARENA_NEW(&plan->arena, Stored__Submission);
+        stored__submission__init(draft->submission);
+        draft->positions = ARENA_ARRAY(&plan->arena, uint32_t, plan->n_peers);
+        draft->services.next = plan->awaited.entries;
+    }
+    const bool *audience = map_next(&draft->services);
+    if (audience != NULL)
+        add_awaited(draft, plan, draft->services.key, audience);
+    return audience != NULL;
+}
+
+void submission_draft_fini(struct submission_draft *draft)
+{
+    map_fini(&draft->alike, NULL);
+    *draft = (struct submission_draft){ 0 };
 }
 
 void submissions_add(const struct submissions *submissions, const char *token,
-                     const struct plan *plan)
+                     const struct submission_draft *draft, const struct plan *plan)
 {
-    struct arena *arena = batch_arena(plan->batch);
-    Stored__Submission submission = STORED__SUBMISSION__INIT;
+    Stored__Submission *submission = draft->submission;
     const Stored__Progress nothing_yet = STORED__PROGRESS__INIT;
-    const uint32_t *positions = list_peers(arena, plan, &submission);
-    const bool *is_awaited;
 
-    MAP_FOREACH(&plan->awaited, is_awaited) {
-        Stored__Submission__Awaited *awaited = ARENA_NEW(arena, Stored__Submission__Awaited);
-
-        stored__submission__awaited__init(awaited);
-        awaited->service = (char *)MAP_KEY(is_awaited);
-        awaited->peers = ARENA_ARRAY(arena, uint32_t, submission.n_peers);
-        for (size_t i = 0; i < plan->n_peers; i++) {
-            if (is_awaited[i])
-                awaited->peers[awaited->n_peers++] = positions[i];
-        }
-        LIST_ADD(arena, &submission, awaited, awaited);
-    }
-    submission.sequence = make_room(submissions, plan->batch);
-    submission.resources = plan->resources;
-    submission.n_resources = plan->n_resources;
-    batch_put(plan->batch, DB_KEY(SUBMISSION_TABLE, token), &submission);
-    if (submission.n_peers > 0)
+    submission->sequence = make_room(submissions, plan->batch);
+    submission->resources = plan->resources;
+    submission->n_resources = plan->n_resources;
+    submission->owner = (char *)plan->owner;
+    batch_put(plan->batch, DB_KEY(SUBMISSION_TABLE, token), submission);
+    if (submission->n_peers > 0)
         batch_put(plan->batch, DB_KEY(PROGRESS_TABLE, token), &nothing_yet);
 }
 
@@ -335,13 +281,24 @@ bool submissions_status(const struct submissions *submissions, const char *token
     return true;
 }
 
-void submissions_list_unconfirmed(const struct submissions *submissions, struct arena *arena,
-                                  Peerstream__V1__ProvisionResponse *response)
+void submissions_list_unconfirmed(const struct submissions *submissions, const char *owner,
+                                  struct arena *arena, Peerstream__V1__ProvisionResponse *response)
 {
     const struct record *progress;
 
-    MAP_FOREACH(&submissions->progress, progress)
-        LIST_ADD(arena, response, unconfirmed_tokens, (char *)MAP_KEY(progress));
+    MAP_FOREACH(&submissions->progress, progress) {
+        const struct record *record = map_get(&submissions->records, MAP_KEY(progress));
+
+        if (record != NULL && streq(((const Stored__Submission *)record->message)->owner, owner))
+            LIST_ADD(arena, response, unconfirmed_tokens, (char *)MAP_KEY(progress));
+    }
+}
+
+/* Any owner's apply adds its own, and makes room by removing the oldest. */
+static bool is_open_to_all(const struct actor *actor UNUSED, const char *key UNUSED,
+                           const void *old, const void *now)
+{
+    return old == NULL || now == NULL;
 }
 
 struct submissions *submissions_new(struct provisioner *provisioner)
@@ -349,8 +306,12 @@ struct submissions *submissions_new(struct provisioner *provisioner)
     static const struct table tables[] = {
         { .name = SUBMISSION_TABLE,
           .type = &stored__submission__descriptor,
-          .changed = on_submission },
-        { .name = PROGRESS_TABLE, .type = &stored__progress__descriptor, .changed = on_progress },
+          .changed = on_submission,
+          .is_open_to = is_open_to_all },
+        { .name = PROGRESS_TABLE,
+          .type = &stored__progress__descriptor,
+          .changed = on_progress,
+          .is_open_to = is_open_to_all },
     };
     struct submissions *submissions = NEW(struct submissions);
 

@@ -10,15 +10,18 @@
 
 static json_t *instance_json(const Peerstream__V1__Instance *instance)
 {
-    json_t *meta = json_object();
+    json_t *meta = json_object(), *ports = instance->n_ports > 0 ? json_object() : NULL;
 
     for (size_t i = 0; i < instance->n_meta; i++)
         json_object_set_new(meta, instance->meta[i]->key, json_string(instance->meta[i]->value));
-    return json_pack("{ss ss ss ss ss si ss si so so}", "Service", instance->service, "ID",
-                     instance->id, "Node", instance->node, "Peer", instance->peer, "Address",
-                     instance->address, "Port", instance->port, "Status", instance->status,
-                     "Weight", instance->weight, "Tags",
-                     json_of_strings(instance->tags, instance->n_tags), "Meta", meta);
+    for (size_t i = 0; i < instance->n_ports; i++)
+        json_object_set_new(ports, instance->ports[i]->key,
+                            json_integer(instance->ports[i]->value));
+    return json_pack(
+        "{ss ss ss ss ss si ss si so so so*}", "Service", instance->service, "ID", instance->id,
+        "Node", instance->node, "Peer", instance->peer, "Address", instance->address, "Port",
+        instance->port, "Status", instance->status, "Weight", instance->weight, "Tags",
+        json_of_strings(instance->tags, instance->n_tags), "Meta", meta, "Ports", ports);
 }
 
 static bool write_instances(const char *path, const Peerstream__V1__AcquireJobResponse *job,

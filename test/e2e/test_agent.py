@@ -128,3 +128,126 @@ def test_a_reload_replaces_only_what_the_config_gave(gateway, tmp_path):
 
     east.flags = []
     wait_for(east.restart().services, {"mine"})
+
+
+def test_services_move_with_a_renamed_gateway(gateway, tmp_path):
+    def placed():
+        return {(entry["Node"]["Node"], entry["Service"]["ID"]) for name in east.services() for entry in east.entries(name)}
+
+    (tmp_path / "db.hcl").write_text('service "db" { check { ttl = "1h" } }')
+    (tmp_path / "queue.hcl").write_text('service "queue" {}')
+    east = gateway("east", "--config", tmp_path / "db.hcl", control=True)
+    wait_for(east.services, {"db"})
+    register(east, Name="web", Check={"TTL": "1h", "Status": "passing"})
+    east.put(f"{AGENT}/check/pass/service:db")
+    east.put(f"{AGENT}/check/register", {"Name": "disk", "TTL": "1h", "Status": "warning"})
+    east.cli("apply", "--owner", "team", tmp_path / "queue.hcl")
+    east.register("external", node="east-1", status=None)
+
+    east.flags += ["--node", "second"]
+    east.restart()
+    wait_for(placed, {("second", "db"), ("second", "web"), ("second", "queue"), ("east-1", "external")})
+    assert statuses(east) == {"service:db": "passing", "service:web": "passing", "disk": "warning"}
+    assert east.cli("apply", "--owner", "team", tmp_path / "queue.hcl").stdout == "No changes.\n"
+
+    east.flags = ["--node", "third"]
+    east.restart()
+    wait_for(placed, {("third", "web"), ("third", "queue"), ("east-1", "external")})
+    assert {node["Node"] for node in east.get("/v1/catalog/nodes")} == {"east-1", "third"}
+    east.put(f"{AGENT}/check/fail/service:web")
+    assert east.health("web") == {"web": "critical"}
+
+
+def test_a_service_whose_check_is_taken_is_critical_until_it_has_one_again(east):
+    check = {"CheckID": "port", "TTL": "1h"}
+    register(east, Name="cart", Check=check | {"Status": "passing"})
+    register(east, Name="mail", Check=check)
+    assert east.health("cart") | east.health("mail") == {"cart": "critical", "mail": "critical"}
+    east.put(f"{AGENT}/check/pass/port")
+    assert east.health("cart") | east.health("mail") == {"cart": "critical", "mail": "passing"}
+    register(east, Name="cart", Check={"TTL": "1h", "Status": "passing"})
+    assert statuses(east) == {"port": "passing", "service:cart": "passing"}
+
+
+def test_overridden_tags_outlast_reloads_and_the_service_stays_the_files(gateway, tmp_path):
+    def reload(tag, port):
+        file.write_text(f'service "db" {{\n tags = ["{tag}"]\n port = {port}\n enable_tag_override = true\n}}')
+        east.reload()
+        wait_for(lambda: east.get(f"{AGENT}/services").get("db", {}).get("Port"), port)
+        return east.get(f"{AGENT}/service/db")["Tags"]
+
+    file = tmp_path / "db.hcl"
+    file.write_text("")
+    east = gateway("east", "--config", file)
+    assert [reload("first", 1), reload("edited", 2)] == [["first"], ["edited"]]
+    east.register("db", node=east.node, status=None, Tags=["primary"], EnableTagOverride=True)
+    assert [reload("edited", 3), reload("edited", 4)] == [["primary"], ["primary"]]
+    file.write_text("")
+    east.reload()
+    wait_for(east.services, set())
+
+
+def test_a_balancer_reads_health_from_the_status(east):
+    def seen(path):
+        text, whole = (east.http("GET", f"{AGENT}/health/service/{path}{query}") for query in ("?format=text", ""))
+        assert text.status == whole.status
+        return text.status, text.text
+
+    register(east, Name="web", ID="a/1", Check={"TTL": "1h", "Status": "passing"})
+    register(east, Name="web", ID="b", Check={"TTL": "1h", "Status": "passing"})
+    east.register("web", "elsewhere", "critical")
+    assert [seen("name/Web"), seen("id/a/1")] == [(200, "passing")] * 2
+    listed = east.get(f"{AGENT}/health/service/name/web")
+    assert [(each["AggregatedStatus"], each["Service"]["ID"], len(each["Checks"])) for each in listed] == [
+        ("passing", "a/1", 1), ("passing", "b", 1)]
+    assert east.http("GET", f"{AGENT}/health/service/id/b", headers={"Accept": "text/plain"}).text == "passing"
+    east.put(f"{AGENT}/check/warn/service:b")
+    assert [seen("name/web"), seen("id/a/1")] == [(429, "warning"), (200, "passing")]
+    east.put(f"{AGENT}/check/fail/service:b")
+    assert seen("id/b") == (503, "critical")
+    east.put(f"{AGENT}/maintenance?enable=true")
+    assert seen("id/a/1") == (503, "maintenance")
+    assert [seen(path)[0] for path in ("name/db", "id/elsewhere")] == [404, 404]
+
+
+def test_the_agent_describes_itself_as_clients_expect(east):
+    assert east.get(f"{AGENT}/services") == {}
+    register(east, Name="web", ID='quo"ted\\', Check={"TTL": "1h"})
+    assert east.get(f"{AGENT}/services")['quo"ted\\']["Meta"] == {}
+    own = east.get(f"{AGENT}/self")
+    assert east.get(f"{AGENT}/version")["HumanVersion"] == own["Config"]["Version"]
+    assert own["Stats"]["agent"] == {"services": "1", "checks": "1"}
+    assert {type(value) for group in own["Stats"].values() for value in group.values()} == {str}
+
+
+def test_named_ports_long_names_and_a_datacenter_in_capitals_are_taken(east):
+    ports = [{"Name": "admin", "Port": 9090, "Default": False}, {"Name": "http", "Port": 8080, "Default": True}]
+    register(east, Name="n" * 1024, ID="web", Ports=ports, Check={"TTL": "1h"})
+    service = east.get(f"{AGENT}/service/web")
+    assert (service["Port"], service["Ports"]) == (8080, ports)
+    register(east, **service)
+    assert "1024" in east.http("PUT", f"{AGENT}/service/register", {"Name": "n" * 1025}).text
+    east.put("/v1/catalog/register", {"Node": "a", "Address": "192.0.2.1", "Datacenter": "EAST"})
+    assert east.get("/v1/catalog/node/a")["Node"]["Datacenter"] == "east"
+
+
+def test_a_stored_checks_definition_is_kept(east):
+    def put(definition):
+        return east.http("PUT", "/v1/catalog/register", {"Node": "a", "Address": "192.0.2.1",
+                                                         "Check": {"Name": "web", "Definition": definition}})
+
+    put({"http": "http://192.0.2.1/", "interval": 10**10, "Timeout": "0s", "header": {"A": "b"}, "Other": 1}).json()
+    assert east.get("/v1/health/node/a")[0]["Definition"] == {
+        "HTTP": "http://192.0.2.1/", "Interval": "10s", "Header": {"A": ["b"]}, "Other": 1}
+    assert [put(bad).status for bad in ({"HTTP": 5}, {"Interval": 10})] == [400, 400]
+
+
+def test_files_as_editors_save_them(gateway, tmp_path):
+    folder = tmp_path / "conf"
+    folder.mkdir()
+    (folder / "WEB.HCL").write_text('service "web" {\r\n port = 80\r\n}\r\n', encoding="utf-8-sig")
+    east = gateway("east", "--config", folder)
+    wait_for(east.services, {"web"})
+    (folder / "slip.json").write_text('{"heartbeat_interval": 30}')
+    east.reload()
+    wait_for(lambda: 'slip.json:1: "heartbeat_interval": a bare 30' in east.log())

@@ -420,3 +420,86 @@ def test_replies_that_nobody_reads_are_bounded_and_stop_no_apply(east, client, r
         each.cancel()
     wait_for(lambda: provisioner.start("Status", token=token).code().name, "OK")
     assert provisioner.refusal("Status", token="x" * 100_000)[0] == "RESOURCE_EXHAUSTED"
+
+
+def test_an_owner_removes_only_what_it_applied(east, site):
+    east.cli("apply", site(service("common"), service("moving"), exports(common=["west"])))
+    east.cli("apply", "--owner", "a", site(service("a"), exports(a=["west"], shared=["west"])))
+    east.cli("apply", "--owner", "b", site(service("b"), service("moving"), exports(shared=["west", "north"])))
+    assert "applied by the owner a" in east.cli("plan", "--owner", "b", site(service("a")), status=1).stderr
+    assert "owner's name" in east.cli("plan", "--owner", "a/b", site(""), status=1).stderr
+
+    east.restart().cli("apply", "--owner", "a", site(""))
+    assert (east.services(), exported(east)) == (
+        {"common", "moving", "b"}, {"common": ["west"], "shared": ["west", "north"]})
+    east.cli("apply", site(""))
+    assert (east.services(), exported(east)) == ({"moving", "b"}, {"shared": ["west", "north"]})
+    east.cli("apply", "--owner", "b", site(""))
+    assert (east.services(), exported(east)) == (set(), {})
+
+
+def test_an_owner_does_not_wait_for_anothers_peers(east, site):
+    east.token("offline")
+    east.cli("apply", "--owner", "a", site(service(), exports(web=["offline"])))
+    assert "No changes." in east.cli("apply", "--owner", "b", "--wait", "--timeout", "5s", site("")).stdout
+
+
+def test_a_limited_token_applies_as_itself_and_within_its_rights(gateway, site, tmp_path):
+    admin, team = ("--token-file", tmp_path / "admin.token"), ("--token-file", tmp_path / "team.token")
+    admin[1].write_text(secret("admin-0123456789abcdef0123456789abcdef"))
+    east = gateway("east", "--admin-token-file", admin[1], control=True)
+    team[1].write_text(secret(east.cli("token", "create", *admin, "--name", "orders", "--register", "orders-*",
+                                       "--export", "orders-*", "--to", "shop-*").stdout.strip()))
+    east.cli("apply", *admin, site(service("payroll")))
+    own = (service("orders-api", more=PULSE), exports(**{"orders-api": ["shop-1"]}))
+    east.cli("apply", *team, site(*own))
+    for outside in (service("other"), service("payroll", 1), exports(payroll=["shop-1"]),
+                    tunnelled("orders-api", "shop-2"), listener(free_address())):
+        assert "token" in east.cli("apply", *team, site(*own, outside), status=1).stderr
+    assert "--owner" in east.cli("apply", *team, "--owner", "other", site(""), status=1).stderr
+    assert east.cli("plan", *admin, "--owner", "orders", site(*own)).stdout == "No changes.\n"
+    east.cli("apply", *team, site(""))
+    assert east.cli("plan", *admin, site(service("payroll"))).stdout == "No changes.\n"
+
+
+def tunnelled(name, *peers):
+    return json.dumps({"Kind": "exported-services", "Name": "default",
+                       "Services": [{"Name": name, "Tunnel": True, "Consumers": [{"Peer": peer} for peer in peers]}]})
+
+
+def listener(address, name="web"):
+    return f'listener {{\n listen = "{address}"\n service = "{name}"\n peer = "west"\n}}\n'
+
+
+def test_a_tunnel_is_a_right_that_apply_gives_and_takes_back(east, site):
+    def rights():
+        return {consumer["Peer"]: bool(each.get("Tunnel"))
+                for each in east.get("/v1/config/exported-services/default")["Services"] for consumer in each["Consumers"]}
+
+    east.token("west")
+    east.export({"web": ["by-hand", "both"]})
+    east.cli("apply", site(exports(web=["west"])))
+    change = changes(east, "apply", site(tunnelled("web", "west", "both")))["update", "export", "web"]
+    assert (change["Details"], change["Peers"]) == (
+        ["consumer west: now with a tunnel", "consumer both: now with a tunnel"], ["west"])
+    assert rights() == {"by-hand": False, "both": True, "west": True}
+    east.cli("services", "export", "--name", "web", "--consumer-peers", "by-hand", "--tunnel")
+    east.cli("apply", site(exports(web=["west", "by-hand"])))
+    assert rights() == {"by-hand": True, "both": False, "west": False}
+
+
+def test_listeners_follow_the_files(east, site):
+    def listed():
+        return [(each["Listen"], each["Service"]) for each in json.loads(
+            east.cli("listeners", "list", "--format", "json").stdout)]
+
+    address = free_address()
+    assert "west, which is no peer yet" in east.cli("plan", site(listener(address))).stderr
+    assert listed() == []
+    assert set(changes(east, "apply", site(listener(address)))) == {("create", "listener", address)}
+    assert changes(east, "apply", site(listener(address, "db")))["update", "listener", address]["Details"] == [
+        'service: "web" -> "db"']
+    east.cli("apply", "--owner", "other", site(""))
+    assert listed() == [(address, "db")]
+    assert set(changes(east, "apply", site(""))) == {("remove", "listener", address)}
+    assert listed() == []

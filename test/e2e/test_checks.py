@@ -6,7 +6,9 @@ import operator
 import os
 import resource
 import socket
+import ssl
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -95,6 +97,53 @@ def test_http_follows_redirects_without_its_headers(east, app, web_app):
     second = next(seen for seen in app.seen if seen.path == "/a/next")
     assert (second.method, second.headers["X-Key"]) == ("POST", "private")
     assert {(seen.method, seen.headers["X-Key"]) for seen in other.seen} == {("GET", None)}
+
+
+def test_http_passes_over_interim_replies_and_resolves_dot_segments(east, app):
+    def hints(request):
+        request.wfile.write(b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n")
+        request.reply(200, "after hints")
+
+    app.status = 404
+    app.routes = {"/hints": hints, "/a/b/start": lambda request: request.reply(302, Location="../ok"),
+                  "/a/ok": lambda request: request.reply(200, "resolved")}
+    add(east, "hints", HTTP=f"{app.url}/hints")
+    add(east, "dots", HTTP=f"{app.url}/a/b/start")
+    expect(east, "hints", "passing", "200 after hints")
+    expect(east, "dots", "passing", "200 resolved")
+
+
+def test_http_uses_no_proxy_and_follows_no_other_scheme(gateway, app, web_app, tmp_path):
+    proxy = web_app()
+    east = gateway("east", env={name: proxy.url for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY")} | {"no_proxy": ""})
+    (tmp_path / "private").write_text("private")
+    app.routes = {"/file": lambda request: request.reply(302, Location=f"file://{tmp_path}/private"),
+                  "/ftp": lambda request: request.reply(302, Location=f"ftp://{proxy.address}/")}
+    for name in ("direct", "file", "ftp"):
+        add(east, name, HTTP=f"{app.url}/{name}")
+    expect(east, "direct", "passing")
+    expect(east, "file", "critical", "http:// or https://")
+    expect(east, "ftp", "critical", "http:// or https://")
+    assert proxy.seen == []
+
+
+def test_http_takes_the_hosts_that_consuls_users_write(east, app):
+    for name, host in {"bracketed": "[127.0.0.1]", "none": ""}.items():
+        add(east, name, HTTP=f"http://{host}:{app.server_port}/", Method="options")
+        expect(east, name, "passing")
+    assert {seen.method for seen in app.seen} == {"OPTIONS"}
+    reply = east.http("PUT", "/v1/agent/check/register", {"Name": "a", "HTTP": app.url, "Method": "GTE", "Interval": "1s"})
+    assert reply.status == 400 and "HTTP method" in reply.text
+
+
+def test_a_server_needs_none_of_a_peers_ciphers(east, authority, web_app):
+    old = web_app(identity=authority.issue("shop.invalid"))
+    old.socket.context.maximum_version = ssl.TLSVersion.TLSv1_2
+    old.socket.context.set_ciphers("ECDHE-ECDSA-AES128-SHA256:ECDHE-RSA-AES128-SHA256")
+    add(east, "http", HTTP=old.url, TLSSkipVerify=True)
+    add(east, "tcp", TCP=old.address, TCPUseTLS=True, TLSSkipVerify=True)
+    expect(east, "http", "passing")
+    expect(east, "tcp", "passing")
 
 
 def test_http_bears_servers_that_misbehave(east, app, cleanup):
@@ -216,30 +265,61 @@ def test_a_ttl_runs_out_unless_it_is_renewed(east):
     expect(east, "job", "critical", "TTL of 3s")
 
 
-def test_a_service_that_stays_critical_is_deregistered(east, app):
-    add(east, "web", HTTP=app.url, DeregisterCriticalServiceAfter="300ms", SuccessBeforePassing=6)
-    add(east, "job", TTL="100ms", Status="passing", DeregisterCriticalServiceAfter="100ms")
-    add(east, "kept", TCP=free_address())
-    expect(east, "web", "passing")
-    wait_for(east.services, {"web", "kept"})
-    app.status = 500
-    wait_for(east.services, {"kept"})
-
-
-def test_registering_again_restarts_the_clocks(east):
+@pytest.mark.slow
+def test_a_service_is_deregistered_after_a_minute_at_least_since_it_last_registered(east, app):
     closed = free_address()
+    add(east, "db", TCP=closed, DeregisterCriticalServiceAfter="1s")
+    add(east, "restarted", TCP=closed, DeregisterCriticalServiceAfter="1s")
+    add(east, "job", TTL="100ms", Status="passing", DeregisterCriticalServiceAfter="100ms")
+    add(east, "web", HTTP=app.url, DeregisterCriticalServiceAfter="300ms", SuccessBeforePassing=6)
+    add(east, "kept", TCP=closed)
+    stays(east.services, {"db", "restarted", "job", "web", "kept"}, seconds=15)
+    add(east, "restarted", TCP=closed, DeregisterCriticalServiceAfter="1s")
+    wait_for(east.services, {"restarted", "web", "kept"}, timeout=90)
+    wait_for(east.services, {"web", "kept"})
 
+
+def test_a_service_that_is_still_starting_is_not_deregistered(east):
+    add(east, "db", TCP=free_address(), DeregisterCriticalServiceAfter="100ms")
+    expect(east, "db", "critical", "cannot connect")
+    stays(east.services, {"db"})
+
+
+def test_registering_again_restarts_a_ttl(east):
     def registered():
         """What the last round left."""
-        found = east.health("db") | east.health("job")
-        add(east, "db", TCP=closed, DeregisterCriticalServiceAfter="3s")
+        found = east.health("job")
         add(east, "job", TTL="3s", Status="passing")
-        return found, east.get("/v1/health/checks/db")[0]["CreateIndex"]
+        return found
 
-    _, created = registered()
-    stays(registered, ({"db": "critical", "job": "passing"}, created), seconds=4)
-    wait_for(east.services, {"job"})
+    registered()
+    stays(registered, {"job": "passing"}, seconds=4)
     expect(east, "job", "critical")
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_ttl_runs_on_while_the_gateway_is_down(east, end):
+    add(east, "long", TTL="1h", Status="passing")
+    add(east, "short", TTL="4s")
+    east.put("/v1/agent/check/pass/service:short")
+    ran_out = time.monotonic() + 4
+    getattr(east, end)()
+    wait_for(lambda: time.monotonic() > ran_out)
+    east.start()
+    # This write is behind the one that the start made, and far sooner than a whole TTL.
+    east.put("/v1/agent/check/register", {"Name": "later", "ServiceID": "long", "TTL": "1h", "Status": "passing"})
+    assert (east.health("short"), east.health("long")) == ({"short": "critical"}, {"long": "passing"})
+
+
+def test_a_new_note_on_a_passing_check_wakes_nobody(east):
+    add(east, "job", TTL="1h")
+    east.put("/v1/agent/check/pass/service:job?note=first")
+    index = east.http("GET", "/v1/health/service/job").index
+    east.put("/v1/agent/check/pass/service:job?note=second")
+    assert (east.http("GET", "/v1/health/service/job").index, read(east, "job")["Output"]) == (index, "second")
+    for note in ("slow", "slower"):
+        east.put(f"/v1/agent/check/warn/service:job?note={note}")
+        assert east.get("/v1/health/checks/job")[0]["Output"] == note
 
 
 def test_checks_resume_after_a_crash_and_stop_when_removed(east, app):

@@ -74,12 +74,21 @@ def test_the_command_gets_instances_and_state_and_no_shell(site, tmp_path):
 
 @pytest.mark.parametrize("command, error", [
     (["sh", "-c", "exit 3"], "exited with status 3"), (["sh", "-c", "kill -9 $$"], "signal 9"),
-    (["./absent"], "status 127"), (["sh", "-c", 'head -c 2000000 /dev/zero >"$PEERSTREAM_STATE_FILE"'], "limit")])
+    (["sh", "-c", "absent"], "status 127"), (["sh", "-c", 'head -c 2000000 /dev/zero >"$PEERSTREAM_STATE_FILE"'], "limit")])
 def test_a_failed_command_gives_the_job_back(site, command, error):
     east = site()
     assert error in once(east, *command, status=1).stderr
     [job] = east.get("/v1/jobs")
     assert job["State"] == "queued" and error in job["Error"] and job["RetryAt"]
+
+
+def test_a_command_that_cannot_run_is_refused_before_any_job(site, tmp_path):
+    east = site()
+    (tmp_path / "plain").touch()
+    for command, cause in [("./absent", "No such file"), ("absent-command", "not in PATH"), ("echo hi", "not in PATH"),
+                           (tmp_path / "plain", "not an executable"), (tmp_path, "not an executable")]:
+        assert cause in east.cli("worker", "--task", "lb", "--", command, status=1).stderr
+    assert [job["Attempts"] for job in east.get("/v1/jobs")] == [0]
 
 
 def test_an_unknown_task_ends_the_worker(site):
@@ -143,7 +152,9 @@ def test_a_stopped_worker_stops_its_command_and_gives_the_job_back(site, backgro
     child = holder(east)
     assert worker.terminate() == 0
     wait_for(lambda: is_alive(child), False)
-    assert [(job["State"], job["Error"]) for job in east.get("/v1/jobs")] == [("queued", "the worker was stopped")]
+    assert [(job["State"], job["Error"], job["Attempts"], job["RetryAt"]) for job in east.get("/v1/jobs")] == [
+        ("queued", "", 0, None)]
+    assert log_of(east)[-1] == ("peerstream", "attempt 1 was given back: the worker was stopped")
 
 
 def test_a_command_runs_on_through_a_failover(start_cluster, etcd, background, tmp_path):

@@ -1,21 +1,22 @@
-/* The Location of a redirect, which must never put a space or a line break in the next request. */
+/* A check's URL, whose host can be replaced, and whose label must stay one line. */
 #include <assert.h>
 
-#include "config/url.h"
+#include "config/target.h"
 #include "fuzz.h"
+#include "http/client.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct url url = { false, "localhost", 80, "localhost", "/a/b?c", "me:pass" };
     char *text = xstrndup((const char *)data, size);
     struct arena arena = { 0 };
     struct error err;
+    char *label = http_url_public(text, &err);
 
-    for (int hop = 0; hop < 2 && url_parse(&arena, text, &url, &url, &err); hop++) {
-        assert(url.target[0] == '/');
-        assert(strpbrk(url.target, " \r\n") == NULL && strpbrk(url.authority, " \r\n") == NULL);
-    }
+    assert(strlen(target_host(&arena, text)) <= strlen(text));
+    assert(strstr(target_with_host(&arena, text, "2001:db8::1"), "[2001:db8::1]") != NULL);
+    assert(label == NULL || strpbrk(label, "\r\n") == NULL);
     arena_fini(&arena);
+    free(label);
     free(text);
     return 0;
 }

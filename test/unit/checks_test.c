@@ -1,4 +1,4 @@
-/* Thresholds, URLs, and how results reach a store that fails for a while. */
+/* Thresholds, targets, and how results reach a store that fails for a while. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -11,7 +11,7 @@
 #include "checks/results.h"
 #include "checks/stage.h"
 #include "checks/streak.h"
-#include "config/url.h"
+#include "config/target.h"
 #include "support/memory_store.h"
 
 /* Each letter is a health: passing, warning, critical. */
@@ -41,41 +41,21 @@ static void thresholds_count_results_in_a_row(void **state UNUSED)
     expect_statuses(&probe, "ccppcccww", "cccppwccw");
 }
 
-static void expect_url(const struct url *base, const char *text, const char *expected)
+static void expect_target(const char *target, const char *host, const char *moved)
 {
     struct arena arena = { 0 };
-    struct error err;
-    struct url url;
 
-    if (!url_parse(&arena, text, base, &url, &err))
-        assert_null(expected);
-    else
-        assert_string_equal(arena_printf(&arena, "%s %u %s %s %s", url.host, url.port,
-                                         url.authority, url.target,
-                                         url.credentials != NULL ? url.credentials : "-"),
-                            expected != NULL ? expected : "a refusal");
+    assert_string_equal(target_host(&arena, target), host);
+    assert_string_equal(target_with_host(&arena, target, "2001:db8::1"), moved);
     arena_fini(&arena);
 }
 
-static void urls_are_taken_apart(void **state UNUSED)
+static void a_targets_host_is_found_and_replaced(void **state UNUSED)
 {
-    expect_url(NULL, "http://localhost", "localhost 80 localhost / -");
-    expect_url(NULL, "HTTPS://me:p%40ss@[::1]/a?b=c#d", "::1 443 [::1] /a?b=c me:p@ss");
-    expect_url(NULL, "http://:81/a b\r\n", "localhost 81 localhost:81 /a%20b%0D%0A -");
-    expect_url(NULL, "/relative", NULL);
-    expect_url(NULL, "ftp://localhost/", NULL);
-    expect_url(NULL, "http:///path", NULL);
-    expect_url(NULL, "http://localhost:0/", NULL);
-}
-
-static void redirects_are_relative_to_their_request(void **state UNUSED)
-{
-    const struct url base = { true, "localhost", 81, "localhost:81", "/a/b?c=/d", "me:pass" };
-
-    expect_url(&base, "/x", "localhost 81 localhost:81 /x me:pass");
-    expect_url(&base, "x?y", "localhost 81 localhost:81 /a/x?y me:pass");
-    expect_url(&base, "?y", "localhost 81 localhost:81 /a/b?y me:pass");
-    expect_url(&base, "//127.0.0.1/x", "127.0.0.1 443 127.0.0.1 /x -");
+    expect_target("localhost:80", "localhost", "[2001:db8::1]:80");
+    expect_target("[::1]:80/a://b", "::1", "[2001:db8::1]:80/a://b");
+    expect_target("http://:81?a@b", "", "http://[2001:db8::1]:81?a@b");
+    expect_target("HTTPS://me:p@ss@[127.0.0.1]/a", "127.0.0.1", "HTTPS://me:p@ss@[2001:db8::1]/a");
 }
 
 struct fixture {
@@ -108,7 +88,7 @@ static bool prepare_web(void *arg, struct batch *batch, struct error *err)
         wire[i].service_id = "web";
         stored[i].check = &wire[i];
     }
-    return stage_registration(f->catalog, batch, &registration, err);
+    return stage_registration(f->catalog, batch, &registration, true, err);
 }
 
 static void expect_success(void *arg UNUSED, const struct error *err)
@@ -154,7 +134,7 @@ static int tear_down(void **state)
 
 static const char *output_of(const struct fixture *f, const char *id)
 {
-    return check_message(catalog_check(f->catalog, "host", id))->check->output;
+    return check_stored(catalog_check(f->catalog, "host", id))->check->output;
 }
 
 static void the_latest_result_outlasts_failing_writes(void **state)
@@ -194,8 +174,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(thresholds_count_results_in_a_row),
-        cmocka_unit_test(urls_are_taken_apart),
-        cmocka_unit_test(redirects_are_relative_to_their_request),
+        cmocka_unit_test(a_targets_host_is_found_and_replaced),
         cmocka_unit_test_setup_teardown(the_latest_result_outlasts_failing_writes, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_removed_service_leaves_no_check_behind, set_up,

@@ -260,9 +260,98 @@ static void a_registration_needs_a_node_that_its_checks_are_on(void **state UNUS
     assert_non_null(strstr(err.text, "for node \"other\""));
 }
 
+static void a_small_bare_duration_is_a_slip(void **state UNUSED)
+{
+    assert_refused("check { name = 'a'\n ttl = 30 }",
+                   "f:2: \"ttl\": a bare 30 would be nanoseconds; give it a unit, as in \"30s\"");
+    assert_refused("check { name = 'a'\n ttl = '86400' }", "f:2: \"ttl\": a bare 86400");
+    assert_refused("check { name = 'a' ttl = '1s'\n deregister_critical_service_after = 90 }",
+                   "f:2: \"deregister_critical_service_after\": a bare 90");
+    load("check { name = 'a' ttl = 30000000000 timeout = 0 }");
+    assert_int_equal(config.check_definitions[0]->probe->interval_ms, 30000);
+}
+
+static void one_of_the_named_ports_is_the_default(void **state UNUSED)
+{
+    static const char *const forms[] = {
+        "service 'a' { ports = [{ name = 'x' port = 1 }, { name = 'y' port = 2 default = true }] }",
+        "service 'a' { port = 2 ports { name = 'x' port = 1 } ports { name = 'y' port = 2 } }",
+        "{'Name': 'a', 'Ports': [{'Name': 'y', 'Port': 2}, {'Name': 'x', 'Port': 1}]}",
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(forms); i++) {
+        load(forms[i]);
+        const Wire__Service *service = config.definitions[0].service;
+        assert_int_equal(service->port, 2);
+        assert_int_equal(service->n_ports, 2);
+        assert_int_equal(service->ports[0]->is_default + service->ports[1]->is_default, 1);
+    }
+    assert_refused("service 'a' {\n port = 3 ports { name = 'x' port = 1 } }", "f:2: the port 3");
+    assert_refused("service 'a' {\n ports { port = 1 } }", "f:2: each of the ports needs a name");
+    assert_refused("service 'a' { ports { name = 'x' port = 1 }\n ports { name = 'x' port = 2 } }",
+                   "f:2: two ports are named");
+    assert_refused("service 'a' { ports = [{ name = 'x' port = 1 default = true }, "
+                   "{ name = 'y' port = 2 default = true }] }",
+                   "f:1: only one of the ports");
+}
+
+static void a_listener_names_its_peers_in_any_form(void **state UNUSED)
+{
+    static const char *const peers[] = { "peer = 'hq,dr'", "peers = ['hq', 'dr']",
+                                         "peer = 'hq, dr'" };
+
+    for (size_t i = 0; i < ARRAY_LEN(peers); i++) {
+        char *text =
+            xasprintf("listener { listen = '127.0.0.1:5432' service = 'pg' %s }", peers[i]);
+
+        load(text);
+        free(text);
+        assert_int_equal(config.listener_definitions[0]->n_peers, 2);
+        assert_string_equal(config.listener_definitions[0]->peers[1], "dr");
+    }
+    assert_refused("listener { listen = '127.0.0.1:1' service = 'a' peer = 'p' }\n"
+                   "listener { listen = '127.0.0.1:1' service = 'b' peer = 'p' }",
+                   "f:2: the listener at f:1 is on 127.0.0.1:1 too");
+    assert_refused("listener { listen = '127.0.0.1:1' service = 'a' peer = 'p'\n port = 80 }",
+                   "f:2: a listener's port is the name");
+    assert_refused("\nlistner { }", "f:2: unknown key \"listner\"; did you mean \"listener\"");
+}
+
+static void a_large_file_is_read_and_freed_in_small_steps(void **state UNUSED)
+{
+    enum {
+        SERVICES = 1000
+    };
+    struct buffer text = { 0 };
+    size_t steps_to_parse = 0, steps_to_free = 0;
+
+    buffer_printf(&text, "{\"services\": [");
+    for (int i = 0; i < SERVICES; i++)
+        buffer_printf(&text, "{\"name\": \"web-%d\"},", i);
+    buffer_printf(&text, "]}");
+    config_fini(&config);
+    assert_true(config_open(&config, "f", buffer_bytes(&text), &err));
+    while (config_is_reading(&config)) {
+        size_t before = config.services.count;
+
+        assert_true(config_step(&config, &err));
+        assert_in_range(config.services.count, before, before + 1);
+        steps_to_parse += config.services.count == 0;
+    }
+    assert_int_equal(config.services.count, SERVICES);
+    while (config_shed(&config))
+        steps_to_free++;
+    assert_true(steps_to_parse > SERVICES && steps_to_free > SERVICES);
+    buffer_fini(&text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_small_bare_duration_is_a_slip),
+        cmocka_unit_test(one_of_the_named_ports_is_the_default),
+        cmocka_unit_test(a_listener_names_its_peers_in_any_form),
+        cmocka_unit_test(a_large_file_is_read_and_freed_in_small_steps),
         cmocka_unit_test(every_form_gives_the_same_service),
         cmocka_unit_test(a_service_keeps_its_fields),
         cmocka_unit_test(checks_get_their_ids_and_defaults),

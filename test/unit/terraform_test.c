@@ -23,6 +23,12 @@ static void a_time_keeps_its_zone(void **state UNUSED)
                                               "\"1970-01-01T02:00:01.234567+02:00\"}");
 
     assert_int_equal(event.line.time_ms, 1234);
+    event = read_event("{\"type\":\"log\",\"@message\":\"m\",\"@timestamp\":"
+                       "\"1970-01-01T00:00:00-03:30\"}");
+    assert_int_equal(event.line.time_ms, 210 * 60 * 1000);
+    event = read_event("{\"type\":\"log\",\"@message\":\"m\",\"@timestamp\":"
+                       "\"1970-01-01T00:00:02Z\"}");
+    assert_int_equal(event.line.time_ms, 2000);
 }
 
 static void a_warning_changes_no_resource(void **state UNUSED)
