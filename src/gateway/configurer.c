@@ -7,14 +7,25 @@
 #include "cluster/cluster.h"
 #include "jobs/jobs.h"
 #include "net/backoff.h"
+#include "tunnel/front/front.h"
 
-/* The services go first, since only they can still be refused; then the exports. */
+/* In order. Listeners and services can still be refused, and then nothing may have changed. */
+enum configuring_step {
+    TRY_LISTENERS,
+    WRITE_SERVICES,
+    WRITE_LISTENERS,
+    WRITE_EXPORTS,
+    ALL_WRITTEN,
+};
+
 struct configurer {
     const struct api *parts;
     configured_fn *done;
     void *arg;
     struct config applied, applying, waiting;
     bool has_applied, is_applying, is_waiting;
+    enum configuring_step step;
+    bool listeners_fit;
     bool was_restored; /* A snapshot has replaced what `applied` wrote. */
     struct timer *retry, *restored;
     struct backoff backoff;
@@ -70,30 +81,65 @@ static bool prepare_exports(void *arg, struct batch *batch, struct error *err)
     return catalog_set_exports(parts->catalog, batch, exports, STORED__ORIGIN__ORIGIN_CONFIG, err);
 }
 
-static void on_exports(void *arg, const struct error *err)
+static bool prepare_listeners(void *arg, struct batch *batch, struct error *err)
 {
     struct configurer *configurer = arg;
+    const struct listener_set set = { .wanted = configurer->applying.listener_definitions,
+                                      .count = configurer->applying.listeners.count,
+                                      .origin = STORED__ORIGIN__ORIGIN_CONFIG };
 
-    if (err != NULL && err->kind == ERR_UNAVAILABLE)
-        timer_start(configurer->retry, backoff_next(&configurer->backoff, 250, 4 * SECOND));
-    else
-        finish(configurer, err);
+    configurer->listeners_fit =
+        listeners_stage_set(tunnel_front_listeners(configurer->parts->front), batch, &set, err);
+    if (configurer->listeners_fit && configurer->step == TRY_LISTENERS)
+        return failure(err, ERR_CONFLICT, "this was only a trial");
+    return configurer->listeners_fit;
 }
 
-static void write_exports(void *arg)
+static void take_step(void *arg);
+
+static void on_step_done(void *arg, const struct error *err)
 {
-    static const struct write_ops ops = { prepare_exports, on_exports };
     struct configurer *configurer = arg;
 
-    db_submit(configurer->parts->db, EXPORTS_SCOPE, &ops, configurer);
+    if (err != NULL && err->kind == ERR_UNAVAILABLE) {
+        timer_start(configurer->retry, backoff_next(&configurer->backoff, 20, SECOND));
+    } else if (err != NULL && !(configurer->step == TRY_LISTENERS && configurer->listeners_fit)) {
+        finish(configurer, err);
+    } else {
+        configurer->step++;
+        take_step(configurer);
+    }
 }
 
 static void on_services(void *arg, const struct error *err)
 {
-    if (err == NULL)
-        write_exports(arg);
-    else if (err->kind != ERR_UNAVAILABLE) /* Which means that the gateway is stopping. */
-        finish(arg, err);
+    if (err == NULL || err->kind != ERR_UNAVAILABLE) /* Which means that the gateway is stopping. */
+        on_step_done(arg, err);
+}
+
+static void take_step(void *arg)
+{
+    static const struct write_ops listener_ops = { prepare_listeners, on_step_done };
+    static const struct write_ops export_ops = { prepare_exports, on_step_done };
+    struct configurer *configurer = arg;
+    const struct api *parts = configurer->parts;
+
+    switch (configurer->step) {
+    case TRY_LISTENERS:
+    case WRITE_LISTENERS:
+        configurer->listeners_fit = false;
+        db_submit(parts->db, LISTENERS_SCOPE, &listener_ops, configurer);
+        break;
+    case WRITE_SERVICES:
+        agent_configure(parts->agent, &configurer->applying, on_services, configurer);
+        break;
+    case WRITE_EXPORTS:
+        db_submit(parts->db, EXPORTS_SCOPE, &export_ops, configurer);
+        break;
+    case ALL_WRITTEN:
+        finish(configurer, NULL);
+        break;
+    }
 }
 
 static void apply_next(struct configurer *configurer)
@@ -110,7 +156,8 @@ static void apply_next(struct configurer *configurer)
         return;
     }
     configurer->is_applying = true;
-    agent_configure(configurer->parts->agent, &configurer->applying, on_services, configurer);
+    configurer->step = TRY_LISTENERS;
+    take_step(configurer);
 }
 
 static void on_restored(void *arg)
@@ -126,7 +173,7 @@ struct configurer *configurer_new(const struct api *parts, configured_fn *done, 
     struct configurer *configurer = NEW(struct configurer);
 
     *configurer = (struct configurer){ .parts = parts, .done = done, .arg = arg };
-    configurer->retry = timer_new(write_exports, configurer);
+    configurer->retry = timer_new(take_step, configurer);
     configurer->restored = timer_new(on_restored, configurer);
     restore_watch(parts->db, configurer->restored);
     return configurer;

@@ -227,8 +227,7 @@ static bool open_control(struct gateway *gateway, struct error *err)
     const struct rpc_port port = { .server = gateway->control_port,
                                    .cluster = gateway->parts.api.cluster,
                                    .auth = gateway->parts.api.auth,
-                                   .listeners = tunnel_front_listeners(gateway->parts.api.front),
-                                   .access = &gateway->access };
+                                   .listeners = tunnel_front_listeners(gateway->parts.api.front) };
     provisioner_serve(gateway->parts.api.provisioner, &port);
     jobs_serve(gateway->parts.api.jobs, &port);
     return true;
