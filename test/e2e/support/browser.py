@@ -1,4 +1,4 @@
-"""Headless Chromium, driven through the DevTools protocol on a pipe."""
+"""Headless Chromium, driven through the DevTools protocol on a pipe; and Firefox, through Marionette."""
 
 import base64
 import itertools
@@ -6,16 +6,48 @@ import json
 import os
 import select
 import shutil
+import socket
 import subprocess
 
-from support.waiting import PATIENCE
+from support.ports import endpoint, free_address
+from support.waiting import PATIENCE, wait_for
 
 _FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
           "--disable-component-update", "--disable-sync", "--no-proxy-server", "--remote-debugging-pipe",
           "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
-class Browser:
+class Tab:
+    """What needs only evaluate()."""
+
+    def visit(self, gateway, view=""):
+        self.open(f"http://{gateway.http_address}/ui{view}")
+
+    def texts(self, selector):
+        """The text of each visible match, with its white space made single spaces."""
+        found = self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"
+                              ".filter((each) => each.checkVisibility()).map((each) => each.innerText)")
+        return [" ".join(text.split()) for text in found]
+
+    def click(self, selector):
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
+
+    def rows(self, section):
+        return self.texts(f"#{section} tbody tr")
+
+    def column(self, section, title):
+        return self.texts(f"#{section} td[data-title='{title}']")
+
+    def in_view(self, selector):
+        """Whether there are matches, and each lies wholly inside the window."""
+        return self.evaluate(f"""(() => {{
+            const boxes = [...document.querySelectorAll({json.dumps(selector)})].map((e) => e.getBoundingClientRect());
+            return boxes.length > 0 && boxes.every((box) => box.width > 0 && box.left >= 0 && box.top >= 0 &&
+                                                            box.right <= innerWidth && box.bottom <= innerHeight);
+        }})()""")
+
+
+class Browser(Tab):
     """One tab. `events` holds what it has reported since the last open()."""
 
     def __init__(self, folder):
@@ -52,21 +84,13 @@ class Browser:
     def open(self, url):
         self.call("Page.navigate", url="about:blank")
         self.events.clear()
+        self.resize(1400, 900)
         self.call("Page.navigate", url=url)
 
     def evaluate(self, expression):
         result = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
         assert "exceptionDetails" not in result, result
         return result["result"].get("value")
-
-    def texts(self, selector):
-        """The text of each visible match, with its white space made single spaces."""
-        found = self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"
-                              ".filter((each) => each.checkVisibility()).map((each) => each.innerText)")
-        return [" ".join(text.split()) for text in found]
-
-    def click(self, selector):
-        self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
 
     def type(self, selector, text):
         """Replaces what the field holds."""
@@ -77,9 +101,15 @@ class Browser:
     def reported(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    def screenshot(self, width, height):
-        """A PNG."""
+    def press_enter(self):
+        for kind in ("keyDown", "keyUp"):
+            self.call("Input.dispatchKeyEvent", type=kind, key="Enter", text="\r", windowsVirtualKeyCode=13)
+
+    def resize(self, width, height):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+
+    def screenshot(self):
+        """A PNG."""
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def close(self):
@@ -90,3 +120,48 @@ class Browser:
         finally:
             self._child.kill()
             self._child.stdout.close()
+
+
+class Firefox(Tab):
+    """It looks up no name, and all but loopback goes to a proxy that does not exist."""
+
+    def __init__(self, folder, spawn, cleanup):
+        address = endpoint(free_address())
+        host, port = endpoint(free_address())
+        settings = {"marionette.port": address[1], "network.dns.disabled": True, "network.proxy.type": 1,
+                    "network.proxy.socks": host, "network.proxy.socks_port": port,
+                    "network.proxy.failover_direct": False, "network.proxy.allow_bypass": False,
+                    "toolkit.telemetry.enabled": False, "datareporting.policy.dataSubmissionEnabled": False,
+                    "app.update.enabled": False, "network.captive-portal-service.enabled": False,
+                    "network.connectivity-service.enabled": False}
+        (folder / "user.js").write_text("".join(f'user_pref("{name}", {json.dumps(value)});\n'
+                                                for name, value in settings.items()))
+        spawn("firefox-esr", "--headless", "--marionette", "--profile", folder, env={"HOME": str(folder)})
+
+        def connect():
+            try:
+                return socket.create_connection(address, 4 * PATIENCE)
+            except ConnectionRefusedError:
+                return None
+
+        self._stream = cleanup.enter_context(wait_for(connect, timeout=4 * PATIENCE)).makefile("rwb")
+        self._receive()
+        self._call("WebDriver:NewSession")
+
+    def _receive(self):
+        length = b"".join(itertools.takewhile(bytes.isdigit, iter(lambda: self._stream.read(1), b"")))
+        return json.loads(self._stream.read(int(length)))
+
+    def _call(self, command, **parameters):
+        message = json.dumps([0, 1, command, parameters]).encode()
+        self._stream.write(b"%d:%s" % (len(message), message))
+        self._stream.flush()
+        _, _, error, result = self._receive()
+        assert not error, error
+        return result
+
+    def open(self, url):
+        self._call("WebDriver:Navigate", url=url)
+
+    def evaluate(self, expression):
+        return self._call("WebDriver:ExecuteScript", script=f"return {expression}")["value"]
