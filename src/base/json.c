@@ -28,6 +28,51 @@ static bool nests_within(json_t *value, int levels)
     return true;
 }
 
+static bool is_past_int64(struct bytes word)
+{
+    static const char highest[] = "9223372036854775807";
+
+    for (size_t i = 0; i < word.len; i++) {
+        if (!isdigit(word.data[i]))
+            return false;
+    }
+    return word.len > strlen(highest) ||
+           (word.len == strlen(highest) && memcmp(word.data, highest, word.len) > 0);
+}
+
+/* A whole string or number, or else one byte. */
+static size_t word_length(struct bytes text)
+{
+    size_t len = 1;
+
+    if (text.data[0] == '"') {
+        while (len < text.len && text.data[len] != '"')
+            len += text.data[len] == '\\' ? 2 : 1;
+        return MIN(len + 1, text.len);
+    }
+    for (len = 0;
+         len < text.len && text.data[len] != '\0' && strchr("0123456789+-.eE", text.data[len]);)
+        len++;
+    return MAX(len, 1);
+}
+
+/* jansson refuses an integer past 2^63, such as Consul's Hash. Those alone are read as reals. */
+static json_t *load_widened(struct bytes text, json_error_t *why)
+{
+    struct buffer widened = { 0 };
+    struct bytes word;
+
+    while (text.len > 0 && take_bytes(&text, word_length(text), &word)) {
+        buffer_append(&widened, word.data, word.len);
+        if (is_past_int64(word))
+            buffer_append(&widened, ".0", 2);
+    }
+
+    json_t *value = json_loadb((const char *)widened.data, widened.len, JSON_DECODE_ANY, why);
+    buffer_fini(&widened);
+    return value;
+}
+
 json_t *json_parse(struct bytes text, struct error *err)
 {
     struct bytes rest = text, start;
@@ -37,6 +82,8 @@ json_t *json_parse(struct bytes text, struct error *err)
         text = rest;
     json_t *value =
         json_loadb(text.len ? (const char *)text.data : "", text.len, JSON_DECODE_ANY, &why);
+    if (value == NULL && json_error_code(&why) == json_error_numeric_overflow)
+        value = load_widened(text, &why);
     if (value == NULL) {
         char *quote = strstr(why.text, " near '"); /* What it quotes may be a secret. */
 
