@@ -38,14 +38,6 @@ void show_row(struct shown_row *shown, const struct row *row)
     show_checks(shown);
 }
 
-static struct endpoint shown_endpoint(const struct shown_row *shown)
-{
-    struct service service = { .source = (struct source *)&shown->row->group->source };
-
-    return instance_endpoint(
-        &(struct instance){ .service = &service, .record = shown->row->instance });
-}
-
 void write_indexes(struct writer *w, const struct record *record)
 {
     write_number(w, "CreateIndex", record ? (int64_t)record->create_index : 0);
@@ -206,7 +198,7 @@ void write_service(struct writer *w, const char *key, const void *item)
     const struct shown_row *shown = item;
     const struct source *source = &shown->row->group->source;
     const Wire__Service *service = shown->service;
-    struct endpoint endpoint = shown_endpoint(shown);
+    struct endpoint endpoint = service_endpoint(source, shown->node, service);
 
     write_object(w, key);
     write_unless_empty(w, "Kind", service->kind);
@@ -260,7 +252,7 @@ void write_catalog_entry(struct writer *w, const char *key, const void *item)
 {
     const struct shown_row *shown = item;
     const Wire__Service *service = shown->service;
-    struct endpoint endpoint = shown_endpoint(shown);
+    struct endpoint endpoint = service_endpoint(&shown->row->group->source, shown->node, service);
 
     write_object(w, key);
     write_node_fields(w, shown, "NodeMeta");

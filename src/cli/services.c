@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "base/json_splitter.h"
+#include "base/text.h"
 #include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/entries.h"
@@ -12,7 +14,7 @@
 #define WATCH_WAIT MINUTE
 
 static const struct flag source_flags[] = {
-    { "peer", "PEER", .help = "Read what this peer exports to us, and not our own" },
+    { "peer", "PEER", .help = "Read the imports of this peer, or of all that match PREFIX*" },
     { 0 },
 };
 
@@ -20,6 +22,27 @@ static const struct flag explain_flags[] = {
     { "peer", "PEER", "The peer", .required = true },
     { 0 },
 };
+
+static bool reads_many_peers(const struct invocation *cli)
+{
+    return flag_text(cli, "peer") != NULL && pattern_is_wild(flag_text(cli, "peer"));
+}
+
+static bool check_many_sources(struct invocation *cli, const char *pattern, struct error *err)
+{
+    const json_t *peerings =
+        api_get(cli, API_PATH(cli, "/v1/peerings?brief&name={}", pattern), err);
+    const json_t *peering;
+    size_t index, inactive = 0;
+
+    json_array_foreach(peerings, index, peering)
+        inactive += !streq(field_text(peering, "State"), "ACTIVE");
+    if (inactive > 0)
+        print_warning("%zu of these %zu peerings are not active, and show their last known state; "
+                      "see \"peerstream peering list\"",
+                      inactive, json_array_size(peerings));
+    return peerings != NULL;
+}
 
 /* The API reads an unknown peer as empty, and serves a lost peer's last known state. */
 static bool check_source(struct invocation *cli, struct error *err)
@@ -30,6 +53,8 @@ static bool check_source(struct invocation *cli, struct error *err)
         return true;
     if (is_empty(peer))
         return misuse(cli, err, "--peer is empty; leave it out for our own services");
+    if (reads_many_peers(cli))
+        return check_many_sources(cli, peer, err);
     const json_t *peering = api_get(cli, API_PATH(cli, "/v1/peering/{}", peer), err);
     const char *since = age_text(cli, json_field(peering, "StreamStatus"), "StaleSince");
     if (!is_empty(since))
@@ -39,52 +64,109 @@ static bool check_source(struct invocation *cli, struct error *err)
     return peering != NULL;
 }
 
-static void print_entries(struct invocation *cli, const json_t *entries)
+/* "NODE", or "NODE at PEER" for an import whose peer the command line has not named. */
+static const char *place_text(const struct invocation *cli, struct arena *arena,
+                              const json_t *entry)
 {
-    struct grid grid = { 0 };
-    size_t index;
+    const char *node = field_text(json_field(entry, "Node"), "Node");
+    const char *peer = field_text(json_field(entry, "Service"), "PeerName");
+    bool is_named = flag_text(cli, "peer") != NULL && !reads_many_peers(cli);
+
+    return is_empty(peer) || is_named ? node : arena_printf(arena, "%s at %s", node, peer);
+}
+
+/* A reply is taken an entry at a time, since the tree of a long one would take a gigabyte. */
+struct entry_stream {
+    struct invocation *cli;
+    struct json_splitter splitter;
+    struct grid grid;
+    size_t count;
+    bool is_broken;
+};
+
+static void add_row(struct invocation *cli, struct grid *grid, const json_t *entry)
+{
+    const json_t *service = json_field(entry, "Service");
+
+    if (grid->count == 0)
+        GRID_ROW(grid, "SERVICE", "ID", "ADDRESS", "HEALTH", "NODE", "TAGS");
+    GRID_ROW(grid, field_text(service, "Service"), field_text(service, "ID"),
+             entry_address(&cli->arena, entry), entry_health(entry),
+             place_text(cli, &cli->arena, entry), joined_text(cli, json_field(service, "Tags")));
+}
+
+static void take_entries(void *arg, struct bytes data)
+{
+    struct entry_stream *stream = arg;
+    struct error err;
     json_t *entry;
 
-    GRID_ROW(&grid, "SERVICE", "ID", "ADDRESS", "HEALTH", "NODE", "TAGS");
-    json_array_foreach(entries, index, entry) {
-        const json_t *service = json_field(entry, "Service");
-
-        GRID_ROW(&grid, field_text(service, "Service"), field_text(service, "ID"),
-                 entry_address(&cli->arena, entry), entry_health(entry),
-                 field_text(json_field(entry, "Node"), "Node"),
-                 joined_text(cli, json_field(service, "Tags")));
+    if (stream->is_broken)
+        return;
+    json_splitter_add(&stream->splitter, data);
+    while (json_splitter_next(&stream->splitter, &entry, &err)) {
+        if (entry == NULL)
+            return;
+        if (wants_json(stream->cli))
+            print_json_item(entry, stream->count);
+        else
+            add_row(stream->cli, &stream->grid, entry);
+        stream->count++;
+        json_decref(entry);
     }
-    grid_print(&grid);
+    stream->is_broken = true;
+}
+
+static bool read_entries(struct entry_stream *stream, struct error *err)
+{
+    const struct client_request request = {
+        "GET", entries_path(stream->cli, NULL, flag_text(stream->cli, "peer")),
+        .on_data = take_entries, .data_arg = stream
+    };
+    struct client_reply reply;
+    bool answered = api_call(stream->cli, &request, &reply, err);
+
+    client_reply_fini(&reply);
+    if (!answered)
+        return false;
+
+    json_t *envelope = json_parse(buffer_bytes(&stream->splitter.envelope), err);
+    bool is_whole = !stream->is_broken && json_is_array(envelope);
+    json_decref(envelope);
+    return is_whole ||
+           failure(err, ERR_INVALID, "the answer is no list of services; check --http-addr");
 }
 
 static bool run_list(struct invocation *cli, struct error *err)
 {
     const char *peer = flag_text(cli, "peer");
-    const json_t *entries =
-        check_source(cli, err) ? api_get(cli, entries_path(cli, NULL, peer), err) : NULL;
+    struct entry_stream stream = { .cli = cli, .splitter.layout = SPLIT_ARRAY };
+    bool ok = check_source(cli, err) && read_entries(&stream, err);
 
-    if (entries == NULL)
+    json_splitter_fini(&stream.splitter);
+    grid_print(&stream.grid);
+    if (!ok)
         return false;
     if (wants_json(cli))
-        print_json(entries);
-    else if (json_array_size(entries) > 0)
-        print_entries(cli, entries);
-    else if (peer != NULL)
+        print_json_items_end(stream.count);
+    else if (stream.count == 0 && peer != NULL)
         print_note("Nothing is imported from %s.", peer);
-    else
+    else if (stream.count == 0)
         print_note("There are no services. Add one with \"peerstream services register\".");
     return true;
 }
 
-/* The entries by node and ID. A new reference. */
+/* The entries by peer, node and ID. A new reference. */
 static json_t *by_instance(const json_t *entries)
 {
     json_t *instances = json_object(), *entry;
     size_t index;
 
     json_array_foreach(entries, index, entry) {
-        char *key = xasprintf("%s\n%s", field_text(json_field(entry, "Node"), "Node"),
-                              field_text(json_field(entry, "Service"), "ID"));
+        const json_t *service = json_field(entry, "Service");
+        char *key =
+            xasprintf("%s\n%s\n%s", field_text(service, "PeerName"),
+                      field_text(json_field(entry, "Node"), "Node"), field_text(service, "ID"));
 
         json_object_set(instances, key, entry);
         free(key);
@@ -92,13 +174,14 @@ static json_t *by_instance(const json_t *entries)
     return instances;
 }
 
-static void print_event(const char *event, const json_t *entry, bool with_health)
+static void print_event(const struct invocation *cli, const char *event, const json_t *entry,
+                        bool with_health)
 {
     struct arena arena = { 0 };
 
     print_line("%s  %-7s  %s  %s  on %s%s%s", date_text(clock_wall()).text, event,
                field_text(json_field(entry, "Service"), "ID"), entry_address(&arena, entry),
-               field_text(json_field(entry, "Node"), "Node"), with_health ? "  " : "",
+               place_text(cli, &arena, entry), with_health ? "  " : "",
                with_health ? entry_health(entry) : "");
     arena_fini(&arena);
 }
@@ -110,7 +193,8 @@ static bool reads_differently(const json_t *old, const json_t *now)
            !streq(entry_host(old), entry_host(now)) || !streq(entry_health(old), entry_health(now));
 }
 
-static void print_changes(const json_t *old_entries, const json_t *entries)
+static void print_changes(const struct invocation *cli, const json_t *old_entries,
+                          const json_t *entries)
 {
     json_t *old = by_instance(old_entries), *now = by_instance(entries), *entry;
     const char *key;
@@ -119,28 +203,28 @@ static void print_changes(const json_t *old_entries, const json_t *entries)
         print_note("There is no instance yet.");
     json_object_foreach(old, key, entry) {
         if (json_object_get(now, key) == NULL)
-            print_event("removed", entry, false);
+            print_event(cli, "removed", entry, false);
     }
     json_object_foreach(now, key, entry) {
         const json_t *before = json_object_get(old, key);
 
         if (before == NULL)
-            print_event(old_entries == NULL ? "present" : "added", entry, true);
+            print_event(cli, old_entries == NULL ? "present" : "added", entry, true);
         else if (reads_differently(before, entry))
-            print_event("changed", entry, true);
+            print_event(cli, "changed", entry, true);
     }
     json_decref(old);
     json_decref(now);
 }
 
-struct watch {
+struct service_watch {
     const char *path;
     json_t *entries; /* NULL before the first answer. */
     uint64_t index;
     bool json;
 };
 
-static bool await_change(struct invocation *cli, struct watch *watch, struct error *err)
+static bool await_change(struct invocation *cli, struct service_watch *watch, struct error *err)
 {
     char *path = xasprintf("%s&index=%" PRIu64 "&wait=%s", watch->path, watch->index,
                            duration_text(WATCH_WAIT).text);
@@ -152,7 +236,7 @@ static bool await_change(struct invocation *cli, struct watch *watch, struct err
         if (watch->json)
             print_json_line(reply.json);
         else
-            print_changes(watch->entries, reply.json);
+            print_changes(cli, watch->entries, reply.json);
         json_decref(watch->entries);
         watch->entries = json_incref(reply.json);
     }
@@ -164,8 +248,8 @@ static bool await_change(struct invocation *cli, struct watch *watch, struct err
 
 static bool run_watch(struct invocation *cli, struct error *err)
 {
-    struct watch watch = { entries_path(cli, cli->operands[0], flag_text(cli, "peer")),
-                           .json = wants_json(cli) };
+    struct service_watch watch = { entries_path(cli, cli->operands[0], flag_text(cli, "peer")),
+                                   .json = wants_json(cli) };
     bool ok = api_get(cli, watch.path, err) != NULL, lost = false;
 
     if (ok && !check_source(cli, err)) {
@@ -191,6 +275,8 @@ static void add_verdict(struct grid *grid, const char *label, const json_t *verd
 {
     GRID_ROW(grid, label, json_is_true(json_field(verdict, "OK")) ? "yes" : "no",
              field_text(verdict, "Reason"));
+    if (json_field(verdict, "Tunnel") != NULL)
+        add_verdict(grid, "  by tunnel:", json_field(verdict, "Tunnel"));
 }
 
 static bool run_explain(struct invocation *cli, struct error *err)

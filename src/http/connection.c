@@ -198,7 +198,9 @@ static void on_input(void *arg, size_t len)
     struct http_connection *c = arg;
     struct http_refusal refusal;
 
-    if (c->phase == PHASE_IDLE)
+    if (c->phase == PHASE_REPLIED) /* With what came behind the last request. */
+        len = socket_unparsed(c->socket);
+    if (c->phase == PHASE_IDLE || c->phase == PHASE_REPLIED)
         enter(c, PHASE_HEAD, HEAD_TIME);
     if (c->phase != PHASE_HEAD && c->phase != PHASE_BODY)
         return;
@@ -263,9 +265,10 @@ static void on_timer(void *arg)
 
     switch (c->phase) {
     case PHASE_REPLIED:
-        enter(c, PHASE_IDLE, IDLE_TIME);
         if (socket_unparsed(c->socket) > 0)
-            on_input(c, socket_unparsed(c->socket));
+            on_input(c, 0);
+        else
+            enter(c, PHASE_IDLE, IDLE_TIME);
         break;
     case PHASE_HEAD:
     case PHASE_BODY:

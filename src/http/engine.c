@@ -287,6 +287,13 @@ static void add_output(struct evhttp_request *ev, struct blob *blob)
         abort();
 }
 
+/* evhttp reads on while it writes. It would keep all that a client sends meanwhile, and take a
+ * half-close for the end. It starts again by itself for the next request. */
+static void stop_reading(struct http_socket *socket)
+{
+    bufferevent_disable(socket->stream, EV_READ);
+}
+
 void socket_reply(struct http_socket *socket, int status, struct blob *body)
 {
     struct evhttp_request *ev = socket->unanswered;
@@ -297,6 +304,7 @@ void socket_reply(struct http_socket *socket, int status, struct blob *body)
     add_output(ev, body);
     socket->unanswered = NULL;
     evhttp_send_reply(ev, status, NULL, NULL);
+    stop_reading(socket);
 }
 
 static void on_part_sent(struct evhttp_connection *evcon UNUSED, void *arg)
@@ -320,8 +328,13 @@ void socket_reply_part(struct http_socket *socket, struct blob *part, bool is_la
     }
     add_output(ev, part);
     evhttp_send_reply_chunk_with_cb(ev, evhttp_request_get_output_buffer(ev), on_part_sent, socket);
-    if (is_last || !wants_body(ev)) {
-        socket->unanswered = NULL;
-        evhttp_send_reply_end(ev);
-    }
+    stop_reading(socket);
+    if (!is_last && wants_body(ev))
+        return;
+
+    bool has_last_chunk = ev->chunked; /* Without one, nothing may be left to wait for. */
+    socket->unanswered = NULL;
+    evhttp_send_reply_end(ev);
+    if (has_last_chunk)
+        stop_reading(socket);
 }

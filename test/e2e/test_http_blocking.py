@@ -57,10 +57,10 @@ def test_a_name_is_found_and_watched_in_any_letter_case(east, block):
     assert woken(client)[0]["Service"]["Service"] == "Web"
     for path in "catalog/service/WEB", "health/checks/wEb", "catalog/node/host-1", "health/node/HOST-1":
         assert east.get(f"/v1/{path}"), path
-    for change, spelling in [(east.register, "web"), (east.deregister, "Web")]:
+    for change, spellings in [(east.register, ["Web", "web"]), (east.deregister, ["Web"])]:
         client = block(east, WEB)
         change("web", node="Host-1")
-        assert [each["Service"]["Service"] for each in woken(client)] == [spelling]
+        assert [each["Service"]["Service"] for each in woken(client)] == spellings
 
 
 def test_queries_that_wake_together_each_get_their_own_answer(east, block):

@@ -3,11 +3,11 @@
 import contextlib
 import json
 import resource
-import time
+from pathlib import Path
 
 import pytest
 
-from support.gateway import bulk, pair
+from support.gateway import SANITIZERS, bulk, pair
 from support.raw_http import RawClient, metrics, parked
 from support.waiting import stays, wait_for
 
@@ -30,11 +30,17 @@ def chunked(body):
     return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*pieces, b""])
 
 
-def busy_share(gateway):
-    """The share of one second that it spends on the CPU."""
-    before = gateway.cpu_seconds()
-    time.sleep(1)
-    return gateway.cpu_seconds() - before
+def turns(gateway):
+    """Of its loop. One that spins turns many thousands of times a second, and a busy machine adds none."""
+    return metrics(gateway)["loop_turn_seconds_count"]
+
+
+def fill_budget(gateway, connect):
+    """Returns the clients whose unfinished bodies use it up."""
+    senders = [connect(gateway).ask(REGISTER, "PUT", f"Content-Length: {4 * MIB}").send(bytes(4 * MIB - 1))
+               for _ in range(128 // 4)]
+    wait_for(lambda: metrics(gateway)["http_held_bytes"] >= 128 * MIB)
+    return senders
 
 
 def test_bodies(east, connect):
@@ -69,9 +75,7 @@ def test_what_a_request_unpacks_to_counts_as_held(east, connect):
                                             "Service": {"Service": "web", "Tags": ["a"] * tags}}).status)
 
     assert ask(256, 1000) == (200, 200)
-    east.register_many([("db", f"db-{n}") for n in range(8)], status=None, Tags=bulk(3 * MIB))
-    readers = [connect(east).ask("/v1/health/service/db") for _ in range(6)]
-    wait_for(lambda: all(reader.has_input() for reader in readers))
+    fill_budget(east, connect)
     assert (ask(256, 1000), ask(2, 10)) == ((503, 503), (200, 200))
 
 
@@ -93,7 +97,7 @@ def test_heads(east, connect):
         assert (reply.status, "32 KiB" in reply.text) == (431, True)
     assert east.http("GET", "/v1/catalog/nodes?" + "&".join(["a"] * 256)).status == 200
     assert "limit of 256" in east.http("GET", "/v1/catalog/nodes?" + "a&" * 10_000).text
-    for nonsense in (b"\r\n\r\n", b"\0\xff\n\n", b"PUT / HTTP/1.1\r\nContent-Length: -1\r\n\r\n"):
+    for nonsense in (b"\r\n\r\n", b"\0\xff\n\n", b"GET / HTTP/1.1\r\n\0\r\n", b"PUT / HTTP/1.1\r\nContent-Length: -1\r\n\r\n"):
         assert b" 400 " in connect(east).send(nonsense).rest()[:16]
 
 
@@ -126,20 +130,35 @@ def test_ten_thousand_queries_wait_at_no_cost_and_all_wake(gateway, connect, cle
     clients = [connect(east).ask(NEVER_ANSWERED) for _ in range(10_000)]
     wait_for(lambda: parked(east), 10_000)
     assert east.http("GET", NEVER_ANSWERED).status == 429
-    assert busy_share(east) < 0.1
+    before = turns(east)
+    stays(clients[0].has_input, False)
+    assert turns(east) - before < 100
     east.register("web")
     assert all(b'"Service":"web"' in client.reply().body for client in clients)
 
 
-def test_replies_that_nobody_reads_hold_bounded_memory(east, connect):
-    east.register_many([("web", f"web-{n}") for n in range(8)], status=None, Tags=bulk(3 * MIB))
-    readers = [connect(east).ask("/v1/health/service/web") for _ in range(8)]
-    statuses = [reader.socket.recv(12)[-3:] for reader in readers]
-    assert (statuses.count(b"200"), statuses.count(b"503")) == (6, 2)
+def test_a_large_reply_is_refused_while_bodies_use_up_the_budget(east, connect):
+    east.register("web", Tags=bulk(MIB))
+    senders = fill_budget(east, connect)
+    reply = east.http("GET", "/v1/health/service/web")
+    assert (reply.status, "128 MiB" in reply.text) == (503, True)
     assert east.get("/v1/catalog/datacenters") == ["east"]
-    for reader in readers:
-        reader.close()
+    senders[0].close()
     wait_for(lambda: east.http("GET", "/v1/health/service/web").status, 200)
+
+
+def test_stalled_readers_give_way_once_they_have_used_up_the_budget(east, connect):
+    """Each of these has a version of its own, and a part of 7 MiB that does not fit into its socket."""
+    east.register("web", Tags=bulk(7 * MIB // 2))
+    stalled = []
+    for n in range(24):
+        east.register("db", f"db-{n}")
+        stalled.append(connect(east).ask("/v1/health/service/web"))
+        wait_for(stalled[-1].has_input)
+    wait_for(lambda: east.http("GET", "/v1/health/service/web").status, 200)
+    assert metrics(east)["http_held_bytes"] < (128 + 8) * MIB
+    with pytest.raises(ConnectionResetError):
+        stalled[0].rest()
 
 
 @pytest.mark.slow
@@ -151,6 +170,15 @@ def test_a_reader_that_stalls_is_dropped_while_a_query_waits_on(east, connect):
     wait_for(lambda: metrics(east)["http_connections"], 2, timeout=90)
     assert len(stalled.rest()) < 20 * MIB
     stays(waiting.has_input, False, seconds=40)
+
+
+def test_what_a_client_sends_during_a_reply_waits_in_its_socket(east, connect):
+    east.register_many([("db", f"db-{n}") for n in range(4)], status=None, Tags=bulk(3 * MIB))
+    client = connect(east).ask("/v1/health/service/db")
+    wait_for(client.has_input)
+    client.socket.settimeout(2)
+    with pytest.raises(TimeoutError):
+        client.send(bytes(32 * MIB))
 
 
 def test_unfinished_bodies_hold_bounded_memory(east, connect):
@@ -179,10 +207,30 @@ def test_idle_connections_give_way_and_leave_descriptors_for_peers(gateway, west
 
 
 def test_running_out_of_descriptors_neither_spins_nor_lasts(east, connect):
+    before = turns(east)
     soft, hard = resource.prlimit(east.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(east.pid, resource.RLIMIT_NOFILE, (3, hard))
     clients = [connect(east).ask("/v1/status/peers") for _ in range(20)]
     wait_for(lambda: "Too many open files" in east.log())
-    assert busy_share(east) < 0.2
+    stays(clients[0].has_input, False)
     resource.prlimit(east.pid, resource.RLIMIT_NOFILE, (soft, hard))
     assert {client.reply().status for client in clients} == {200}
+    assert turns(east) - before < 500
+
+
+def test_a_body_that_memory_cannot_hold_is_refused(gateway, connect):
+    """The sanitizer's own cap on one allocation stands in for the machine's, which it could not run under."""
+    cap = ":allocator_may_return_null=1:max_allocation_size_mb=48"
+    east = gateway("east", env={"ASAN_OPTIONS": SANITIZERS["ASAN_OPTIONS"] + cap})
+    if "asan" not in Path(f"/proc/{east.pid}/maps").read_text():
+        resource.prlimit(east.pid, resource.RLIMIT_AS, (east.memory("VmSize") + 100 * MIB,) * 2)
+    announced = connect(east).ask("/v1/snapshot", "PUT", f"Content-Length: {200 * MIB}")
+    in_chunks = connect(east).ask("/v1/snapshot", "PUT", "Transfer-Encoding: chunked").send(chunked(bytes(60 * MIB)))
+    for reply in (announced.reply(), in_chunks.reply()):
+        assert (reply.status, "too little memory" in reply.text) == (503, True)
+    east.register("web")
+
+
+def test_a_busy_port_names_its_flag_once(gateway, east):
+    second = gateway("west", "--http", east.http_address, ready=False)
+    assert (second.wait(), second.log().count("--http")) == (1, 1)

@@ -5,7 +5,6 @@
 
 #include "api/listing/layout.h"
 #include "base/text.h"
-#include "catalog/internal.h"
 #include "catalog/views.h"
 
 #define CHANGES_IN_A_STEP 4 /* So that it outruns any sliced work that makes them. */

@@ -4,7 +4,6 @@
 #include "api/internal.h"
 #include "api/listing/edition.h"
 #include "base/text.h"
-#include "catalog/internal.h"
 #include "catalog/views.h"
 #include "cluster/cluster.h"
 
