@@ -7,6 +7,7 @@
 #include "api/internal.h"
 #include "api/listing/edition.h"
 #include "api/metrics_peerings.h"
+#include "api/tunnel_metrics.h"
 #include "base/clock.h"
 #include "base/slices.h"
 #include "base/turns.h"
@@ -167,6 +168,7 @@ static void put_parts(struct buffer *out, const struct api_server *server)
     put_cluster(out, server->api.cluster);
     put_certificates(out, server);
     put_catalog(out, &server->api);
+    tunnel_metrics(out, &server->api, server->options.peer_metrics);
     kubernetes_write_metrics(&server->api, out);
 }
 
