@@ -183,7 +183,7 @@ void fleet_reset_tally(struct fleet *fleet)
 
     samples_fini(&fleet->tally.latency);
     samples_fini(&fleet->tally.gaps);
-    fleet->tally = (struct tally){ .began_us = now_us, .last_us = now_us };
+    fleet->tally = (struct fleet_tally){ .began_us = now_us, .last_us = now_us };
     fleet->trouble.kind = 0;
 }
 

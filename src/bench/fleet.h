@@ -9,7 +9,7 @@
 #include "peerstream/token.h"
 
 /* What the peers have seen since fleet_reset_tally(). */
-struct tally {
+struct fleet_tally {
     /* From `began_us` until a peer is current or a service is ACKed. Zero stops the clock. */
     int64_t began_us, last_us;
     struct samples latency;
@@ -29,7 +29,7 @@ struct fleet {
     size_t beating; /* Peers that have had a heartbeat since fleet_forget_heartbeats(). */
     bool redials;   /* Whether a peer that has lost its stream comes back by itself. */
     size_t next_to_dial;
-    struct tally tally;
+    struct fleet_tally tally;
     struct error trouble; /* The latest thing that went wrong for a peer, if its kind is set. */
 
     /* All peers share these. */

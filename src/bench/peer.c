@@ -78,7 +78,7 @@ static void on_closed(void *arg, const struct grpc_status *status)
         timer_start(peer->redial, REDIAL_MS + (int64_t)random_below(9 * REDIAL_MS));
 }
 
-static void time_arrival(struct tally *tally)
+static void time_arrival(struct fleet_tally *tally)
 {
     if (tally->began_us == 0)
         return;
@@ -176,7 +176,7 @@ size_t peer_missed_heartbeats(const struct peer *peer, int64_t now_us)
 
 static void on_heartbeat(struct peer *peer)
 {
-    struct tally *tally = &peer->fleet->tally;
+    struct fleet_tally *tally = &peer->fleet->tally;
     int64_t now_us = clock_now_us();
 
     if (peer->last_heartbeat_us == 0) {

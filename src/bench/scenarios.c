@@ -78,7 +78,7 @@ static bool run_restart(struct trial *trial, struct error *err)
 static bool run_heartbeat(struct trial *trial, struct error *err)
 {
     struct fleet *fleet = trial->fleet;
-    const struct tally *tally = &fleet->tally;
+    const struct fleet_tally *tally = &fleet->tally;
 
     fleet_forget_heartbeats(fleet);
     if (!run_wait_longer(trial->run, "waiting for a first heartbeat", &fleet->beating, fleet->count,
@@ -122,7 +122,7 @@ static bool spread_change(struct trial *trial, size_t service, struct samples *s
 static bool spread_changes(struct trial *trial, struct error *err)
 {
     const struct bench_options *options = trial->run->options;
-    const struct tally *tally = &trial->fleet->tally;
+    const struct fleet_tally *tally = &trial->fleet->tally;
     struct samples spread = { 0 };
     bool ok = true;
 
@@ -154,7 +154,7 @@ static bool run_update(struct trial *trial, struct error *err)
     return ok && run_wait(trial->run, "catching up", &fleet->current, fleet->count, err);
 }
 
-struct import {
+struct bulk_import {
     struct trial *trial;
     struct workload services;
     size_t peer;
@@ -162,7 +162,7 @@ struct import {
 
 static json_t *make_read(void *arg, size_t service, struct buffer *path)
 {
-    const struct import *import = arg;
+    const struct bulk_import *import = arg;
 
     buffer_printf(path, "/v1/health/service/%s?peer=%s",
                   workload_service_name(&import->services, service).text,
@@ -173,7 +173,7 @@ static json_t *make_read(void *arg, size_t service, struct buffer *path)
 static bool count_read(void *arg, size_t service UNUSED, const json_t *answer,
                        struct error *err UNUSED)
 {
-    const struct import *import = arg;
+    const struct bulk_import *import = arg;
 
     import->trial->verified += json_array_size(answer);
     return true;
@@ -184,7 +184,7 @@ static bool run_import(struct trial *trial, struct error *err)
 {
     struct fleet *fleet = trial->fleet;
     struct bench_shape shape = trial->run->options->imported;
-    struct import import = { .trial = trial, .peer = trial->number % fleet->count };
+    struct bulk_import import = { .trial = trial, .peer = trial->number % fleet->count };
     struct requests reads = {
         .step = "reading imports back",
         .method = "GET",

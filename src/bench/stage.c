@@ -70,13 +70,24 @@ static json_t *other_exports(const struct stage *stage, const json_t *entry)
     return others;
 }
 
+/* Leaves *entry NULL if there is none. One that cannot be read must not pass for that. */
+static bool read_exports(struct stage *stage, json_t **entry, struct error *err)
+{
+    if (!run_call(stage->run, "GET", EXPORTS_PATH, NULL, entry, err))
+        return err->kind == ERR_NOT_FOUND;
+    if (json_is_object(*entry))
+        return true;
+    json_decref(*entry);
+    return failure(err, ERR_INVALID, "the hub's exports entry is not a JSON object");
+}
+
 /* Reads the entry and writes it back. Says in *written whether nobody else wrote in between. */
 static bool try_exports(struct stage *stage, bool add, bool *written, struct error *err)
 {
     json_t *entry = NULL, *answer = NULL;
     char path[128];
 
-    if (!run_call(stage->run, "GET", EXPORTS_PATH, NULL, &entry, err) && err->kind != ERR_NOT_FOUND)
+    if (!read_exports(stage, &entry, err))
         return false;
     json_int_t index = json_integer_value(json_field(entry, "ModifyIndex"));
     json_t *exports = other_exports(stage, entry);
@@ -183,7 +194,11 @@ bool stage_remove(struct stage *stage, struct error *err)
         .arg = stage,
         .may_be_absent = true,
     };
+    struct error later;
 
-    return (!stage->exported || edit_exports(stage, false, err)) &&
-           run_requests(stage->run, &peerings, err) && run_requests(stage->run, &nodes, err);
+    /* A step that fails does not keep the others from removing what they can. */
+    bool ok = !stage->exported || edit_exports(stage, false, err);
+    ok &= run_requests(stage->run, &peerings, ok ? err : &later);
+    ok &= run_requests(stage->run, &nodes, ok ? err : &later);
+    return ok;
 }

@@ -80,7 +80,7 @@ static void report_hub(struct trial *trial, int64_t idle_bytes)
 
 void trial_report(struct trial *trial, int64_t idle_bytes)
 {
-    const struct tally *tally = &trial->fleet->tally;
+    const struct fleet_tally *tally = &trial->fleet->tally;
 
     trial_end(trial);
     trial_set_count(trial, "Expected", trial->expected);

@@ -13,7 +13,7 @@
 #define FIRST_PORT 1024
 #define VERSION_KEY "version"
 
-struct instance {
+struct bench_instance {
     struct name node, address, service, id, version;
     char node_id[UUID_SIZE];
     int port;
@@ -77,10 +77,10 @@ size_t workload_node_count(size_t instances)
     return MIN(instances, MAX_NODES);
 }
 
-static struct instance describe(const struct workload *workload, size_t number)
+static struct bench_instance describe(const struct workload *workload, size_t number)
 {
     size_t service = number / workload->shape.instances, place = number % workload->shape.instances;
-    struct instance instance = {
+    struct bench_instance instance = {
         .node = workload_node_name(workload, number % MAX_NODES),
         .address = numbered("192.0.2.", "", 1 + number % MAX_NODES),
         .service = workload_service_name(workload, service),
@@ -95,7 +95,7 @@ static struct instance describe(const struct workload *workload, size_t number)
 
 json_t *workload_registration(const struct workload *workload, size_t instance)
 {
-    struct instance it = describe(workload, instance);
+    struct bench_instance it = describe(workload, instance);
     json_t *service = json_pack("{ss ss si s{ss}}", "ID", it.id.text, "Service", it.service.text,
                                 "Port", it.port, "Meta", VERSION_KEY, it.version.text);
     json_t *check = json_pack("{ss ss ss ss}", "CheckID", it.id.text, "Name", "alive", "Status",
@@ -112,7 +112,7 @@ size_t workload_change(struct workload *workload, size_t service)
     return service * workload->shape.instances;
 }
 
-static void encode_instance(struct instance it, struct buffer *out)
+static void encode_instance(struct bench_instance it, struct buffer *out)
 {
     Wire__Node node = WIRE__NODE__INIT;
     Wire__Pair version = WIRE__PAIR__INIT, *meta = &version;
@@ -167,7 +167,7 @@ static bool tick_off(const struct workload *workload, size_t service, const Wire
 
     if (place >= workload->shape.instances || seen[place])
         return false;
-    struct instance it = describe(workload, service * workload->shape.instances + place);
+    struct bench_instance it = describe(workload, service * workload->shape.instances + place);
 
     seen[place] = true;
     return streq(entry->service->id, it.id.text) && streq(entry->node->address, it.address.text) &&

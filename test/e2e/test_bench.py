@@ -1,6 +1,7 @@
 """`peerstream bench`: a small run counts correctly, loss is noticed, and nothing is left behind."""
 
 import http.server
+import itertools
 import json
 import signal
 import threading
@@ -131,6 +132,29 @@ def test_a_change_that_never_arrives_is_noticed(east, front):
     assert counts(results["update"]) == (7, 14)
     assert "update: stood at 0 of 7" in errors
     assert holdings(east) == before
+
+
+def test_an_exports_entry_may_have_a_hash_past_63_bits(east, front):
+    def add_hash(path, body):
+        if path == EXPORTS and not body:
+            return json.dumps(east.get(EXPORTS) | {"Hash": 2**64 - 1}).encode()
+        return None
+
+    east.export({"own": ["partner"]})
+    before = holdings(east)
+    results, _ = bench(east, "update", "--rounds", 1, "--http-addr", front(add_hash))
+    assert (counts(results["update"]), holdings(east)) == ((7, 7), before)
+
+
+@pytest.mark.parametrize("good_reads", [0, 1])
+def test_exports_that_cannot_be_read_leave_no_peering_or_node_behind(east, front, good_reads):
+    reads = itertools.count()
+    east.export({"own": ["partner"]})
+    before = holdings(east)
+    address = front(lambda path, _: b"{cut" if path == EXPORTS and next(reads) >= good_reads else None)
+    _, errors = bench(east, "update", "--rounds", 1, "--http-addr", address, status=1)
+    assert "changing the exports" in errors and holdings(east)[:3] == before[:3]
+    assert ("may be left" in errors, holdings(east)[3] != before[3]) == (bool(good_reads),) * 2
 
 
 def test_an_import_that_is_acked_but_not_served_is_noticed(east, front):

@@ -399,6 +399,8 @@ int64_t grpc_call_last_data(const struct grpc_call *call)
 
 const char *grpc_call_metadata(const struct grpc_call *call, const char *name)
 {
+    if (streq(name, "user-agent"))
+        return "peerstream/" PEERSTREAM_VERSION;
     return streq(name, EXTENSION_HEADER) ? call->extension : NULL;
 }
 
