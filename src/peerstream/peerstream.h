@@ -42,8 +42,6 @@ void peering_watch(struct peerstream *ps, void (*changed)(void *arg, const char 
 MUST_USE bool peerstream_keep_paired(struct peerstream *ps, const char *name, const char *token,
                                      struct error *err);
 
-#define peerstream_enrol peerstream_keep_paired
-
 /* For a write that replaces imports behind the streams' backs, as a restore does: once it is
  * applied, every stream starts afresh. Call it after the write's other actions. */
 void peerstream_stage_resync(struct batch *batch);

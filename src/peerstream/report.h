@@ -36,10 +36,6 @@ void peering_page(struct peerstream *ps, const struct page_query *query, cluster
 /* The db index of the last change to any peering's record. */
 uint64_t peering_index(const struct peerstream *ps);
 
-/* GET /v1/exported-services: [{"Service": NAME, "Consumers": {"Peers": [...]}}], patterns
- * resolved. A new reference. */
-json_t *peering_exported_services(const struct peerstream *ps);
-
 /* {"Service", "Peer", "Export": {"OK": bool, "Reason": text}, "Import": {"OK", "Reason"}} */
 void peering_explain(struct peerstream *ps, const char *name, const char *service,
                      cluster_answer_fn *done, void *arg);
