@@ -4,8 +4,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/imports.h"
 #include "peerstream/core.h"
-#include "peerstream/purge.h"
+#include "peerstream/settings.h"
 #include "store/actor.h"
 
 bool peering_requires_mtls(const struct peerstream *ps, const Stored__Settings *settings)
@@ -222,12 +223,34 @@ void peering_put(struct batch *batch, const Stored__Peering *stored)
     batch_put(batch, DB_KEY(PEERING_TABLE, stored->id), stored);
 }
 
+/* A copy of the settings, for as long as a sweep takes. */
+struct import_filter {
+    struct arena arena;
+    const Stored__Settings *settings;
+};
+
+static bool filter_keeps(void *filter, const char *service)
+{
+    return settings_admit(((struct import_filter *)filter)->settings, service);
+}
+
+static void filter_free(void *filter)
+{
+    arena_fini(&((struct import_filter *)filter)->arena);
+    free(filter);
+}
+
 void peering_put_with_settings(struct batch *batch, const struct peerstream *ps,
                                const Stored__Peering *stored)
 {
     peering_put(batch, stored);
-    if (stored->settings->filter_imports)
-        purge_imports(batch, ps->catalog, stored->name, stored->settings);
+    if (!stored->settings->filter_imports)
+        return;
+
+    struct import_filter *filter = NEW(struct import_filter);
+    filter->settings = pb_copy(&filter->arena, stored->settings);
+    import_sweep(batch, catalog_source(ps->catalog, stored->name), filter_keeps, filter_free,
+                 filter);
 }
 
 void peering_remove(struct batch *batch, const struct peering *peering)
@@ -237,7 +260,7 @@ void peering_remove(struct batch *batch, const struct peering *peering)
 
 void peering_remove_imports(struct batch *batch, const struct peering *peering)
 {
-    purge_imports(batch, peering->ps->catalog, peering->name, NULL);
+    import_sweep(batch, catalog_source(peering->ps->catalog, peering->name), NULL, NULL, NULL);
 }
 
 bool peering_reserve(struct peerstream *ps, bool *reserved, struct error *err)

@@ -306,6 +306,14 @@ static size_t compare_service(const struct service *want, const struct service *
             assert_non_null(have);
 
             const struct instance *copy = map_get(&have->instances, MAP_KEY(instance));
+            if (copy == NULL && origin != NULL) { /* As the plain wire names a relayed node. */
+                char *node = xasprintf("%s.%s.peer", instance->node->name, origin);
+                char *key = instance_key(node, instance_service(instance)->id);
+
+                copy = map_get(&have->instances, key);
+                free(key);
+                free(node);
+            }
             assert_non_null(copy);
             assert_int_equal(instance_health(copy), instance_health(instance));
             assert_int_equal(instance_service(copy)->n_meta,
