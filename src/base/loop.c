@@ -1,6 +1,5 @@
 #include "base/loop.h"
 
-#include <event2/dns.h>
 #include <event2/event.h>
 #include <event2/event_struct.h>
 
@@ -15,7 +14,6 @@ struct timer {
 };
 
 static struct event_base *base;
-static struct evdns_base *resolver;
 
 static void log_from_libevent(int severity, const char *message)
 {
@@ -29,16 +27,6 @@ struct event_base *loop_base(void)
         base = allocated(event_base_new());
     }
     return base;
-}
-
-struct evdns_base *loop_resolver(void)
-{
-    if (resolver == NULL) {
-        resolver = allocated(evdns_base_new(loop_base(), EVDNS_BASE_DISABLE_WHEN_INACTIVE));
-        /* Without the file it still loads /etc/hosts, and asks a name server on this host. */
-        evdns_base_resolv_conf_parse(resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
-    }
-    return resolver;
 }
 
 void loop_run(void)
@@ -59,12 +47,9 @@ void loop_fini(void)
 {
     if (base == NULL)
         return;
-    /* Cancelled lookups and closed connections free themselves in a last turn. */
+    /* Closed connections free themselves in a last turn. */
     event_base_loop(base, EVLOOP_NONBLOCK);
-    if (resolver != NULL)
-        evdns_base_free(resolver, 0);
     event_base_free(base);
-    resolver = NULL;
     base = NULL;
 }
 

@@ -5,11 +5,9 @@
 #include "base/base.h"
 
 struct event_base;
-struct evdns_base;
 
-/* Each is made at its first use. */
+/* Made at its first use. */
 struct event_base *loop_base(void);
-struct evdns_base *loop_resolver(void);
 
 /* Runs until loop_stop(). */
 void loop_run(void);

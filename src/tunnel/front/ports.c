@@ -146,7 +146,7 @@ static void on_recovered(struct entrance *entrance)
 /* The names of an instance's ports, from 0; then NULL. Accepts NULL. */
 static const char *nth_port_name(const struct instance *instance, size_t nth)
 {
-    const Wire__Service *service = instance ? instance_service(instance) : NULL;
+    const Wire__Service *service = instance ? instance_as_imported(instance)->service : NULL;
 
     if (service == NULL)
         return NULL;
