@@ -160,7 +160,7 @@ static bool parse_selector(struct filter_parser *p, struct condition *test,
     *field = (struct selected_field){ .shape = p->shape };
     do {
         const json_t *parent = field->shape;
-        const char *name;
+        const char *name = "";
 
         if (!parse_step(p, test->step_count == 0, &name))
             return false;
