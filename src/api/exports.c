@@ -39,12 +39,39 @@ static json_t *view_entry(const struct record *record)
     return entry;
 }
 
+/* `services export` of version 0.1 adds its peers to the first export of that name, and passes on
+ * the fields that it does not know. So it is shown an empty one ahead of each with a tunnel. */
+static json_t *guarded_for_old_commands(const struct request *request, json_t *entry)
+{
+    if (request_header(request, "User-Agent") != NULL ||
+        request_param(request, "consistent") == NULL)
+        return entry;
+
+    json_t *guarded = json_array(), *export;
+    struct map seen = { 0 };
+    size_t index;
+    json_array_foreach(json_object_get(entry, "Services"), index, export) {
+        const char *from_peer = json_string_value(json_object_get(export, "FromPeer"));
+        const char *name = json_string_value(json_object_get(export, "Name"));
+        char *key = DB_KEY(from_peer ? from_peer : "", name);
+
+        if (map_put(&seen, key, export) == NULL && json_object_get(export, "Tunnel") != NULL)
+            json_array_append_new(guarded, json_pack("{ss ss* s[]}", "Name", name, "FromPeer",
+                                                     from_peer, "Consumers"));
+        json_array_append(guarded, export);
+        free(key);
+    }
+    map_fini(&seen, NULL);
+    json_object_set_new(entry, "Services", guarded);
+    return entry;
+}
+
 static void answer_entry(struct request *request, void *arg UNUSED)
 {
     const struct record *record = catalog_exports_record(request_api(request)->catalog);
 
     if (record != NULL)
-        request_reply_json(request, view_entry(record));
+        request_reply_json(request, guarded_for_old_commands(request, view_entry(record)));
     else
         request_refuse(request, ERR_NOT_FOUND,
                        NOT_FOUND

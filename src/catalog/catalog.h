@@ -147,7 +147,6 @@ const struct source *catalog_source(const struct catalog *catalog, const char *p
 const struct service *catalog_service(const struct catalog *catalog, const char *peer,
                                       const char *name);
 const struct node *catalog_node(const struct catalog *catalog, const char *peer, const char *name);
-#define catalog_service_any_case catalog_service
 /* For clients: the one of that very name, or else one that differs only in letter case. */
 const struct node *catalog_node_any_case(const struct catalog *catalog, const char *peer,
                                          const char *name);

@@ -269,5 +269,6 @@ const struct table import_table = {
     .name = "import",
     .type = &stored__import__descriptor,
     .changed = import_changed,
+    .stays_packed = true,
     .is_expendable = true,
 };

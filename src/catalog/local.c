@@ -191,18 +191,21 @@ const struct table node_table = {
     .name = "node",
     .type = &wire__node__descriptor,
     .changed = node_changed,
+    .stays_packed = true,
 };
 
 const struct table instance_table = {
     .name = "instance",
     .type = &stored__instance__descriptor,
     .changed = instance_changed,
+    .stays_packed = true,
 };
 
 const struct table check_table = {
     .name = "check",
     .type = &stored__check__descriptor,
     .changed = check_changed,
+    .stays_packed = true,
 };
 
 static void free_checks(struct check *list)

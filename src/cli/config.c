@@ -40,7 +40,7 @@ static void warn_about_entry(struct invocation *cli, const Stored__Exports *expo
     if (peerings != NULL)
         exports_each_named_peer(exports, warn_unless_known, &known);
     map_fini(&known.names, NULL);
-    warn_about_loopback(cli, exports, api_get(cli, entries_path(cli, NULL, NULL), &unused));
+    warn_about_loopback(cli, exports, api_get(cli, exportable_path(cli, NULL, NULL), &unused));
 }
 
 static bool write_entry(struct invocation *cli, const struct config *config, struct error *err)

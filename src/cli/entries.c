@@ -36,3 +36,8 @@ const char *entries_path(struct invocation *cli, const char *service, const char
         return API_PATH(cli, "/v1/health/services?peer={}", peer ? peer : "");
     return API_PATH(cli, "/v1/health/service/{}?peer={}", service, peer ? peer : "");
 }
+
+const char *exportable_path(struct invocation *cli, const char *service, const char *peer)
+{
+    return arena_printf(&cli->arena, "%s&merge-imports=false", entries_path(cli, service, peer));
+}

@@ -13,3 +13,5 @@ const char *entry_health(const json_t *entry);
 /* The path that reads one service, or all for NULL, of a peer, or our own for NULL. It ends within
  * a query. */
 const char *entries_path(struct invocation *cli, const char *service, const char *peer);
+/* The same, but our own are never merged with imports. */
+const char *exportable_path(struct invocation *cli, const char *service, const char *peer);

@@ -165,7 +165,7 @@ static const json_t *entries_of(const struct exports_change *change, const char 
     const char *service = streq(name, EVERY_SERVICE) ? NULL : name;
     struct error unused;
 
-    return api_get(change->cli, entries_path(change->cli, service, change->from_peer), &unused);
+    return api_get(change->cli, exportable_path(change->cli, service, change->from_peer), &unused);
 }
 
 static bool is_unknown_service(const char *name, const json_t *entries)

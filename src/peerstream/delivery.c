@@ -6,12 +6,6 @@
 #include "peerstream/export/item.h"
 #include "peerstream/stream.h"
 
-bool export_covers(const Stored__Export *export, const char *service)
-{
-    return grant_covers(&(struct grant){ .service = export->name, .from_peer = export->from_peer },
-                        "", service);
-}
-
 static enum delivery_state state_of(const struct item *item, uint64_t index, struct error *reason)
 {
     if (item->state == ITEM_CURRENT || item->acked_index >= index)

@@ -1,11 +1,7 @@
 /* Whether what is exported has arrived. */
 #pragma once
 
-#include "catalog_records.pb-c.h"
 #include "peerstream/peerstream.h"
-
-/* Whether this export is about the local plain service of this name. */
-bool export_covers(const Stored__Export *export, const char *service);
 
 enum delivery_state {
     DELIVERY_DONE,     /* The peer has ACKed, or has no need to hear. */
