@@ -10,8 +10,6 @@ static void get_status(struct request *request)
     kubernetes_ask_status(request_api(request)->kubernetes, request_on_answer, request);
 }
 
-void kubernetes_write_metrics(const struct api *api, struct buffer *out);
-
 void kubernetes_write_metrics(const struct api *api, struct buffer *out)
 {
     struct kubernetes_figures figures;
