@@ -98,24 +98,3 @@ enum access_level access_level_of(const struct access *access, const char *token
         return ACCESS_ADMIN;
     return access->has_read && hashes_equal(hash, access->read_hash) ? ACCESS_READ : ACCESS_NONE;
 }
-
-bool access_check(const struct access *access, enum access_level needed, const char *token,
-                  const char *authorization, struct error *err)
-{
-    if (needed == ACCESS_NONE || !access_needs_token(access))
-        return true;
-    token = access_token_of(token, authorization);
-    if (is_empty(token))
-        return failure(err, ERR_DENIED,
-                       "this gateway needs a token; pass --token-file, or send it as "
-                       "X-Consul-Token or as a Bearer token");
-
-    enum access_level level = access_level_of(access, token);
-    if (level == ACCESS_NONE)
-        return failure(err, ERR_DENIED,
-                       "the token is wrong; use the one in the gateway's --admin-token-file or "
-                       "--read-token-file");
-    if (level < needed)
-        return failure(err, ERR_DENIED, "the token is read-only; this needs the admin token");
-    return true;
-}

@@ -31,7 +31,3 @@ MUST_USE bool access_may_listen(const struct access *access, const char *flag, c
 const char *access_token_of(const char *token, const char *authorization);
 /* ACCESS_NONE if it is in neither file. */
 enum access_level access_level_of(const struct access *access, const char *token);
-
-/* Takes the values of X-Consul-Token and Authorization, or NULL. Fails with ERR_DENIED. */
-MUST_USE bool access_check(const struct access *access, enum access_level needed, const char *token,
-                           const char *authorization, struct error *err);

@@ -1,5 +1,7 @@
 #include "cluster/roster.h"
 
+#include <strings.h>
+
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/id.h"
@@ -174,7 +176,7 @@ static bool is_distinct(const struct roster *roster, const Stored__Member *joine
     const Stored__Member *member;
 
     MAP_FOREACH(&roster->members, member) {
-        if (streq(member->node, joiner->node))
+        if (strcasecmp(member->node, joiner->node) == 0)
             return failure(err, ERR_CONFLICT,
                            "the cluster has a member named %s; choose another --node, or first run "
                            "`peerstream cluster remove %s`",

@@ -7,9 +7,6 @@
 
 #include "base/pb.h"
 
-/* Until every table is written with designated fields. */
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-
 struct actor;
 struct db;
 struct store;

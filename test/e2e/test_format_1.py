@@ -141,15 +141,20 @@ def test_format_1_still_opens(turn, gateway, client, old_clock, tmp_path):
         east.stop()
 
 
-def test_a_cluster_of_format_1_still_opens(gateway, cleanup, old_clock, tmp_path):
+def test_a_cluster_of_format_1_still_opens(turn, gateway, client, cleanup, old_clock, tmp_path):
+    run("snapshot", "restore", FIXTURES / "west.snap", "--yes", "--data-dir", tmp_path / "west", env=old_clock)
+    west = gateway("west", "--data-dir", tmp_path / "west", "--listen", ADDRESSES["west"], env=old_clock)
+    west.pause()
     etcd = Etcd(tmp_path)
     cleanup.callback(etcd.kill)
     etcd.members[0].restore(FIXTURES / "cluster/etcd.db")
     etcd.start()
     members = []
-    for node, flags in (("east-1", ["--config", FIXTURES / "east.hcl"]), ("east-2", [])):
+    for node, flags in (("east-1", ["--config", FIXTURES / "east.hcl", "--listen", ADDRESSES["east"]]), ("east-2", [])):
         folder = shutil.copytree(FIXTURES / "cluster" / node, tmp_path / "folders" / node)
-        members.append(gateway("east", "--data-dir", folder, "--etcd", etcd.urls, *flags, node=node, env=old_clock))
+        members.append(gateway("east", "--data-dir", folder, "--etcd", etcd.urls, *flags, node=node, control=True,
+                               env=old_clock))
+    members[0].address = ADDRESSES["east"]
 
     leader = leader_among(members)
     follower = next(member for member in members if member is not leader)
@@ -159,3 +164,6 @@ def test_a_cluster_of_format_1_still_opens(gateway, cleanup, old_clock, tmp_path
     for member in members:
         check_catalog(member)
         check_peerings(member)
+    check_provisioning(follower, client(follower))
+    west.resume()
+    check_links(follower, west)
