@@ -31,7 +31,8 @@ class ApiServer:
         self.roots, self.port, self.config = folder / "apiserver.crt", port, folder / "kubeconfig"
         self._local = threading.local()
         self.config.write_text(json.dumps({
-            "current-context": "bench", "contexts": [{"name": "bench", "context": {"cluster": "bench", "user": "bench"}}],
+            "current-context": "bench",
+            "contexts": [{"name": "bench", "context": {"cluster": "bench", "user": "bench"}}],
             "users": [{"name": "bench", "user": {"token": TOKEN}}],
             "clusters": [{"name": "bench", "cluster": {"server": f"https://127.0.0.1:{port}",
                                                        "certificate-authority": str(self.roots)}}]}))
@@ -74,11 +75,12 @@ def api_server(folder: Path) -> Iterator[ApiServer]:
     (folder / "tokens.csv").write_text(f"{TOKEN},bench,1,system:masters\n")
     with (running("etcd", "--data-dir", folder / "etcd", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
                   "--listen-peer-urls", peer, log=folder / "log"),
-          running("kube-apiserver", f"--etcd-servers={etcd}", "--bind-address=127.0.0.1", f"--secure-port={server.port}",
-                  "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", f"--cert-dir={folder}",
+          running("kube-apiserver", f"--etcd-servers={etcd}", "--bind-address=127.0.0.1", f"--cert-dir={folder}",
+                  f"--secure-port={server.port}", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
                   f"--token-auth-file={folder}/tokens.csv", "--authorization-mode=RBAC",
                   "--service-cluster-ip-range=198.18.0.0/16", "--service-account-issuer=bench",
-                  f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}", log=folder / "log")):
+                  f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}",
+                  log=folder / "log")):
         wait_for(server.is_ready, "kube-apiserver", pause=0.1)
         for name in ("shop", "imports"):
             server.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
@@ -154,8 +156,8 @@ def first_sync(setting: Setting, kube: ApiServer, flags: list[str], count: int) 
             Figure("Longest wait for an answer meanwhile", max(each[2] for each in rounds), "ms", 50)]
 
 
-def until_read(west: Gateway, service: str, change: Callable[[], object]) -> float:
-    """Milliseconds from when a change is sent until a blocking query at the peer returns."""
+def until_read(west: Gateway, service: str, change: Callable[[], object]) -> tuple[float, float]:
+    """Milliseconds from sending a change to its reply, and to that of a blocking query at the peer."""
     path = f"/v1/health/service/{service}?peer=east"
     with contextlib.closing(west.connect()) as connection, ThreadPoolExecutor(1) as pool:
         connection.request("GET", path)
@@ -164,7 +166,7 @@ def until_read(west: Gateway, service: str, change: Callable[[], object]) -> flo
         time.sleep(0.02)
         began = time.monotonic()
         change()
-        return (woken.result() - began) * 1000
+        return (time.monotonic() - began) * 1000, (woken.result() - began) * 1000
 
 
 def register(gateway: Gateway, service: str, pod: int, status: str = "passing") -> None:
@@ -174,13 +176,15 @@ def register(gateway: Gateway, service: str, pod: int, status: str = "passing") 
 
 
 def latency(kube: ApiServer, east: Gateway, west: Gateway) -> Figure:
+    """The API server's own write counts against us, which is the stricter way."""
     ours, theirs = [], []
     for n in range(40):
-        ours.append(until_read(west, "own", lambda: register(east, "own", 0, "passing" if n % 2 else "critical")))
-        theirs.append(until_read(west, "app-0-shop", lambda: kube.call("PUT", f"{SLICES}/app-0", slice_of(0, n % 2 == 1))))
-    own, by_slice = statistics.median(ours), statistics.median(theirs)
-    return Figure("A slice's change to a read at the peer, beyond a write to our API", max(by_slice - own, 0), "ms", 10,
-                  f"medians of {number(by_slice)} and {number(own)} ms, from when each request is sent")
+        ours.append(until_read(west, "own", lambda: register(east, "own", 0, "passing" if n % 2 else "critical"))[1])
+        changed = slice_of(0, first_is_ready=n % 2 == 1)
+        theirs.append(until_read(west, "app-0-shop", lambda: kube.call("PUT", f"{SLICES}/app-0", changed)))
+    own, (stored, read) = statistics.median(ours), map(statistics.median, zip(*theirs))
+    return Figure("A slice's change to a read at the peer, beyond a write to our API", max(read - own, 0), "ms", 10,
+                  f"{number(read)} against {number(own)} ms; the API server's write takes {number(stored)}")
 
 
 def idle(kube: ApiServer, seconds: int) -> Figure:

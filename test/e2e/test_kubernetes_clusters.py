@@ -54,7 +54,8 @@ class Pod(Process):
         return env | SANITIZERS | {
             "KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": str(port),
             "PEERSTREAM_LISTEN": env["PEERSTREAM_LISTEN"].replace("0.0.0.0", self.address),
-            "PEERSTREAM_DATA_DIR": f".{env['PEERSTREAM_DATA_DIR']}", "PEERSTREAM_HTTP": api, "PEERSTREAM_HTTP_ADDR": api}
+            "PEERSTREAM_DATA_DIR": f".{env['PEERSTREAM_DATA_DIR']}",
+            "PEERSTREAM_HTTP": api, "PEERSTREAM_HTTP_ADDR": api}
 
     def _mount(self, pod):
         files = {"run/secrets/kubernetes.io/serviceaccount/token": self.kube.token(pod["serviceAccountName"]).encode(),

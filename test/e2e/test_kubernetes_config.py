@@ -106,7 +106,8 @@ def test_each_form_of_credentials_works(kube, site, tmp_path, form):
                                          f"client-key-data: {encoded(own.key)}"]),
         "files": config([server, "certificate-authority: ca"], ["client-certificate: ./cert", "client-key: key"]),
         "windows": "\ufeff" + config([server, roots], [token, "exec: null"]).replace("\n", "\r\n"),
-        "named": config([server.replace("127.0.0.1", "localhost"), roots, "tls-server-name: kubernetes.invalid"], [token]),
+        "named": config([server.replace("127.0.0.1", "localhost"), roots, "tls-server-name: kubernetes.invalid"],
+                        [token]),
         "unverified": config([server, "insecure-skip-tls-verify: true"], [token]),
     }[form])
     wait_synced(site(tmp_path / "config"))

@@ -283,7 +283,7 @@ def test_an_instance_that_gains_a_port_stays_until_its_new_slice_is_there(kube, 
     pair(east, west)
     wait_for(lambda: kube.endpoints("db-west"), {f"{A}:80": True})
 
-    between.spoil = lambda call: (500, failure(500)) if (call.verb, call.resource) == ("create", "endpointslices") else None
+    between.spoil = lambda call: (call.verb, call.resource) == ("create", "endpointslices") and (500, failure(500))
     west.register("db", Address=A, Port=0, Ports=[web, admin])
     wait_for(lambda: "cannot create endpointslices" in problems(east))
     assert kube.endpoints("db-west") == {f"{A}:80": True}
@@ -322,5 +322,6 @@ def test_a_missing_permission_is_named_and_stops_no_other_namespace(kube, site, 
     wait_for(lambda: "cannot watch" in status(east)["Error"])
     allow("bank", ["list", "watch"], both)
     allow("imports", ["list", "watch", "create"], both)
-    wait_for(lambda: (east.services(), kube.endpoints("db-west")), ({"orders-shop", "orders-bank"}, {f"{A}:8080": True}))
+    wait_for(east.services, {"orders-shop", "orders-bank"})
+    wait_for(lambda: kube.endpoints("db-west"), {f"{A}:8080": True})
     wait_synced(east)

@@ -149,7 +149,8 @@ class ApiServer(Process):
         return {each["metadata"]["name"]: each for each in self.call("GET", kind.format(namespace))["items"]}
 
     def slices_of(self, service):
-        return self.call("GET", f"{SLICES.format('imports')}?labelSelector=kubernetes.io/service-name={service}")["items"]
+        query = f"?labelSelector=kubernetes.io/service-name={service}"
+        return self.call("GET", SLICES.format("imports") + query)["items"]
 
     def endpoints(self, service):
         """{"ADDRESS:PORT": whether it is ready}"""

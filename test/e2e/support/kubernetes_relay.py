@@ -68,7 +68,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         relay, url = self.server, urllib.parse.urlsplit(self.path)
-        body, query = self.rfile.read(int(self.headers.get("Content-Length", 0))), dict(urllib.parse.parse_qsl(url.query))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        query = dict(urllib.parse.parse_qsl(url.query))
         verb = _VERBS.get(self.command) or ("watch" if "watch" in query else "list" if "limit" in query else "get")
         resource = next(word for word in url.path.split("/") if word in ("services", "endpointslices", "events"))
         call = Call(verb, resource, query, self.headers.get("Authorization", "").removeprefix("Bearer "),
