@@ -37,7 +37,9 @@ def reload(gateway, outcome="reloaded the configuration"):
 @pytest.mark.parametrize("flags, complaint", [
     ("--listen 0.0.0.0:8503", "--advertise"),
     ("--http 8500", "--http: \"8500\" is not HOST:PORT"),
-    ("--datacenter East", "lower-case"),
+    ("--datacenter east.1", "letters, digits"),
+    ("--max-flow-memory 1KiB", "at least 1MiB"),
+    ("--tunnel-ports 9-1", "--tunnel-ports"),
     ("--datacenter=", "must not be empty"),
     ("--leaf-lifetime 10ms", "at least 1s"),
     ("--datacentre east", "did you mean --datacenter"),
@@ -242,3 +244,22 @@ def test_systemd_hears_of_readiness_and_stopping(gateway, folder):
 def test_the_limit_on_open_files_is_raised(gateway):
     east = gateway("east", wrapper=["prlimit", "--nofile=100:500"])
     assert resource.prlimit(east.child.pid, resource.RLIMIT_NOFILE) == (500, 500)
+
+
+def test_a_datacenter_is_taken_in_lower_case(gateway):
+    assert gateway("DC1").get("/v1/catalog/datacenters") == ["dc1"]
+
+
+def test_a_reload_whose_listener_is_refused_changes_nothing(gateway, tmp_path):
+    def configure(service, address):
+        config.write_text(f'service {{ name = "{service}" }}\n'
+                          f'listener {{ listen = "{address}"  service = "db"  peer = "west" }}\n')
+
+    config, first, second = tmp_path / "east.hcl", free_address(), free_address()
+    configure("web", first)
+    east = gateway("east", "--config", config)
+    for service, address, outcome, now in [("api", east.http_address, "was not reloaded", ({"web"}, [first])),
+                                           ("api", second, "reloaded the configuration", ({"api"}, [second]))]:
+        configure(service, address)
+        reload(east, outcome)
+        assert (east.services(), [each["Listen"] for each in east.get("/v1/listeners")]) == now
