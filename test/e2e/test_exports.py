@@ -108,7 +108,7 @@ def test_a_consul_sees_nothing_of_a_tunnel(east, far):
     export(east, "pg", "far", "--tunnel")
     east.register("pg", status="warning")
     assert far.accept("pg").resource.value == plain.replace(b"passing", b"warning")
-    assert "Consul has no tunnels" in explain(east, "far", "pg")["Export"]["Tunnel"]["Reason"]
+    assert "is a Consul" in explain(east, "far", "pg")["Export"]["Tunnel"]["Reason"]
 
 
 def test_a_relayed_export_without_instances_does_not_give_away_ours(east, far):

@@ -89,14 +89,11 @@ static json_t *explain_flows(const struct peering *peering, const char *name, bo
 /* NULL unless the link is up and cannot carry tunnels. */
 static json_t *explain_no_tunnels(const struct peering *peering)
 {
-    if (!peering_is_linked(peering) || peering->stream->link.tunnels)
-        return NULL;
-    if (!peering->stream->link.extended)
-        return verdict(false, "%s does not speak our extension, and a Consul has no tunnels",
-                       peering->name);
-    if (!peering->stream->mutual)
-        return verdict(false, "a tunnel needs mutual TLS, which this peering lacks; pair again");
-    return verdict(false, "%s runs a release without tunnels; upgrade it", peering->name);
+    const char *lack = peering_is_linked(peering) ? extension_tunnels_lack(peering->stream->agreed,
+                                                                           peering->stream->mutual)
+                                                  : NULL;
+
+    return lack ? verdict(false, "%s", lack) : NULL;
 }
 
 static json_t *explain_inbound(const struct peering *peering, const struct permit *permit)
