@@ -1,4 +1,4 @@
-# make lint                     clang-format, clang-tidy, shellcheck and flake8, on what has changed
+# make lint                     the folders' order, clang-format, clang-tidy, shellcheck and flake8
 # make lint ONLY='src/dns/%'    just the files that match these patterns
 # make format                   lets clang-format rewrite the C files; takes ONLY too
 
@@ -6,21 +6,24 @@ ONLY ?= %
 linted = $(filter $(ONLY),$(sort $(shell find $(wildcard $1) -type f $2)))
 
 LINT_C := $(call linted,src test bench,-name '*.[ch]')
-LINT_PYTHON := $(call linted,test bench scripts,-name '*.py')
+LINT_PYTHON := $(call linted,test bench scripts,-name '*.py') $(filter $(ONLY),scripts/check-layout)
 LINT_SHELL := $(call linted,.ci scripts certs packaging bench,\
                 \( -name '*.bash' -o -perm -u+x -exec grep -qE '^.!.*sh$$' {} \; \) -print)
 
 STAMPS := build/lint
 TIDY_STAMPS := $(patsubst %,$(STAMPS)/%.tidy,$(filter %.c,$(LINT_C)))
 
-.PHONY: lint lint-all lint-format lint-shell lint-python format
+.PHONY: lint lint-all lint-format lint-layout lint-shell lint-python format
 
 lint:
 	@scripts/packages install build lint
 	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync lint-all
 
-lint-all: lint-format lint-shell lint-python $(TIDY_STAMPS)
+lint-all: lint-layout lint-format lint-shell lint-python $(TIDY_STAMPS)
 	@echo "Lint is clean."
+
+lint-layout:
+	@scripts/check-layout
 
 lint-format:
 	@$(if $(LINT_C),clang-format --dry-run --Werror $(LINT_C))

@@ -88,7 +88,7 @@ def test_a_link_is_down_since_its_leader_froze(browser, start_cluster, etcd, wes
     wait_for(lambda: re.fullmatch(r"up (1[2-9]|[2-5]\d) s", "".join(browser.column("peerings", "Link"))))
     leader.pause()
     frozen_at = browser.evaluate("Date.now()")
-    wire.black_hole()
+    wire.cut()
     down = wait_for(lambda: re.fullmatch(r"down (\d+) s", "".join(browser.column("peerings", "Link"))), timeout=60)
     assert int(down[1]) < (browser.evaluate("Date.now()") - frozen_at) / 1000 + 8
 

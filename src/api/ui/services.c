@@ -22,14 +22,14 @@ static const char *origin_of(const struct service_page *page)
     return is_empty(*page->peer) ? NULL : *page->peer;
 }
 
-struct consumer_list {
+struct shown_consumers {
     json_t *shown, *tunnelled;
     json_int_t count;
 };
 
 static void list_consumer(void *arg, const char *consumer, bool tunnel)
 {
-    struct consumer_list *list = arg;
+    struct shown_consumers *list = arg;
 
     if (list->count++ >= MAX_CONSUMERS_SHOWN)
         return;
@@ -43,7 +43,7 @@ static json_t *row_of(const struct service_page *page, const char *name)
     static const struct source no_source;
     static const struct service absent = { .source = (struct source *)&no_source };
     const struct service *service = catalog_service(page->catalog, origin_of(page), name);
-    struct consumer_list consumers = { .shown = json_array(), .tunnelled = json_array() };
+    struct shown_consumers consumers = { .shown = json_array(), .tunnelled = json_array() };
 
     if (service == NULL)
         service = &absent;
