@@ -13,9 +13,13 @@ from pathlib import Path
 
 import chart
 import failover
+import headlines
 import hub
+import kubernetes
 import pairing
+import pauses
 import stress
+import tunnels
 from figures import Figure, figure_table
 from load import Setting
 
@@ -28,6 +32,7 @@ class Report:
 
     def __init__(self) -> None:
         self.sections: dict[str, str] = {}
+        self.headlines: dict[str, str] = {}
         self.figures: list[Figure] = []
         self.chart = ""
 
@@ -40,13 +45,15 @@ class Report:
         if figures:
             self.add(name, figure_table(figures))
 
-    def fill(self, page: str) -> str:
-        for name, text in self.sections.items():
-            place = re.search(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page, re.DOTALL)
-            if place is None:
-                raise RuntimeError(f"the page has no place for {name}")
-            page = f"{page[:place.start()]}\n{text}\n\n{page[place.end():]}"
-        return page
+
+def fill(file: Path, sections: dict[str, str]) -> None:
+    page = file.read_text()
+    for name, text in sections.items():
+        place = re.search(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page, re.DOTALL)
+        if place is None:
+            raise RuntimeError(f"{file} has no place for {name}")
+        page = f"{page[:place.start()]}\n{text}\n\n{page[place.end():]}"
+    file.write_text(page)
 
 
 def run_hub(setting: Setting, report: Report) -> None:
@@ -54,20 +61,31 @@ def run_hub(setting: Setting, report: Report) -> None:
     columns = hub.judged(costs)
     report.figures += [figure for column in columns.values() for figure in column]
     report.chart = chart.draw(costs)
-    report.add("costs", hub.cost_table(costs))
+    print(hub.cost_table(costs))  # The page has these in its chart.
     report.add("hub", hub.target_table(columns))
     report.add_figures("flat", hub.flatness(costs))
+    report.headlines["hub"] = headlines.hub_ranges(costs)
 
 
+def run_tunnels(setting: Setting, report: Report) -> None:
+    text, figures = tunnels.measure(setting)
+    report.figures += figures
+    report.add("tunnels", text)
+    report.headlines["tunnels"] = headlines.first_rows(text, 5)
+
+
+PARTS_WITH_OWN_TABLES = {"tunnels": run_tunnels, "hub": run_hub}
 PARTS: dict[str, Callable[[Setting], list[Figure]]] = {
     "flood": stress.flood,
     "stuck": stress.stuck,
     "catalog": stress.catalog,
+    "pauses": pauses.measure,
+    "kubernetes": kubernetes.measure,
     "peering": pairing.peering,
     "idle": pairing.idle,
     "failover": failover.measure,
 }
-NAMES = ["hub", *PARTS]
+NAMES = [*PARTS_WITH_OWN_TABLES, *PARTS]
 
 
 def hardware() -> str:
@@ -81,7 +99,8 @@ def hardware() -> str:
     return (f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
             f"{memory_gib:.0f} GiB of memory, {platform.freedesktop_os_release()['PRETTY_NAME']}, "
             f"Linux {'.'.join(platform.release().split('.')[:2])}.\nOpenSSL {version('libssl-dev')}, "
-            f"nghttp2 {version('libnghttp2-dev')}, grpc-go {version('golang-google-grpc-dev')} "
+            f"nghttp2 {version('libnghttp2-dev')}, HAProxy {version('haproxy')}, OpenSSH {version('openssh-server')}, "
+            f"grpc-go {version('golang-google-grpc-dev')} "
             f"on Go {version('golang-go').partition('~')[0]}.")
 
 
@@ -92,7 +111,7 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", type=lambda text: sorted(map(int, text.split(","))), metavar="N,N",
                         help="the sizes of the sweep; the flood takes the largest (100,1000,10000)")
     parser.add_argument("--quick", action="store_true", help="a tenth of the size, and fewer rounds")
-    parser.add_argument("--update-docs", action="store_true", help="put what was measured into docs/")
+    parser.add_argument("--update-docs", action="store_true", help="put what was measured into docs/ and the README")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(NAMES):
         parser.error(f"no part is called {unknown.pop()}; there are {', '.join(NAMES)}")
@@ -104,8 +123,8 @@ def save(report: Report, folder: Path, update_docs: bool) -> None:
     if report.chart:
         (folder / "performance.svg").write_text(report.chart)
     if update_docs:
-        page = DOCS / "performance.md"
-        page.write_text(report.fill(page.read_text()))
+        fill(DOCS / "performance.md", report.sections)
+        fill(DOCS.parent / "README.md", report.headlines)
     if update_docs and report.chart:
         (DOCS / "performance.svg").write_text(report.chart)
 
@@ -126,8 +145,8 @@ def main() -> None:
         print(f"{name} (at {time.monotonic() - began:.0f} s)", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=build / "bench") as scratch:
             setting = Setting(build, Path(scratch), peers, arguments.quick)
-            if name == "hub":
-                run_hub(setting, report)
+            if name in PARTS_WITH_OWN_TABLES:
+                PARTS_WITH_OWN_TABLES[name](setting, report)
             else:
                 report.add_figures(name, PARTS[name](setting))
         save(report, build / "bench", arguments.update_docs)
