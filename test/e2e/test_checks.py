@@ -122,7 +122,7 @@ def test_http_uses_no_proxy_and_follows_no_other_scheme(gateway, app, web_app, t
     for name in ("direct", "file", "ftp"):
         add(east, name, HTTP=f"{app.url}/{name}")
     expect(east, "direct", "passing")
-    expect(east, "file", "critical", "http:// or https://")
+    expect(east, "file", "critical", "cannot follow a redirect")
     expect(east, "ftp", "critical", "http:// or https://")
     assert proxy.seen == []
 

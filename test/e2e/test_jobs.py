@@ -3,10 +3,12 @@
 import json
 import queue
 
+import grpc
 import pytest
 
-from support.gateway import ROOT, leader_among
+from support.gateway import ROOT, leader_among, pair
 from support.provisioner import api, held, jobs_of, write_tasks
+from support.tokens import secret
 from support.waiting import stays, wait_for
 
 LB = {"name": "lb", "services": ["web", "api-*"]}
@@ -274,3 +276,57 @@ def test_a_restore_does_not_hand_out_a_task_whose_worker_may_still_run(east, wor
     assert worker.refusal("CompleteJob", **held(running[0]))[0] == "ABORTED"
     assert worker.refusal("AcquireJob", task="lb", timeout=1)[0] == "DEADLINE_EXCEEDED"
     assert worker.AcquireJob(task="hasty").job.id == "hasty-1"  # Its lock is short.
+
+
+def test_a_task_watches_every_peer_that_matches_its_pattern(gateway, tmp_path, client):
+    def next_job():
+        job = worker.AcquireJob(task="tills")
+        worker.CompleteJob(**held(job))
+        return [(each.peer, each.meta["peerstream-peer"], dict(each.ports)) for each in job.instances]
+
+    hub = gateway("hub", *write_tasks(tmp_path, {"name": "tills", "services": ["till"], "peer": "shop-*"}), control=True)
+    worker = client(hub)
+    hub.register("till")
+    for name in ("shop-2", "partner", "shop-1"):
+        edge = gateway(name)
+        edge.register("Till", Ports=[{"Name": "sql", "Port": 8080}])
+        edge.export({"Till": ["hub"]})
+        pair(hub, edge)
+    wait_for(next_job, [(name, name, {"sql": 8080}) for name in ("shop-1", "shop-2")])
+    hub.delete_peering("shop-2")
+    assert next_job() == [("shop-1", "shop-1", {"sql": 8080})]
+
+
+def test_a_log_is_read_in_pages(east, worker):
+    def numbers(query):
+        job = east.get(f"/v1/job/lb-1{query}")
+        assert job["LogLines"] == 1201
+        return job["Log"][0]["Number"], job["Log"][-1]["Number"]
+
+    worker.UpdateJob(lines(worker.AcquireJob(task="lb"), ["line"] * 1200))
+    assert [numbers(query) for query in ("", "?after=0", "?after=1000")] == [(1002, 1201), (1, 1000), (1001, 1201)]
+
+
+def test_calls_that_last_end_with_their_token(gateway, tmp_path, client):
+    def create(name, *rights):
+        token = secret(east.cli("token", "create", *admin, "--name", name, *rights).stdout.strip())
+        return client(east, metadata=[("x-consul-token", token)])
+
+    admin = ("--token-file", tmp_path / "admin.token")
+    admin[1].write_text(secret("admin-0123456789abcdef0123456789abcdef"))
+    east = gateway("east", "--admin-token-file", admin[1], *write_tasks(tmp_path, LB), control=True)
+    reader, worker, sent = create("reader"), create("worker", "--admin"), queue.Queue()
+    assert reader.refusal("AcquireJob", task="lb")[0] == "PERMISSION_DENIED"
+    job = worker.AcquireJob(task="lb")
+    updating, waiting = worker.start("UpdateJob", iter(sent.get, None)), worker.start("AcquireJob", task="lb")
+    following = reader.start("GetLog", job_id="lb-1")
+    sent.put(lines(job, ["first"])[0])
+    assert [next(following).text for _ in range(2)][1] == "first"
+
+    east.cli("token", "revoke", *admin, "--name", "reader")
+    with pytest.raises(grpc.RpcError):
+        next(following)
+    assert not updating.done() and not waiting.done()
+    east.cli("token", "revoke", *admin, "--name", "worker")
+    assert {call.code().name for call in (following, updating, waiting)} == {"UNAUTHENTICATED"}
+    sent.put(None)
