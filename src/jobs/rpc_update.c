@@ -230,8 +230,13 @@ static void on_closed(void *arg, const struct grpc_status *status UNUSED)
 
 static void on_token_ended(void *arg, const struct error *why)
 {
-    refuse(arg, why);
-    advance(arg);
+    struct job_update *update = arg;
+
+    if (update->call != NULL)
+        rpc_refuse_token(update->call, why);
+    update->call = NULL;
+    round_fini(&update->waiting);
+    advance(update);
 }
 
 static void serve(struct jobs *jobs, struct grpc_call *call, bool takes_events)

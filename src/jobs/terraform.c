@@ -1,9 +1,9 @@
 #include "jobs/terraform.h"
 
+#include <ctype.h>
 #include <time.h>
 
 #include "base/clock.h"
-#include "base/duration.h"
 #include "base/json.h"
 #include "provision/list.h"
 
@@ -28,20 +28,25 @@ static const char *text_at(const json_t *object, const char *key)
 }
 
 /* Terraform writes local time, with its offset. Zero if it cannot be read. */
-static int64_t read_time(struct arena *arena, const char *text)
+static int64_t read_time(const char *text)
 {
-    size_t len = strlen(text), offset_len = strlen("+00:00");
-    const char *sign = text + (len > offset_len ? len - offset_len : len);
-    struct tm offset = { 0 };
-    int64_t ms;
+    struct tm date = { 0 }, offset = { 0 };
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &date);
+    int64_t ms = 0;
 
-    if (*sign != '+' && *sign != '-')
-        return date_parse(text, &ms) ? ms : 0;
-    /* Not every C library's strptime() knows %z. */
-    if (strptime(sign + 1, "%H:%M", &offset) == NULL ||
-        !date_parse(arena_printf(arena, "%.*sZ", (int)(sign - text), text), &ms))
+    if (rest == NULL)
         return 0;
-    return ms - (*sign == '+' ? 1 : -1) * (offset.tm_hour * HOUR + offset.tm_min * MINUTE);
+    if (*rest == '.') {
+        for (int64_t weight = 100; isdigit((unsigned char)*++rest); weight /= 10)
+            ms += (*rest - '0') * weight;
+    }
+    /* Not every C library's strptime() knows %z. */
+    bool has_offset =
+        (*rest == '+' || *rest == '-') && strptime(rest + 1, "%H:%M", &offset) != NULL;
+    if (!has_offset && *rest != 'Z')
+        return 0;
+    int64_t ahead = (offset.tm_hour * HOUR + offset.tm_min * MINUTE) * (*rest == '-' ? -1 : 1);
+    return timegm(&date) * SECOND + ms - ahead;
 }
 
 static void read_resource(struct arena *arena, const json_t *body,
@@ -79,7 +84,7 @@ static void read_event(struct arena *arena, const json_t *object, struct terrafo
 
     event->line.level = text_cut(arena, text_at(object, "@level"), MAX_SHORT_TEXT);
     event->line.text = text_cut(arena, text_at(object, "@message"), MAX_LOG_TEXT);
-    event->line.time_ms = read_time(arena, text_at(object, "@timestamp"));
+    event->line.time_ms = read_time(text_at(object, "@timestamp"));
     if (streq(type, "diagnostic"))
         read_diagnostic(arena, json_object_get(object, "diagnostic"), event);
     for (size_t i = 0; i < ARRAY_LEN(resource_events); i++) {

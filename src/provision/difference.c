@@ -32,7 +32,7 @@ static void show_message(struct buffer *out, const ProtobufCMessage *message)
     buffer_printf(out, "}");
 }
 
-/* Only the types that a service or a listener has. */
+/* Only the types that a service has. */
 static void show_value(struct buffer *out, ProtobufCType type, const void *value)
 {
     if (type == PROTOBUF_C_TYPE_STRING)

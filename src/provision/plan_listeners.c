@@ -1,5 +1,4 @@
 /* Listeners belong to the member that takes the call. No peer has to confirm them. */
-#include "provision/difference.h"
 #include "provision/plan.h"
 #include "tunnel/front/listeners.h"
 
@@ -20,7 +19,8 @@ static void report(void *arg, const Stored__Listener *before, const Stored__List
     else if (after == NULL)
         change->action = CHANGE_REMOVE;
     else
-        list_differences(&plan->arena, before, after, change);
+        LIST_ADD(&plan->arena, change, details,
+                 arena_printf(&plan->arena, "was %s", listener_summary(before, &plan->arena)));
 }
 
 static void warn(struct plan *plan, const Stored__Listener *listener)

@@ -498,7 +498,7 @@ def test_listeners_follow_the_files(east, site):
     assert listed() == []
     assert set(changes(east, "apply", site(listener(address)))) == {("create", "listener", address)}
     assert changes(east, "apply", site(listener(address, "db")))["update", "listener", address]["Details"] == [
-        'service: "web" -> "db"']
+        "was web at west"]
     east.cli("apply", "--owner", "other", site(""))
     assert listed() == [(address, "db")]
     assert set(changes(east, "apply", site(""))) == {("remove", "listener", address)}
