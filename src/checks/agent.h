@@ -21,15 +21,14 @@ Wire__Node agent_node(const struct agent *agent);
 const struct instance *agent_find_service(const struct agent *agent, const char *id,
                                           struct error *err);
 
-/* Each function below copies its arguments and calls `done` once, maybe before it returns. With no
- * error the change is durable and readable. */
+/* Each function below copies its arguments, unless it says otherwise, and calls `done` once, maybe
+ * before it returns. With no error the change is durable and readable. */
 typedef void agent_done_fn(void *arg, const struct error *err);
 
-/* For the gateway's own node. In one write, makes the services and checks that come from --config
- * exactly those of `config`, which may be empty. A check that was there keeps its status. It may be
- * called before the cluster is ready: it waits for that, and tries again while there is no leader.
- * ERR_UNAVAILABLE therefore means only that a later call took its place, or that the agent was
- * freed. */
+/* In one write, makes the services and checks of the gateway's own node that come from --config
+ * exactly those of `config`, which may be empty. That is borrowed until `done`, before which there
+ * is no second call. A check that was there keeps its status. It waits until the cluster is ready,
+ * and tries again while there is no leader, so ERR_UNAVAILABLE means that the agent was freed. */
 void agent_configure(struct agent *agent, const struct config *config, agent_done_fn *done,
                      void *arg);
 

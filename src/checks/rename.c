@@ -61,31 +61,54 @@ static bool make_node(const struct catalog *catalog, struct batch *batch, const 
                             &(struct registration){ .node = &node, .keep_node = true }, err);
 }
 
-bool stage_rename(const struct catalog *catalog, struct batch *batch, const char *former,
-                  const Wire__Node *self, struct error *err)
+static bool move_node(const struct renaming *renaming, struct batch *batch, const struct node *old,
+                      struct error *err)
 {
-    const struct node *old = catalog_node(catalog, NULL, former);
-    const struct registration on_node = { .node = self, .keep_node = true };
-    const struct instance *instance;
+    const struct registration on_node = { .node = renaming->self, .keep_node = true };
     const struct check *check;
-    bool is_emptied = true;
 
-    if (old == NULL || streq(former, self->name))
-        return true;
-    DL_FOREACH(old->instances, instance) {
-        if (!moves(instance_stored(instance)->origin))
-            is_emptied = false;
-        else if (!move_instance(catalog, batch, self, instance, err))
-            return false;
-    }
     DL_FOREACH(old->checks, check) {
-        if (!is_emptied && !moves(check_stored(check)->origin))
+        if (renaming->leaves_some && !moves(check_stored(check)->origin))
             continue;
         catalog_remove_check(batch, check);
-        if (!move_check(catalog, batch, &on_node, check, err))
+        if (!move_check(renaming->catalog, batch, &on_node, check, err))
             return false;
     }
-    if (is_emptied)
-        catalog_remove_node(batch, old);
-    return make_node(catalog, batch, old, self, err);
+    if (!renaming->leaves_some)
+        batch_remove(batch, DB_KEY("node", old->name));
+    return make_node(renaming->catalog, batch, old, renaming->self, err);
+}
+
+bool renaming_prepare(struct renaming *renaming, struct batch *batch, struct error *err)
+{
+    const struct node *old = catalog_node(renaming->catalog, NULL, renaming->former);
+
+    if (old == NULL || streq(old->name, renaming->self->name))
+        return true;
+    if (batch_round(batch) == 0) {
+        renaming_fini(renaming);
+        map_walk_start(&renaming->services, &old->source->services);
+    }
+    const struct instance *instance = map_walk_next(&renaming->instances);
+    if (instance == NULL) {
+        const struct service *service = map_walk_next(&renaming->services);
+
+        if (service == NULL)
+            return move_node(renaming, batch, old, err);
+        map_walk_start(&renaming->instances, &service->instances);
+    }
+    batch_continue(batch);
+    if (instance == NULL || instance->node != old)
+        return true;
+    if (moves(instance_stored(instance)->origin))
+        return move_instance(renaming->catalog, batch, renaming->self, instance, err);
+    renaming->leaves_some = true;
+    return true;
+}
+
+void renaming_fini(struct renaming *renaming)
+{
+    map_walk_stop(&renaming->services);
+    map_walk_stop(&renaming->instances);
+    renaming->leaves_some = false;
 }

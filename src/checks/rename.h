@@ -3,8 +3,18 @@
 
 #include "catalog/catalog.h"
 
-/* For a `prepare` whose scope covers both nodes. Moves what was registered with the gateway, by its
- * agent routes, --config or apply, and leaves what others registered on that node by name. An ID
- * that `self` has already keeps what it has. */
-MUST_USE bool stage_rename(const struct catalog *catalog, struct batch *batch, const char *former,
-                           const Wire__Node *self, struct error *err);
+/* Set the first three, which are borrowed, and zero the rest. It must not move. */
+struct renaming {
+    const struct catalog *catalog;
+    const char *former;
+    const Wire__Node *self;
+
+    struct map_walk services, instances;
+    bool leaves_some;
+};
+
+/* A `prepare`, for a write whose scope covers both nodes. Moves what was registered with the
+ * gateway, by its agent routes, --config or apply, and leaves what others registered on that node
+ * by name. An ID that `self` has already keeps what it has. */
+MUST_USE bool renaming_prepare(struct renaming *renaming, struct batch *batch, struct error *err);
+void renaming_fini(struct renaming *renaming);

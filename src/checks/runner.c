@@ -1,5 +1,6 @@
 #include "checks/runner.h"
 
+#include "base/slices.h"
 #include "checks/running.h"
 #include "cluster/cluster.h"
 
@@ -9,6 +10,8 @@ struct runner {
     struct cluster *cluster;
     struct prober *prober;
     struct map nodes; /* Those that have a check with a probe, wherever it is run. */
+    struct sliced_work *review;
+    struct map_walk unreviewed;
 };
 
 static bool is_ours_to_run(struct cluster *cluster, const struct checked_node *node)
@@ -71,19 +74,26 @@ static void on_check_changed(void *arg, const char *node_name, const char *id)
         node_free(map_remove(&runner->nodes, node_name));
 }
 
-static void on_cluster_changed(void *arg)
+static bool review_next_node(void *arg)
 {
-    const struct runner *runner = arg;
-    struct checked_node *node;
+    struct runner *runner = arg;
+    struct checked_node *node = map_walk_next(&runner->unreviewed);
     struct running_check *check;
 
-    MAP_FOREACH(&runner->nodes, node) {
-        if (node->is_run == is_ours_to_run(runner->cluster, node))
-            continue;
-        node->is_run = !node->is_run;
-        MAP_FOREACH(&node->checks, check)
-            (node->is_run ? running_check_start : running_check_stop)(check);
-    }
+    if (node == NULL || node->is_run == is_ours_to_run(runner->cluster, node))
+        return node != NULL;
+    node->is_run = !node->is_run;
+    MAP_FOREACH(&node->checks, check)
+        (node->is_run ? running_check_start : running_check_stop)(check);
+    return true;
+}
+
+static void on_cluster_changed(void *arg)
+{
+    struct runner *runner = arg;
+
+    map_walk_start(&runner->unreviewed, &runner->nodes);
+    sliced_work_wake(runner->review);
 }
 
 struct runner *runner_new(struct db *db, struct catalog *catalog, struct cluster *cluster)
@@ -92,6 +102,7 @@ struct runner *runner_new(struct db *db, struct catalog *catalog, struct cluster
     struct runner *runner = NEW(struct runner);
 
     *runner = (struct runner){ db, catalog, cluster, .prober = prober_new() };
+    runner->review = sliced_work_new("taking over health checks", review_next_node, runner);
     catalog_observe(catalog, &observer, runner);
     cluster_watch(cluster, on_cluster_changed, runner);
     return runner;
@@ -99,6 +110,8 @@ struct runner *runner_new(struct db *db, struct catalog *catalog, struct cluster
 
 void runner_free(struct runner *runner)
 {
+    sliced_work_free(runner->review);
+    map_walk_stop(&runner->unreviewed);
     map_fini(&runner->nodes, node_free);
     prober_free(runner->prober);
     free(runner);

@@ -305,9 +305,26 @@ bool config_open(struct config *config, const char *name, struct bytes text, str
     return document != NULL;
 }
 
+static bool is_parsing(const struct config *config)
+{
+    return config->documents != NULL && config->documents->root == NULL;
+}
+
 bool config_is_reading(const struct config *config)
 {
-    return config->unread != NULL || (config->documents != NULL && config->documents->root == NULL);
+    return config->unread != NULL || is_parsing(config) ||
+           config->files_opened < config->file_count;
+}
+
+static bool open_next_file(struct config *config, struct error *err)
+{
+    const char *path = config->files[config->files_opened++];
+    struct buffer text = { 0 };
+    bool ok = file_read(path, LARGEST_FILE, &text, err) &&
+              config_open(config, streq(path, "-") ? "stdin" : path, buffer_bytes(&text), err);
+
+    buffer_fini(&text);
+    return ok;
 }
 
 static bool parse_on(struct config *config, struct document *document, struct error *err)
@@ -327,28 +344,30 @@ bool config_step(struct config *config, struct error *err)
     struct unread_block *unread = config->unread;
 
     if (unread == NULL)
-        return parse_on(config, config->documents, err);
+        return is_parsing(config) ? parse_on(config, config->documents, err)
+                                  : open_next_file(config, err);
     DL_DELETE(config->unread, unread);
     return unread->load(&loader, unread->block) || config_blame(config, &loader.reader);
 }
 
-bool config_parse(struct config *config, const char *name, struct bytes text, struct error *err)
+static bool read_all(struct config *config, struct error *err)
 {
-    bool ok = config_open(config, name, text, err);
-
-    while (ok && config_is_reading(config))
-        ok = config_step(config, err);
-    return ok;
+    while (config_is_reading(config)) {
+        if (!config_step(config, err))
+            return false;
+    }
+    return true;
 }
 
-static bool load_file(struct config *config, const char *path, struct error *err)
+bool config_parse(struct config *config, const char *name, struct bytes text, struct error *err)
 {
-    struct buffer text = { 0 };
-    bool ok = file_read(path, LARGEST_FILE, &text, err) &&
-              config_parse(config, streq(path, "-") ? "stdin" : path, buffer_bytes(&text), err);
+    return config_open(config, name, text, err) && read_all(config, err);
+}
 
-    buffer_fini(&text);
-    return ok;
+static void queue_file(struct config *config, const char *path)
+{
+    config->files = arena_grow(&config->arena, config->files, config->file_count, sizeof(char *));
+    config->files[config->file_count++] = path;
 }
 
 /* Editors and Kubernetes keep their own files under names that begin with a dot. */
@@ -360,31 +379,30 @@ int config_is_definition_file(const struct dirent *entry)
            (strcasecmp(suffix, ".json") == 0 || strcasecmp(suffix, ".hcl") == 0);
 }
 
-static bool load_folder(struct config *config, const char *path, struct error *err)
+bool config_queue(struct config *config, const char *path, struct error *err)
 {
     const char *slash = text_has_suffix(path, "/") ? "" : "/";
     struct dirent **entries;
-    int count = scandir(path, &entries, config_is_definition_file, alphasort);
-    bool ok = true;
+    struct stat status;
 
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
+        queue_file(config, arena_strdup(&config->arena, path));
+        return true;
+    }
+    int count = scandir(path, &entries, config_is_definition_file, alphasort);
     if (count < 0)
         return failure(err, ERR_INVALID, "cannot read %s: %s", path, strerror(errno));
     for (int i = 0; i < count; i++) {
-        const char *file = arena_printf(&config->arena, "%s%s%s", path, slash, entries[i]->d_name);
-
-        ok = ok && load_file(config, file, err);
+        queue_file(config, arena_printf(&config->arena, "%s%s%s", path, slash, entries[i]->d_name));
         free(entries[i]);
     }
     free(entries);
-    return ok;
+    return true;
 }
 
 bool config_load(struct config *config, const char *path, struct error *err)
 {
-    struct stat status;
-    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-
-    return (is_folder ? load_folder : load_file)(config, path, err);
+    return config_queue(config, path, err) && read_all(config, err);
 }
 
 bool config_shed(struct config *config)

@@ -36,7 +36,9 @@ struct config {
     struct arena arena;
     struct document *documents;  /* The latest first. */
     struct unread_block *unread; /* Of that one. */
-    struct map places;           /* Where each ID was defined. */
+    const char **files;          /* That were queued. */
+    size_t file_count, files_opened;
+    struct map places; /* Where each ID was defined. */
 };
 
 /* Adds a file, standard input for "-", or each *.json and *.hcl in a folder in the order of their
@@ -47,7 +49,9 @@ int config_is_definition_file(const struct dirent *entry);
 /* As config_load(), for a file's contents. */
 MUST_USE bool config_parse(struct config *config, const char *name, struct bytes text,
                            struct error *err);
-/* The same in small steps: open it, and take steps while it is reading. */
+
+/* The same two in small steps: queue paths or open one text, and take steps while it is reading. */
+MUST_USE bool config_queue(struct config *config, const char *path, struct error *err);
 MUST_USE bool config_open(struct config *config, const char *name, struct bytes text,
                           struct error *err);
 bool config_is_reading(const struct config *config);

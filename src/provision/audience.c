@@ -80,7 +80,9 @@ void audience_await(struct plan *plan, const bool *audience, const char *service
             awaited = ARENA_ARRAY(&plan->arena, bool, plan->n_peers);
             map_put(&plan->awaited, service, awaited);
         }
-        awaited[i] = affected[i] = true;
+        awaited[i] = true;
+        if (affected != NULL)
+            affected[i] = true;
     }
 }
 

@@ -34,8 +34,9 @@ struct plan {
     size_t next;  /* The stage's own count, from zero. */
     const Stored__Exports *exports_after;
     struct consumer_index before, after;
-    struct map subjects;           /* Of plan_exports.c. */
-    struct map ids, staged_checks; /* Of plan_services.c. */
+    struct map subjects;            /* Of plan_exports.c. */
+    struct export_subject *subject; /* The one that it has come to. */
+    struct map ids, staged_checks;  /* Of plan_services.c. */
     struct map_walk walk, inner_walk;
 };
 
@@ -81,6 +82,6 @@ NEVER_NULL bool *audience_of(const struct plan *plan, const struct consumer_inde
                              const char *service);
 /* `consumer` is a name or a pattern. */
 void audience_add(const struct plan *plan, bool *audience, const char *consumer);
-/* Notes that they have to confirm `service`, and adds them to `affected`. */
+/* Notes that they have to confirm `service`, and adds them to `affected` unless that is NULL. */
 void audience_await(struct plan *plan, const bool *audience, const char *service, bool *affected);
 void audience_name(struct plan *plan, const bool *audience, Peerstream__V1__Change *change);

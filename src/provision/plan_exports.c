@@ -5,12 +5,22 @@
 #include "catalog/write.h"
 #include "provision/ownership.h"
 
+/* The peers whose grants come or go, and those whose grants get other rights. */
+struct named_peers {
+    bool *granted, *redefined;
+};
+
 /* All that concerns one exported name. */
 struct export_subject {
     const char *service, *from_peer;
     struct grant_fate **fates;
     size_t n_fates;
     size_t present; /* Grants of it in the entry, whoever's they are. */
+
+    struct named_peers named;
+    /* For EVERY_SERVICE: the sources, NULL for our own, whose services are yet to be awaited. */
+    char **origins;
+    size_t n_origins;
 };
 
 struct exports_draft {
@@ -125,11 +135,6 @@ bool plan_exports(struct plan *plan, struct error *err)
                                STORED__ORIGIN__ORIGIN_APPLY, err);
 }
 
-/* The peers whose grants come or go, and those whose grants get other rights. */
-struct named_peers {
-    bool *granted, *redefined;
-};
-
 static void await_service(struct plan *plan, const char *from_peer, const char *service,
                           const struct named_peers *named, bool *affected)
 {
@@ -151,44 +156,41 @@ static void await_service(struct plan *plan, const char *from_peer, const char *
     free(before);
 }
 
-static void await_every_service(struct plan *plan, const char *from_peer,
-                                const struct named_peers *named, bool *affected)
+static void list_origins(struct plan *plan, struct export_subject *subject)
 {
-    const struct source **sources =
-        view_sources(plan->provisioner->catalog, is_empty(from_peer) ? NULL : from_peer);
-    const struct service *service;
+    const struct source **sources = view_sources(
+        plan->provisioner->catalog, is_empty(subject->from_peer) ? NULL : subject->from_peer);
 
-    for (size_t i = 0; sources[i] != NULL; i++) {
-        MAP_FOREACH(&sources[i]->services, service)
-            await_service(plan, sources[i]->peer, service->name, named, affected);
-    }
+    for (size_t i = 0; sources[i] != NULL; i++)
+        LIST_ADD(&plan->arena, subject, origins,
+                 sources[i]->peer != NULL ? arena_strdup(&plan->arena, sources[i]->peer) : NULL);
     free(sources);
 }
 
-static void find_audience(struct plan *plan, const struct export_subject *subject,
+static void find_audience(struct plan *plan, struct export_subject *subject,
                           Peerstream__V1__Change *change)
 {
-    struct named_peers named = { audience_new(plan), audience_new(plan) };
+    struct named_peers *named = &subject->named;
     bool *affected = audience_new(plan);
 
+    named->granted = ARENA_ARRAY(&plan->arena, bool, plan->n_peers);
+    named->redefined = ARENA_ARRAY(&plan->arena, bool, plan->n_peers);
     for (size_t i = 0; i < subject->n_fates; i++) {
         const struct grant_fate *fate = subject->fates[i];
         bool stays = fate->before != NULL && fate->after != NULL;
 
         if (is_change(fate))
-            audience_add(plan, stays ? named.redefined : named.granted, grant_in(fate)->consumer);
+            audience_add(plan, stays ? named->redefined : named->granted, grant_in(fate)->consumer);
     }
     if (streq(subject->service, EVERY_SERVICE)) {
-        await_every_service(plan, subject->from_peer, &named, affected);
+        list_origins(plan, subject);
         for (size_t i = 0; i < plan->n_peers; i++)
-            affected[i] = named.granted[i] || named.redefined[i];
+            affected[i] = named->granted[i] || named->redefined[i];
     } else {
-        await_service(plan, subject->from_peer, subject->service, &named, affected);
+        await_service(plan, subject->from_peer, subject->service, named, affected);
     }
     audience_name(plan, affected, change);
     free(affected);
-    free(named.granted);
-    free(named.redefined);
 }
 
 static const char *rights_text(const struct grant *grant)
@@ -240,7 +242,7 @@ static void list_consumers(struct plan *plan, const struct export_subject *subje
     }
 }
 
-static void report(struct plan *plan, const struct export_subject *subject)
+static void report(struct plan *plan, struct export_subject *subject)
 {
     size_t desired = 0, changed = 0, removed = 0;
 
@@ -265,12 +267,31 @@ static void report(struct plan *plan, const struct export_subject *subject)
     find_audience(plan, subject, change);
 }
 
+/* False once the subject has no more services to be awaited. */
+static bool await_next_service(struct plan *plan, struct export_subject *subject)
+{
+    const struct service *service = map_walk_next(&plan->inner_walk);
+
+    if (service != NULL) {
+        await_service(plan, service->source->peer, service->name, &subject->named, NULL);
+        return true;
+    }
+    if (subject->n_origins == 0)
+        return false;
+    const struct source *source =
+        catalog_source(plan->provisioner->catalog, subject->origins[--subject->n_origins]);
+    if (source != NULL)
+        map_walk_start(&plan->inner_walk, &source->services);
+    return true;
+}
+
 bool plan_export_changes(struct plan *plan, struct error *err UNUSED)
 {
-    const struct export_subject *subject = map_walk_next(&plan->walk);
-
-    if (subject != NULL)
-        report(plan, subject);
+    if (plan->subject != NULL && await_next_service(plan, plan->subject))
+        return true;
+    plan->subject = map_walk_next(&plan->walk);
+    if (plan->subject != NULL)
+        report(plan, plan->subject);
     else
         plan_end_stage(plan);
     return true;

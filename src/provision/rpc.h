@@ -49,7 +49,6 @@ struct rpc_method {
 struct rpc_port {
     struct grpc_server *server;
     const struct cluster *cluster;
-    const struct access *access;
     struct auth *auth;
     const struct listeners *listeners; /* This member's, for apply. */
 };

@@ -84,7 +84,7 @@ static void other_names_are_told_apart(void **state UNUSED)
                 (const char *[]){ "service.consul", "peer.consul", "east.peer.consul",
                                   "node.east.peer.consul", "_tcp.service.consul", NULL });
     expect_kind(DNS_NAME_UNKNOWN,
-                (const char *[]){ "web.connect.consul", "web.service.east.dc.consul",
+                (const char *[]){ "web.connect.consul", "web.service.east.peer.west.dc.consul",
                                   "web.failover.east.consul", "c000020.addr.consul",
                                   "c000020g.addr.consul", "_._tcp.service.consul", NULL });
 }

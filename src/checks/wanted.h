@@ -1,0 +1,25 @@
+/* Makes a node's services and checks that come from --config those of one configuration, in the
+ * rounds of a write. */
+#pragma once
+
+#include "catalog/write.h"
+#include "config/config.h"
+
+/* Set the first three, which are borrowed, and zero the rest. It must not move. */
+struct wanted {
+    const struct catalog *catalog;
+    const Wire__Node *node;
+    const struct config *config;
+
+    size_t stage, next;
+    struct map
+        services;      /* struct registration, by ID. Checks that stand apart are put with them. */
+    struct map checks; /* Stored__Check, by ID. */
+    struct registration others; /* The node itself, and checks of no service in the config. */
+    struct map_walk walk, inner_walk;
+    struct arena arena;
+};
+
+/* A `prepare`, for a write whose scope is the node. */
+MUST_USE bool wanted_prepare(struct wanted *wanted, struct batch *batch, struct error *err);
+void wanted_fini(struct wanted *wanted);
