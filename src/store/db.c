@@ -410,9 +410,14 @@ uint64_t db_index(const struct db *db)
     return db->records.index;
 }
 
+bool db_is_between_rounds(const struct db *db)
+{
+    return db->records.is_between_steps;
+}
+
 bool db_hold_all(const struct db *db, struct held_records *held, struct error *err)
 {
-    if (db->group_stage == GROUP_APPLIES || db->records.is_between_steps)
+    if (db_is_between_rounds(db))
         return failure(err, ERR_UNAVAILABLE, "a large change is being applied; try again soon");
     records_hold_all(&db->records, held);
     return true;

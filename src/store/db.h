@@ -92,7 +92,9 @@ struct held_records {
     size_t count, taken;
 };
 
-/* Fails while a large commit is being applied, when they are a state that was never stored. */
+/* A large commit is being applied, so the records are a state that was never stored. */
+bool db_is_between_rounds(const struct db *db);
+/* Fails at such a time. */
 MUST_USE bool db_hold_all(const struct db *db, struct held_records *held, struct error *err);
 /* Releases the one before. NULL after the last. */
 const struct record *held_records_next(struct held_records *held);

@@ -73,7 +73,8 @@ bool group_apply_some(struct group *group, struct records *records)
     while (group->applied < count && group->actions[group->applied].modify_index == index)
         group->applied++;
     if (index > records->index)
-        records_apply(records, group->entries + first, group->applied - first, index);
+        records_apply(records, group->entries + first, group->applied - first, index,
+                      group->applied == count);
     return group->applied < count;
 }
 

@@ -83,9 +83,10 @@ static void apply(struct records *records, struct entry *const *changes, size_t 
 }
 
 void records_apply(struct records *records, struct entry *const *changes, size_t count,
-                   uint64_t index)
+                   uint64_t index, bool is_last_step)
 {
     records->index = index;
+    records->is_between_steps = !is_last_step;
     apply(records, changes, count, true);
 }
 

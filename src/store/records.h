@@ -20,7 +20,7 @@ const struct added_table *records_table_of(const struct records *records, const 
 
 /* Takes the entries, whose keys are distinct, but not their array. */
 void records_apply(struct records *records, struct entry *const *changes, size_t count,
-                   uint64_t index);
+                   uint64_t index, bool is_last_step);
 
 /* Applies what came from the store. On failure nothing changes. */
 MUST_USE bool records_receive(struct records *records, const struct commit *commit,

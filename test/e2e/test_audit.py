@@ -6,8 +6,6 @@ from support.gateway import leader_among
 from support.ports import free_address
 from support.waiting import wait_for
 
-pytest_plugins = ["support.callers"]
-
 
 def test_each_kind_of_change_is_told_of(hub, tmp_path):
     team = hub.create("hr", "--export", "*", "--to", "*", "--tunnel", "--register", "payroll")

@@ -17,7 +17,6 @@ from support import schema
 from support.callers import holding, records_in
 from support.gateway import ROOT
 
-pytest_plugins = ["support.callers"]
 SERVICES = ["web", "Web", "orders-a", "orders-b", "orders", "payroll"]
 NODES = ["n1", "n2", "n3", "hub-1"]
 IDS = ["i1", "i2", "i3", "i4"]

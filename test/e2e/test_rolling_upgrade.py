@@ -8,7 +8,6 @@ from support.released import as_release
 from support.waiting import wait_for
 from test_large_restore import with_instances
 
-pytest_plugins = ["support.callers"]
 pytestmark = pytest.mark.slow
 
 
@@ -32,7 +31,7 @@ def test_a_mixed_cluster_works_and_widens_no_right(guarded, etcd, west):
         lead(leader, members)
         name = f"under-{leader.node}"
         team = new.create(name, "--register", name)
-        team.register(name)
+        team.register(name, node=name)
         assert team.http("PUT", "/v1/catalog/deregister", {"Node": "host-1"}).status == 403
         wait_for(lambda: name in old.services())
         assert holding(old, team.secret).http("GET", "/v1/catalog/services").status == 403

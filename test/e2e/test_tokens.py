@@ -11,7 +11,6 @@ from support.gateway import leader_among
 from support.provisioner import write_tasks
 from support.waiting import wait_for
 
-pytest_plugins = ["support.callers"]
 EXPORTS = "/v1/config/exported-services/default"
 
 
