@@ -25,18 +25,23 @@ static void configure_log(const char *level_name, bool json)
         log_configure(level, json);
 }
 
-static bool load_config(struct invocation *cli, struct config *config, struct invocation *files,
-                        struct error *err)
+static bool queue_files(void *arg, struct config *config, struct error *err)
 {
+    struct invocation *cli = ((struct serving *)arg)->cli;
     size_t count;
     char **paths = flag_list(cli, "config", &count);
 
     for (size_t i = 0; i < count; i++) {
         if (streq(paths[i], "-"))
             return misuse(cli, err, "--config needs a file or folder that can be read again");
-        if (!config_load(config, paths[i], err))
+        if (!config_queue(config, paths[i], err))
             return false;
     }
+    return true;
+}
+
+static bool read_settings(const struct config *config, struct invocation *files, struct error *err)
+{
     if (config->peerings.count > 0)
         return failure(err, ERR_INVALID,
                        "%s:%d: a peering block is for \"peerstream apply\"; remove it here",
@@ -50,11 +55,11 @@ static bool is_overridden(const struct serving *serving, const char *name)
     return map_get(&serving->cli->values, name) != map_get(&serving->files.values, name);
 }
 
-static bool reread(void *arg, struct config *config, struct error *err)
+static bool take_settings(void *arg, const struct config *config, struct error *err)
 {
     struct serving *serving = arg;
     struct invocation files = { .command = serving->cli->command };
-    bool ok = load_config(serving->cli, config, &files, err);
+    bool ok = read_settings(config, &files, err);
 
     if (ok && !is_overridden(serving, "log-level"))
         configure_log(flag_text(&files, "log-level"), flag_is_on(serving->cli, "log-json"));
@@ -231,8 +236,11 @@ static bool read_options(struct invocation *cli, struct gateway_options *options
 static bool serve(struct serving *serving, struct config *config, struct error *err)
 {
     struct invocation *cli = serving->cli;
+    bool ok = queue_files(serving, config, err);
 
-    if (!load_config(cli, config, &serving->files, err))
+    while (ok && config_is_reading(config))
+        ok = config_step(config, err);
+    if (!ok || !read_settings(config, &serving->files, err))
         return false;
     file_flags_fill(cli, &serving->files);
     if (!serve_flags_check(cli, err))
@@ -256,7 +264,7 @@ static bool run_serve(struct invocation *cli, struct error *err)
     struct serving serving = {
         .cli = cli,
         .files = { .command = cli->command },
-        .options = { .reread = reread, .arg = &serving },
+        .options = { .queue_files = queue_files, .take_settings = take_settings, .arg = &serving },
     };
     struct config config = { 0 };
 

@@ -1,10 +1,12 @@
 #include "gateway/configurer.h"
 
 #include "backup/restore.h"
+#include "base/log.h"
 #include "base/loop.h"
 #include "catalog/write.h"
 #include "checks/agent.h"
 #include "cluster/cluster.h"
+#include "gateway/rereader.h"
 #include "jobs/jobs.h"
 #include "net/backoff.h"
 #include "tunnel/front/front.h"
@@ -29,14 +31,14 @@ struct configurer {
     bool was_restored; /* A snapshot has replaced what `applied` wrote. */
     struct timer *retry, *restored;
     struct backoff backoff;
+    struct rereader *rereader;
 };
 
 static void apply_next(struct configurer *configurer);
 
-/* Frees what `to` held. */
-static void move_config(struct config *to, struct config *from)
+static void move_config(struct configurer *configurer, struct config *to, struct config *from)
 {
-    config_fini(to);
+    rereader_discard(configurer->rereader, to);
     *to = *from;
     *from = (struct config){ 0 };
 }
@@ -45,10 +47,10 @@ static void finish(struct configurer *configurer, const struct error *err)
 {
     if (err == NULL) {
         jobs_set_tasks(configurer->parts->jobs, &configurer->applying);
-        move_config(&configurer->applied, &configurer->applying);
+        move_config(configurer, &configurer->applied, &configurer->applying);
         configurer->has_applied = true;
     }
-    config_fini(&configurer->applying);
+    rereader_discard(configurer->rereader, &configurer->applying);
     configurer->is_applying = false;
     configurer->backoff = (struct backoff){ 0 };
     configurer->done(configurer->arg, err);
@@ -147,10 +149,10 @@ static void apply_next(struct configurer *configurer)
     if (configurer->is_applying)
         return;
     if (configurer->is_waiting) {
-        move_config(&configurer->applying, &configurer->waiting);
+        move_config(configurer, &configurer->applying, &configurer->waiting);
         configurer->is_waiting = false;
     } else if (configurer->was_restored && configurer->has_applied) {
-        move_config(&configurer->applying, &configurer->applied);
+        move_config(configurer, &configurer->applying, &configurer->applied);
         configurer->has_applied = configurer->was_restored = false;
     } else {
         return;
@@ -168,13 +170,23 @@ static void on_restored(void *arg)
     apply_next(configurer);
 }
 
-struct configurer *configurer_new(const struct api *parts, configured_fn *done, void *arg)
+static void on_reread(void *arg, struct config *config, const struct error *err)
+{
+    if (err == NULL)
+        configurer_apply(arg, config);
+    else
+        log_error("the configuration was not reloaded: %s", err->text);
+}
+
+struct configurer *configurer_new(const struct gateway_options *options, const struct api *parts,
+                                  configured_fn *done, void *arg)
 {
     struct configurer *configurer = NEW(struct configurer);
 
     *configurer = (struct configurer){ .parts = parts, .done = done, .arg = arg };
     configurer->retry = timer_new(take_step, configurer);
     configurer->restored = timer_new(on_restored, configurer);
+    configurer->rereader = rereader_new(options, on_reread, configurer);
     restore_watch(parts->db, configurer->restored);
     return configurer;
 }
@@ -183,6 +195,7 @@ void configurer_free(struct configurer *configurer)
 {
     if (configurer == NULL)
         return;
+    rereader_free(configurer->rereader);
     timer_free(configurer->retry);
     timer_free(configurer->restored);
     config_fini(&configurer->applied);
@@ -193,7 +206,12 @@ void configurer_free(struct configurer *configurer)
 
 void configurer_apply(struct configurer *configurer, struct config *config)
 {
-    move_config(&configurer->waiting, config);
+    move_config(configurer, &configurer->waiting, config);
     configurer->is_waiting = true;
     apply_next(configurer);
+}
+
+void configurer_reload(struct configurer *configurer)
+{
+    rereader_start(configurer->rereader);
 }

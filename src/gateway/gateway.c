@@ -115,8 +115,6 @@ static bool load_api_identity(struct gateway *gateway, struct error *err)
 /* Each part stands alone, so that a typing error in one file holds back no renewed certificate. */
 static void reload(struct gateway *gateway)
 {
-    const struct gateway_options *options = gateway->options;
-    struct config config = { 0 };
     struct error err;
 
     if (!load_tokens(gateway, &err))
@@ -125,11 +123,7 @@ static void reload(struct gateway *gateway)
         log_error("the API's certificate was not reloaded: %s", err.text);
     if (!cluster_reload(gateway->parts.api.cluster, &err))
         log_error("the certificates were not reloaded: %s", err.text);
-    if (options->reread(options->arg, &config, &err))
-        configurer_apply(gateway->configurer, &config);
-    else
-        log_error("the configuration was not reloaded: %s", err.text);
-    config_fini(&config);
+    configurer_reload(gateway->configurer);
 }
 
 static void on_let_go(void *arg)
@@ -270,7 +264,8 @@ static bool start(struct gateway *gateway, struct config *config, struct error *
     if (!load_credentials(gateway, err) ||
         !parts_create(&gateway->parts, gateway->options, &gateway->access, err))
         return false;
-    gateway->configurer = configurer_new(&gateway->parts.api, on_configured, gateway);
+    gateway->configurer =
+        configurer_new(gateway->options, &gateway->parts.api, on_configured, gateway);
     if (!open_http(gateway, err) || !open_dns(gateway, err) || !open_control(gateway, err) ||
         !pair_by_tokens(gateway, err) ||
         !cluster_start(gateway->parts.api.cluster, gateway->parts.peering_port, on_fatal, gateway,

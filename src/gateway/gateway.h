@@ -35,8 +35,9 @@ struct gateway_options {
     const struct peer_token *peer_tokens;
     size_t peer_token_count;
 
-    /* Fills an empty config from the files as they now are, for SIGHUP. */
-    bool (*reread)(void *arg, struct config *config, struct error *err);
+    /* For SIGHUP: one queues the files in an empty config, and one judges it once it is read. */
+    bool (*queue_files)(void *arg, struct config *config, struct error *err);
+    bool (*take_settings)(void *arg, const struct config *config, struct error *err);
     void *arg;
 };
 

@@ -263,3 +263,16 @@ def test_a_reload_whose_listener_is_refused_changes_nothing(gateway, tmp_path):
         configure(service, address)
         reload(east, outcome)
         assert (east.services(), [each["Listen"] for each in east.get("/v1/listeners")]) == now
+
+
+def test_a_large_configuration_is_reread_in_slices(gateway, tmp_path):
+    def slices():
+        return int(re.search(r"^peerstream_loop_slices_total (\d+)", east.http("GET", "/metrics").text, re.M)[1])
+
+    config = tmp_path / "east.hcl"
+    config.write_text("")
+    east = gateway("east", "--config", config)
+    config.write_text("".join(f'service {{ name = "s{n}" }}\n' for n in range(10_000)) + 'service { port = "x" }')
+    before = slices()
+    reload(east, "east.hcl:10001")
+    assert slices() - before >= 4 and east.services() == set()
