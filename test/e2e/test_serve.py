@@ -2,6 +2,7 @@
 
 import json
 import resource
+import re
 import socket
 
 import pytest
