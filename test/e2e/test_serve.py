@@ -1,8 +1,8 @@
 """Starting, configuring, reloading and stopping a gateway."""
 
 import json
-import resource
 import re
+import resource
 import socket
 
 import pytest
