@@ -161,7 +161,8 @@ def judge(row: Row, results: Results) -> tuple[list[str], list[Figure]]:
     return [row.name, *(f"{number(value)} {row.unit}" for value in results.values()), "; ".join(verdicts)], figures
 
 
-def measure(setting: Setting, rows: list[str] | None = None, names: list[str] | None = None) -> tuple[str, list[Figure]]:
+def measure(setting: Setting, rows: list[str] | None = None,
+            names: list[str] | None = None) -> tuple[str, list[Figure]]:
     """A table, and a figure for each target in it."""
     names = names or list(contenders.STARTERS)
     lines, figures = [["Both ends together", *names, "Target"]], []

@@ -79,8 +79,9 @@ def test_http_dns_and_jobs_give_out_the_tunnel(start_west, add, host, tmp_path, 
 def test_the_setting_and_the_right_each_turn_it_on_and_off(start_west, add, east):
     west = start_west()
     address, real = add(west, "a"), given_out(east, "web", "")
-    for gateway, command, flag in [(west, ["peering", "update", "--name", "east"], "--use-tunnels"),
-                                   (east, ["services", "export", "--name", "web", "--consumer-peers", "west"], "--tunnel")]:
+    setting = (west, ["peering", "update", "--name", "east"], "--use-tunnels")
+    right = (east, ["services", "export", "--name", "web", "--consumer-peers", "west"], "--tunnel")
+    for gateway, command, flag in (setting, right):
         gateway.cli(*command, f"{flag}=false")
         wait_for(lambda: (given_out(west, "web", "east"), heard(address)), (real, "refused"))
         gateway.cli(*command, flag)

@@ -3,7 +3,8 @@
 #include <utlist.h>
 
 #include "base/text.h"
-#include "store/db.h"
+#include "catalog/catalog.h"
+#include "tunnel/front/slots.h"
 
 /* A service is one in any letter case, and an instance is not. */
 static char *holder_name(const char *peer, const char *service, const char *key)
@@ -83,6 +84,64 @@ void holders_move(struct port_holders *holders, enum holder_state from, enum hol
 
     DL_FOREACH_SAFE(holders->in_state[from], holder, next)
         holder_enter(holders, holder, to);
+}
+
+struct port_slot *holder_slot(const struct port_holder *holder, const char *name, bool assigned)
+{
+    struct port_slot *slot;
+
+    DL_FOREACH(holder->slots, slot) {
+        if (slot_is_assigned(slot) == assigned && streq(slot->stored->port, name))
+            return slot;
+    }
+    return NULL;
+}
+
+/* The names of an instance's ports, from 0; then NULL. Accepts NULL. */
+static const char *nth_port_name(const struct instance *instance, size_t nth)
+{
+    const Wire__Service *service = instance ? instance_as_imported(instance)->service : NULL;
+
+    if (service == NULL)
+        return NULL;
+    if (nth < service->n_ports)
+        return service->ports[nth]->name;
+    return nth == 0 && service->port != 0 ? "" : NULL;
+}
+
+static bool has_port(const struct instance *instance, const char *name)
+{
+    const char *other;
+
+    for (size_t nth = 0; (other = nth_port_name(instance, nth)) != NULL; nth++) {
+        if (streq(name, other))
+            return true;
+    }
+    return false;
+}
+
+struct port_slot *holder_needless_slot(const struct port_holder *holder,
+                                       const struct instance *instance)
+{
+    struct port_slot *slot;
+
+    DL_FOREACH(holder->slots, slot) {
+        if (!slots_cover(slot->all, slot->number) ||
+            (slot_is_assigned(slot) && !has_port(instance, slot->stored->port)))
+            return slot;
+    }
+    return NULL;
+}
+
+const char *holder_lacking_port(const struct port_holder *holder, const struct instance *instance)
+{
+    const char *name;
+
+    for (size_t nth = 0; (name = nth_port_name(instance, nth)) != NULL; nth++) {
+        if (holder_slot(holder, name, true) == NULL)
+            break;
+    }
+    return name;
 }
 
 void holders_fini(struct port_holders *holders)

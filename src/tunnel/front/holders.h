@@ -3,6 +3,8 @@
 
 #include "base/map.h"
 
+struct instance;
+
 enum holder_state {
     HOLDER_SETTLED,
     HOLDER_TO_REVIEW,
@@ -36,3 +38,13 @@ void holder_enter(struct port_holders *holders, struct port_holder *holder,
                   enum holder_state state);
 void holders_move(struct port_holders *holders, enum holder_state from, enum holder_state to);
 void holders_fini(struct port_holders *holders);
+
+/* Each may return NULL. `instance` is the holder's, or NULL if that is to have no ports. */
+
+/* The one that is assigned to this port of its, or the one that was. */
+struct port_slot *holder_slot(const struct port_holder *holder, const char *name, bool assigned);
+/* One that it should give up. */
+struct port_slot *holder_needless_slot(const struct port_holder *holder,
+                                       const struct instance *instance);
+/* The name of a port that has no slot. */
+const char *holder_lacking_port(const struct port_holder *holder, const struct instance *instance);

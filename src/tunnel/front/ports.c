@@ -3,7 +3,6 @@
 #include "tunnel/front/ports.h"
 
 #include <strings.h>
-#include <unistd.h>
 #include <utlist.h>
 
 #include "base/log.h"
@@ -14,7 +13,6 @@
 #include "cluster/cluster.h"
 #include "tunnel/front/holders.h"
 #include "tunnel/front/slots.h"
-#include "tunnel/tunnels.h"
 
 #define TABLE "tunnel_port"
 #define PLANS_PER_WRITE 256
@@ -78,19 +76,7 @@ static void renew_detour(struct tunnel_ports *ports, const struct port_holder *h
         catalog_renew_detour(ports->catalog, instance_of(ports, holder));
 }
 
-static struct port_slot *find_slot(const struct port_holder *holder, const char *name,
-                                   bool assigned)
-{
-    struct port_slot *slot;
-
-    DL_FOREACH(holder->slots, slot) {
-        if (slot_is_assigned(slot) == assigned && streq(slot->stored->port, name))
-            return slot;
-    }
-    return NULL;
-}
-
-/* What clients are told, and what happens when they connect. */
+/* What clients are told. */
 
 static uint16_t port_of(void *arg, const struct instance *instance, const char *port_name,
                         const char **why_not)
@@ -99,7 +85,7 @@ static uint16_t port_of(void *arg, const struct instance *instance, const char *
     const struct service *service = instance->service;
     const struct port_holder *holder = holder_find(&ports->holders, service->source->peer,
                                                    service->name, instance_own_key(instance));
-    const struct port_slot *slot = holder ? find_slot(holder, port_name, true) : NULL;
+    const struct port_slot *slot = holder ? holder_slot(holder, port_name, true) : NULL;
 
     if (slot != NULL && slot->entrance.problem == NULL)
         return slot->number;
@@ -114,26 +100,6 @@ static uint16_t port_of(void *arg, const struct instance *instance, const char *
     return 0;
 }
 
-static void on_accepted(struct entrance *entrance, int fd)
-{
-    const struct port_slot *slot = CONTAINER_OF(entrance, struct port_slot, entrance);
-
-    if (!slot_is_assigned(slot)) {
-        close(fd);
-        return;
-    }
-
-    const struct tunnel_target target = {
-        .peers = &slot->stored->peer,
-        .peer_count = 1,
-        .service = slot->stored->service,
-        .node = slot->stored->node,
-        .instance = slot->stored->id,
-        .port_name = slot->stored->port,
-    };
-    tunnels_carry(entrance->tunnels, fd, &target);
-}
-
 static void on_recovered(struct entrance *entrance)
 {
     const struct port_slot *slot = CONTAINER_OF(entrance, struct port_slot, entrance);
@@ -142,55 +108,6 @@ static void on_recovered(struct entrance *entrance)
 }
 
 /* Reviews. */
-
-/* The names of an instance's ports, from 0; then NULL. Accepts NULL. */
-static const char *nth_port_name(const struct instance *instance, size_t nth)
-{
-    const Wire__Service *service = instance ? instance_as_imported(instance)->service : NULL;
-
-    if (service == NULL)
-        return NULL;
-    if (nth < service->n_ports)
-        return service->ports[nth]->name;
-    return nth == 0 && service->port != 0 ? "" : NULL;
-}
-
-static bool has_port(const struct instance *instance, const char *name)
-{
-    const char *other;
-
-    for (size_t nth = 0; (other = nth_port_name(instance, nth)) != NULL; nth++) {
-        if (streq(name, other))
-            return true;
-    }
-    return false;
-}
-
-/* One that should be given up, or NULL. */
-static struct port_slot *needless_slot(const struct port_holder *holder,
-                                       const struct instance *instance)
-{
-    struct port_slot *slot;
-
-    DL_FOREACH(holder->slots, slot) {
-        if (!slots_cover(slot->all, slot->number) ||
-            (slot_is_assigned(slot) && !has_port(instance, slot->stored->port)))
-            return slot;
-    }
-    return NULL;
-}
-
-static const char *name_without_slot(const struct port_holder *holder,
-                                     const struct instance *instance)
-{
-    const char *name;
-
-    for (size_t nth = 0; (name = nth_port_name(instance, nth)) != NULL; nth++) {
-        if (find_slot(holder, name, true) == NULL)
-            break;
-    }
-    return name;
-}
 
 static void plan(struct tunnel_ports *ports, struct port_holder *holder, struct port_slot *slot,
                  const Stored__TunnelPort *record)
@@ -228,7 +145,7 @@ static void plan_assignment(struct tunnel_ports *ports, struct port_holder *hold
                             const struct instance *instance, const char *name)
 {
     Stored__TunnelPort assigned = STORED__TUNNEL_PORT__INIT;
-    struct port_slot *slot = find_slot(holder, name, false);
+    struct port_slot *slot = holder_slot(holder, name, false);
 
     if ((slot == NULL || !slot_claim(slot)) && !slots_claim_next(&ports->slots, &slot)) {
         wait_for_port(ports, holder);
@@ -265,8 +182,8 @@ static void review(struct tunnel_ports *ports, struct port_holder *holder)
     listen_on_slots(ports, holder);
 
     const struct instance *instance = instance_of(ports, holder);
-    struct port_slot *needless = needless_slot(holder, instance);
-    const char *name = name_without_slot(holder, instance);
+    struct port_slot *needless = holder_needless_slot(holder, instance);
+    const char *name = holder_lacking_port(holder, instance);
 
     if (needless == NULL && name == NULL) {
         holder->found_none_left = false;
@@ -446,7 +363,7 @@ struct tunnel_ports *tunnel_ports_new(const struct tunnel_front_options *options
                                       struct catalog *catalog, struct cluster *cluster,
                                       struct tunnels *tunnels, const struct listeners *listeners)
 {
-    static const struct entrance_kind kind = { "a tunnel port", on_accepted, on_recovered };
+    static const struct entrance_kind kind = { "a tunnel port", slot_carry, on_recovered };
     static const struct catalog_observer observer = { .instance_changed = on_instance_changed };
     static const struct table table = {
         .name = TABLE,

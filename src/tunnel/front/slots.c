@@ -1,6 +1,9 @@
 #include "tunnel/front/slots.h"
 
+#include <unistd.h>
+
 #include "base/address.h"
+#include "tunnel/tunnels.h"
 
 bool slots_cover(const struct port_slots *slots, uint32_t number)
 {
@@ -30,6 +33,26 @@ void slot_listen(struct port_slot *slot)
 
     entrance_open(&slot->entrance, slots->kind, slots->tunnels,
                   address_text(slots->options.address, slot->number).text);
+}
+
+void slot_carry(struct entrance *entrance, int fd)
+{
+    const struct port_slot *slot = CONTAINER_OF(entrance, struct port_slot, entrance);
+
+    if (!slot_is_assigned(slot)) {
+        close(fd);
+        return;
+    }
+
+    const struct tunnel_target target = {
+        .peers = &slot->stored->peer,
+        .peer_count = 1,
+        .service = slot->stored->service,
+        .node = slot->stored->node,
+        .instance = slot->stored->id,
+        .port_name = slot->stored->port,
+    };
+    tunnels_carry(entrance->tunnels, fd, &target);
 }
 
 void slot_tidy(struct port_slot *slot)

@@ -1,5 +1,5 @@
 /* The numbers of --use-tunnels: whose each is, its socket, and which is to be used next. For
- * ports.c only. */
+ * this folder only. */
 #pragma once
 
 #include "tunnel/front/entrance.h"
@@ -45,6 +45,8 @@ bool slots_cover(const struct port_slots *slots, uint32_t number);
 /* Makes it if need be. */
 NEVER_NULL struct port_slot *slot_at(struct port_slots *slots, uint16_t number);
 void slot_listen(struct port_slot *slot);
+/* The `accepted` of a slot's entrance. */
+void slot_carry(struct entrance *entrance, int fd);
 /* Closes its socket unless it is assigned or planned, and frees it if it has no record either. */
 void slot_tidy(struct port_slot *slot);
 
