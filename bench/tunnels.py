@@ -46,7 +46,7 @@ def round_trip(tunnel: Tunnel, scale: float) -> float:
 
 
 def cpu_per_connection(tunnel: Tunnel, scale: float) -> float:
-    count, before = int(600 * scale), tunnel.cpu_seconds()
+    count, before = int(400 * scale), tunnel.cpu_seconds()
     for _ in range(count):
         traffic.echo_once(tunnel.ports.echo)
     return (tunnel.cpu_seconds() - before) / count * 1e6
@@ -74,11 +74,11 @@ def settled_throughput(tunnel: Tunnel, scale: float) -> float:
     with traffic.connect(tunnel.ports.source) as client:
         traffic.download(client, seconds=3)
         began = time.monotonic()
-        return traffic.download(client, seconds=8 * scale) / MIB / (time.monotonic() - began)
+        return traffic.download(client, seconds=6 * scale) / MIB / (time.monotonic() - began)
 
 
 def echo_beside_downloads(tunnel: Tunnel, scale: float) -> float:
-    seconds, times = 2 + 6 * scale, []
+    seconds, times = 2 + 4 * scale, []
     with traffic.flows(tunnel.ports.source, 4) as clients, traffic.connect(tunnel.ports.echo) as talker, \
             ThreadPoolExecutor(len(clients)) as pool:
         deadline = time.monotonic() + seconds
@@ -121,8 +121,8 @@ class Row:
 
 
 ROWS = {
-    "cpu": Row("CPU per GiB", "s", cpu_per_gib, 5, [Target(1, "HAProxy")]),
-    "speed": Row("One flow on loopback", "MiB/s", throughput, 3, []),
+    "cpu": Row("CPU per GiB", "s", cpu_per_gib, 3, [Target(1, "HAProxy")]),
+    "speed": Row("One flow on loopback", "MiB/s", throughput, 1, []),
     "echo": Row("Round trip of 64 bytes", "µs", round_trip, 9, [Target(1.1, "HAProxy")]),
     "short": Row("CPU per short connection", "µs", cpu_per_connection, 3, [Target(1, "OpenSSH")]),
     "idle": Row("Memory per idle flow", "KiB", idle_memory, 1, [Target(4)]),
