@@ -29,10 +29,15 @@ static bool is_fetchable(CURLU *url, struct error *err)
     return true;
 }
 
+static const char *after_scheme(const char *text)
+{
+    return text + strspn(text, "HTPShtps");
+}
+
 /* Consul's users write http://:8080/ for this machine. For the caller to free. */
 static char *with_host(const char *text)
 {
-    int len = (int)strcspn(text, ":");
+    int len = (int)(after_scheme(text) - text);
 
     if (!text_has_prefix(text + len, "://:"))
         return xstrdup(text);
@@ -46,7 +51,7 @@ CURLU *http_url_parse(const char *text, CURLU *base, struct error *err)
     /* In what we were given, ".." may be the name of something. */
     unsigned flags = CURLU_ALLOW_SPACE | CURLU_URLENCODE | (base == NULL ? CURLU_PATH_AS_IS : 0);
     /* libcurl would take the first word of the path in http:///path for the host. */
-    bool has_host = !text_has_prefix(text + strcspn(text, ":"), ":///");
+    bool has_host = !text_has_prefix(after_scheme(text), ":///");
     CURLUcode code = has_host ? curl_url_set(url, CURLUPART_URL, whole, flags) : CURLUE_NO_HOST;
 
     free(whole);

@@ -32,7 +32,7 @@ static bool has_port(const struct kube_sighting *sighting, const char *name)
 static void add_port(struct arena *arena, struct kube_sighting *to, const char *name,
                      int32_t number)
 {
-    if (has_port(to, name))
+    if (to->port_count == KUBE_MAX_PORTS || has_port(to, name))
         return;
 
     Wire__NamedPort *port = ARENA_NEW(arena, Wire__NamedPort);
@@ -110,13 +110,23 @@ static int compare_pods(const void *a, const void *b)
     return order != 0 ? order : compare_addresses(a, b);
 }
 
+static bool have_same_ports(const struct kube_sighting *a, const struct kube_sighting *b)
+{
+    size_t same = 0;
+
+    while (same < MIN(a->port_count, b->port_count) &&
+           streq(a->ports[same]->name, b->ports[same]->name))
+        same++;
+    return same == b->port_count;
+}
+
 /* A ready one wins, since a new pod may have the address of one that is ending. */
 static bool absorb_same_address(const struct kube_sightings *all, struct kube_sighting *kept,
                                 const struct kube_sighting *next)
 {
     if (!streq(kept->endpoint.address, next->endpoint.address))
         return false;
-    if (kept->endpoint.ready == next->endpoint.ready)
+    if (kept->endpoint.ready == next->endpoint.ready && !have_same_ports(kept, next))
         gather_ports(all, kept, next);
     return true;
 }

@@ -1,7 +1,6 @@
 #include "kubernetes/mirror.h"
 
 #include "base/json_splitter.h"
-#include "base/log.h"
 #include "base/loop.h"
 #include "base/map.h"
 #include "base/slices.h"
@@ -33,29 +32,6 @@ struct kube_mirror {
     struct backoff backoff;
     struct kube_trouble trouble;
 };
-
-void kube_trouble_set(struct kube_trouble *trouble, const struct error *err)
-{
-    if (err == NULL) {
-        if (trouble->since_wall_ms != 0)
-            log_throttled(LOG_LEVEL_INFO, "Kubernetes: this is over: %s", trouble->err.text);
-        *trouble = (struct kube_trouble){ 0 };
-        return;
-    }
-    if (!streq(trouble->err.text, err->text))
-        log_throttled(LOG_LEVEL_WARN, "Kubernetes: %s; trying again", err->text);
-    if (trouble->since_wall_ms == 0)
-        trouble->since_wall_ms = clock_wall();
-    trouble->err = *err;
-}
-
-const struct kube_trouble *kube_trouble_first(const struct kube_trouble *a,
-                                              const struct kube_trouble *b)
-{
-    if (a == NULL || a->since_wall_ms == 0)
-        return b != NULL && b->since_wall_ms != 0 ? b : NULL;
-    return b != NULL && b->since_wall_ms != 0 && b->since_wall_ms < a->since_wall_ms ? b : a;
-}
 
 static void on_data(void *arg, struct bytes data)
 {

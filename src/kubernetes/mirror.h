@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kubernetes/server.h"
+#include "kubernetes/trouble.h"
 
 struct kube_mirror;
 
@@ -23,17 +24,5 @@ const struct kube_object *kube_mirror_get(const struct kube_mirror *mirror, cons
 /* Whether its objects are as they all once were. Before and during a listing they are not, and
  * nothing may be concluded from the absence of one. */
 bool kube_mirror_is_whole(const struct kube_mirror *mirror);
-
-/* Why something has not worked since when. Zeroed means that it works. */
-struct kube_trouble {
-    int64_t since_wall_ms;
-    struct error err;
-};
-
-/* `err` is NULL once it works again. Logs what is new. */
-void kube_trouble_set(struct kube_trouble *trouble, const struct error *err);
-/* The older of the two that is set, or NULL. Both may be NULL. */
-const struct kube_trouble *kube_trouble_first(const struct kube_trouble *a,
-                                              const struct kube_trouble *b);
 
 const struct kube_trouble *kube_mirror_trouble(const struct kube_mirror *mirror);

@@ -41,12 +41,15 @@ static void read_ports(struct kube_object *object, const json_t *ports)
     size_t index;
     json_t *port;
 
-    object->ports = ARENA_ARRAY(&object->arena, struct kube_port, json_array_size(ports));
+    object->ports =
+        ARENA_ARRAY(&object->arena, struct kube_port, MIN(json_array_size(ports), KUBE_MAX_PORTS));
     json_array_foreach(ports, index, port) {
         const char *name = kube_text(port, "name");
         json_int_t number = json_integer_value(json_object_get(port, "port"));
 
-        if (number > 0 && number <= UINT16_MAX)
+        if (object->port_count == KUBE_MAX_PORTS)
+            object->has_more_ports = true;
+        else if (number > 0 && number <= UINT16_MAX)
             object->ports[object->port_count++] = (struct kube_port){
                 .name = is_empty(name) ? KUBE_UNNAMED_PORT : keep(object, name),
                 .number = (int32_t)number,

@@ -9,6 +9,7 @@
 #define KUBE_SERVICE_LABEL "kubernetes.io/service-name"
 /* A Service with one port need not name it, but the catalog must. */
 #define KUBE_UNNAMED_PORT "default"
+#define KUBE_MAX_PORTS 100 /* What a slice is made for. We read no more. */
 
 struct kube_resource {
     const char *kind, *plural;
@@ -42,6 +43,7 @@ struct kube_object {
     size_t annotation_count;
     struct kube_port *ports;
     size_t port_count;
+    bool has_more_ports;
     /* A slice's own, or the addresses of a Service's load balancer. */
     struct kube_endpoint *endpoints;
     size_t endpoint_count;

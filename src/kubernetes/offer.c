@@ -192,6 +192,8 @@ struct kube_offer kube_offer_read(struct arena *arena, const struct kube_object 
         read_consumers(&reader);
         read_tunnel(&reader);
         read_tags(&reader);
+        if (service->has_more_ports)
+            complain(&reader, "only %d of its ports are registered; split it", KUBE_MAX_PORTS);
     }
     refuse_unknown_keys(&reader);
     return reader.offer;

@@ -5,8 +5,7 @@
 #include "catalog/catalog.h"
 #include "kubernetes/objects.h"
 
-#define KUBE_NAME_SIZE 64  /* With the NUL. */
-#define KUBE_MAX_PORTS 100 /* Of a slice. */
+#define KUBE_NAME_SIZE 64 /* With the NUL. */
 
 /* NAME-PEER, in lower case and with '-' for any other character. One that is then too long or does
  * not begin with a letter is mended, and gets a hash of the original. */

@@ -1,11 +1,15 @@
 """How commands make their HTTP requests, whatever the server is."""
 
+import socket
 import ssl
+import subprocess
 
 import pytest
 
-from support.gateway import run
+from support.gateway import BINARY, run
+from support.own_network import in_own_network
 from support.ports import free_address
+from support.waiting import PATIENCE
 from support.web import WebApp
 
 PATH = "/v1/peerings"
@@ -109,3 +113,35 @@ def test_dots_are_a_name_like_any_other(server):
     app = server()
     run("peering", "read", "--name", "..", "--http-addr", app.address, status=None)
     assert [seen.path for seen in app.seen] == ["/v1/peering/.."]
+
+
+def with_files_in_etc(folder, **files):
+    """A wrapper under which a program finds these texts in /etc."""
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    mounts = "".join(f"mount --bind {folder / name} /etc/{name} && " for name in files)
+    return ["unshare", "--mount", "sh", "-c", mounts + 'exec "$@"', "sh"]
+
+
+@in_own_network
+def test_each_address_of_a_name_is_tried(server, tmp_path):
+    app = server()
+    wrapper = with_files_in_etc(tmp_path, **{
+        "hosts": "::1 api.invalid\n127.0.0.1 api.invalid\n", "host.conf": "multi on\n"})
+    command = [*wrapper, BINARY, "peering", "list", "--http-addr", f"api.invalid:{app.server_port}"]
+    assert subprocess.run(command, capture_output=True, timeout=PATIENCE).returncode == 0
+    assert [seen.headers["Host"] for seen in app.seen] == [f"api.invalid:{app.server_port}"]
+
+
+@in_own_network
+def test_a_resolver_that_hangs_holds_up_neither_the_gateway_nor_its_stop(gateway, tmp_path):
+    wrapper = with_files_in_etc(tmp_path, **{"resolv.conf": "nameserver 127.0.0.1\noptions timeout:30 attempts:5\n"})
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 53))
+        silent.settimeout(PATIENCE)
+        east = gateway("east", wrapper=wrapper)
+        east.put("/v1/agent/service/register", {"Name": "web", "Check": {"HTTP": "http://web.invalid", "Interval": "1s",
+                                                                         "Timeout": "10m"}})
+        assert b"\x03web\x07invalid" in silent.recv(512)
+        assert east.health("web") == {"web": "critical"}
+        east.stop()

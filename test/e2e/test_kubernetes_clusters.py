@@ -82,6 +82,8 @@ def follow(steps, pod, folder):
     for line in steps.replace("east.example.com", EAST_GATEWAY).splitlines():
         if "rollout status" in line:
             pod.start()
+        elif "# until it is ACTIVE" in line:
+            wait_for(lambda: "ACTIVE" in pod.execute(shlex.split(line.partition(" -- ")[2], comments=True)).stdout)
         elif " exec peerstream-0 -- " in line:
             command, _, file = line.partition(" -- ")[2].partition(" > ")
             (folder / (file or "output")).write_text(pod.execute(shlex.split(command)).stdout)

@@ -93,6 +93,7 @@ BAD = {
     "consumer": ({"export_to": "west, no such"}, 'has "no such"', True),
     "tunnel": ({"tunnel": "yes"}, 'peerstream/tunnel is "yes"', True),
     "tags": ({"tags": ",".join(map(str, range(65)))}, "limit of 64 tags", True),
+    "ports": ({"ports": [f"p{n}" for n in range(101)]}, "only 100 of its ports", True),
     "unknown": ({"tunel": "true"}, "peerstream/tunel is unknown", True),
     "star": ({"name": "*"}, 'peerstream/name is "*"', False),
     "escape": ({"name": "\x1b[2J" + "é" * 100}, 'peerstream/name is "?[2j', False),
