@@ -272,7 +272,7 @@ def bulk_import(stage: Stage, instances: int) -> None:
 
 def apply(stage: Stage, services: int) -> None:
     file = stage.folder / "services.hcl"
-    file.write_text("".join(f'service {{\n  name = "s{n}"\n  port = 80\n  tags = ["v1"]\n}}\n' for n in range(services)))
+    file.write_text("".join(f'service {{\n  name = "s{n}"\n  port = 80\n}}\n' for n in range(services)))
     with stage.step("apply"):
         stage.command("apply", file)
     expect("instances after apply", metrics(stage.http)["local_instances"], services)

@@ -97,7 +97,8 @@ def test_heads(east, connect):
         assert (reply.status, "32 KiB" in reply.text) == (431, True)
     assert east.http("GET", "/v1/catalog/nodes?" + "&".join(["a"] * 256)).status == 200
     assert "limit of 256" in east.http("GET", "/v1/catalog/nodes?" + "a&" * 10_000).text
-    for nonsense in (b"\r\n\r\n", b"\0\xff\n\n", b"GET / HTTP/1.1\r\n\0\r\n", b"PUT / HTTP/1.1\r\nContent-Length: -1\r\n\r\n"):
+    for nonsense in (b"\r\n\r\n", b"\0\xff\n\n", b"GET / HTTP/1.1\r\n\0\r\n",
+                     b"PUT / HTTP/1.1\r\nContent-Length: -1\r\n\r\n"):
         assert b" 400 " in connect(east).send(nonsense).rest()[:16]
 
 

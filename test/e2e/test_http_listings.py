@@ -113,6 +113,22 @@ def test_a_listing_that_is_gathered_during_writes_is_of_one_moment(east, far):
     assert [versions[index] for index in sorted(versions)] == sorted(versions.values())
 
 
+def test_no_listing_shows_half_of_a_large_commit(east, far):
+    def keep_flipping():
+        for status in ["warning", "passing"] * 3:
+            push(far, "big", 1500, status)
+
+    push(far, "big", 1500)
+    ends = f"{BIG}&filter=Service.ID==i00000+or+Service.ID==i01499"
+    with ThreadPoolExecutor() as pool:
+        writer, index = pool.submit(keep_flipping), 0
+        while not writer.done():
+            reply = east.http("GET", f"{ends}&index={index}&wait=100ms")
+            index = reply.index
+            assert len(statuses(reply.json())) == 1
+    writer.result()
+
+
 def test_a_reader_that_leaves_frees_its_listing(east, far, connect):
     def held():
         now = metrics(east)
@@ -164,8 +180,8 @@ def test_every_kind_of_client_gets_a_sliced_reply(east, far, connect):
 
 
 def test_a_long_tree_is_written_in_slices_too(east):
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: east.put("/v1/agent/service/register", {"Name": f"s{n}", "Tags": bulk(500)}), range(150)))
+    for n in range(150):
+        east.put("/v1/agent/service/register", {"Name": f"s{n}", "Tags": bulk(500)})
     reply = east.http("GET", "/v1/agent/services")
     assert (set(reply.json()), reply.headers["Transfer-Encoding"]) == ({f"s{n}" for n in range(150)}, "chunked")
 

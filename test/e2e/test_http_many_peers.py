@@ -159,7 +159,8 @@ def test_one_prometheus_job_finds_a_service_at_many_peers(gateway, east, spawn, 
             return json.load(reply)["data"]
 
     def sales():
-        return {each["metric"]["peer"]: each["value"][1] for each in (query("query?query=sales") or {}).get("result", [])}
+        found = query("query?query=sales") or {"result": []}
+        return {each["metric"]["peer"]: each["value"][1] for each in found["result"]}
 
     for number, name in enumerate(["shop-1", "shop-2", "partner"], 1):
         open_site(name, number)
