@@ -34,5 +34,5 @@ void request_set_index(struct request *request, uint64_t index);
 
 /* Whether `value` passes the request's `filter`, if it has one. See struct route. */
 bool request_admits(const struct request *request, const json_t *value);
-/* As request_reply_json(), after request_admits(): it refuses a filter that has cost too much. */
-void request_reply_filtered(struct request *request, json_t *value);
+/* Fails once that filter has cost too much. The reply must then fail too. */
+MUST_USE bool request_check_filter(const struct request *request, struct error *err);

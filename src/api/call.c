@@ -127,10 +127,7 @@ bool request_admits(const struct request *request, const json_t *value)
     return filter_admits_json(call_of(request)->filter, value);
 }
 
-void request_reply_filtered(struct request *request, json_t *value)
+bool request_check_filter(const struct request *request, struct error *err)
 {
-    struct error err;
-
-    request_on_answer(request, filter_check(call_of(request)->filter, &err) ? value : NULL, &err);
-    json_decref(value);
+    return filter_check(call_of(request)->filter, err);
 }
