@@ -92,7 +92,7 @@ static void write_member(struct buffer *text, char before, const char *id, json_
     json_decref(object);
 }
 
-static enum reply_progress write_next(void *arg, struct writer *out, struct error *err UNUSED)
+static enum reply_progress write_next(void *arg, struct writer *out, struct error *err)
 {
     struct agent_listing *listing = arg;
     const char *id;
@@ -105,7 +105,7 @@ static enum reply_progress write_next(void *arg, struct writer *out, struct erro
     if (value != NULL && request_admits(listing->request, value))
         write_member(&out->text, listing->written++ == 0 ? '{' : ',', id, value);
     json_decref(value);
-    return REPLY_MORE;
+    return request_check_filter(listing->request, err) ? REPLY_MORE : REPLY_FAILED;
 }
 
 static void release_records(void *arg)

@@ -1,6 +1,7 @@
 /* Passes on 2xx and warns on 429. Each request has a connection of its own. */
 #include <strings.h>
 
+#include "base/clock.h"
 #include "checks/probe_kind.h"
 #include "http/client.h"
 
@@ -92,6 +93,8 @@ void probe_start_http(struct probe *probe)
         .server_name = definition->tls_server_name,
         .skip_verify = definition->tls_skip_verify,
         .own_connection = true,
+        /* It is shared among the host's addresses. The probe's own ends first. */
+        .timeout_ms = probe_timeout(probe) + SECOND / 10,
         .max_body = PROBE_MAX_OUTPUT,
         .cut_body = true,
         .on_end = on_end,

@@ -11,7 +11,8 @@ struct probe_turn {
 
     struct prober *prober;
     struct probe *probe;
-    struct probe_turn *prev, *next; /* While it waits. */
+    int64_t since; /* When it began to wait, or to probe. */
+    struct probe_turn *prev, *next;
 };
 
 NEVER_NULL struct prober *prober_new(void);

@@ -57,7 +57,7 @@ static bool is_above_dotted_tag(const struct dns_subject *subject, const struct 
     const char *tag = subject->name->tag, *dot = strrchr(tag, '.');
 
     return dns_index_has_last_label(index, subject->peer, subject->name->subject) ||
-           (service != NULL && !is_empty(tag) &&
+           (service != NULL && tag[0] != '\0' &&
             dns_index_has_last_label(index, subject->peer, dot != NULL ? dot + 1 : tag) &&
             has_tag_below(service, tag));
 }
@@ -91,7 +91,7 @@ static bool find_site(struct dns_subject *subject)
 {
     const struct dns_name *name = subject->name;
 
-    if (is_empty(name->site) ||
+    if (name->site[0] == '\0' ||
         (!name->site_is_peer && strcasecmp(name->site, subject->zone->datacenter) == 0))
         return true;
     subject->peer = name->site;

@@ -141,7 +141,8 @@ static bool advance_plan(struct apply *apply, struct batch *batch, struct error 
     return true;
 }
 
-/* A plan is an apply that refuses itself at the last moment, so the two cannot disagree. */
+/* A plan is an apply that refuses itself at the last moment, so the two cannot disagree on what
+ * would change. Rights are judged only after that. */
 static bool prepare_plan(void *arg, struct batch *batch, struct error *err)
 {
     struct apply *apply = arg;

@@ -26,9 +26,9 @@ void audience_add(const struct plan *plan, bool *audience, const char *consumer)
     }
 }
 
-struct consumer_list {
+struct export_list {
     const Stored__Export *export;
-    const struct consumer_list *next;
+    const struct export_list *next;
 };
 
 void consumer_index_fill(struct plan *plan, struct consumer_index *index,
@@ -36,7 +36,7 @@ void consumer_index_fill(struct plan *plan, struct consumer_index *index,
 {
     for (size_t i = 0; i < exports->n_exports; i++) {
         const Stored__Export *export = exports->exports[i];
-        struct consumer_list *list = ARENA_NEW(&plan->arena, struct consumer_list);
+        struct export_list *list = ARENA_NEW(&plan->arena, struct export_list);
 
         list->export = export;
         if (is_empty(export->from_peer))
@@ -45,7 +45,7 @@ void consumer_index_fill(struct plan *plan, struct consumer_index *index,
     }
 }
 
-static void add_consumers(const struct plan *plan, bool *audience, const struct consumer_list *list,
+static void add_consumers(const struct plan *plan, bool *audience, const struct export_list *list,
                           const char *service)
 {
     for (; list != NULL; list = list->next) {

@@ -354,6 +354,19 @@ def test_thousands_of_checks_share_a_bounded_number_of_sockets(east, app):
     wait_for(lambda: east.health("web"), {"web": "passing"})
 
 
+@pytest.mark.slow
+def test_checks_with_long_timeouts_cannot_stop_the_others(east, app, cleanup):
+    over = threading.Event()
+    cleanup.callback(over.set)
+    app.routes["/"] = lambda _: over.wait()
+    east.put("/v1/agent/service/register", {
+        "Name": "silent", "Checks": [{"HTTP": app.url, "Interval": "1h", "Timeout": "24h"}] * 512})
+    wait_for(lambda: len(app.seen), 512)
+    add(east, "dead", TCP=free_address(), Status="passing")
+    wait_for(lambda: east.health("dead"), {"dead": "critical"}, timeout=60)
+    assert any("other checks waited" in check["Output"] for check in east.get("/v1/agent/checks").values())
+
+
 def test_a_want_of_descriptors_fails_no_check(east, app):
     add(east, "web", HTTP=app.url)
     add(east, "db", TCP=app.address)
