@@ -1,5 +1,6 @@
 """The catalog, health and exports routes."""
 
+import contextlib
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from urllib.parse import quote
 import pytest
 
 from support.gateway import pair
-from support.raw_http import RawClient
+from support.raw_http import RawClient, parked
 from support.waiting import wait_for
 
 ENTRY = "/v1/config/exported-services/default"
@@ -205,3 +206,64 @@ def test_one_of_many_racing_nodes_gets_an_id_or_a_name(request, members):
                        [{"Node": f"{a}{b}{c}-{attempt}"} for a in "aA" for b in "bB" for c in "cC"]):
             assert register_at_once(gateways, rivals) == [200] + [409] * 7
         assert register_at_once(gateways, [{"ID": str(uuid.uuid4()), "Node": f"one-{attempt}"}] * 8) == [200] * 8
+
+
+def test_places_are_named_in_any_letter_case(east, far):
+    east.register("web")
+    far.push_service("api", {"api-1": "passing"})
+    assert [list(east.get(f"/v1/catalog/services?{query}")) for query in ("dc=EAST", "dc=Far", "peer=FAR")] == [
+        ["web"], ["api"], ["api"]]
+    assert east.put("/v1/catalog/register?dc=East", {"Node": "b", "Address": "192.0.2.1", "Datacenter": "EAST"})
+    assert east.get("/v1/catalog/node/b?ns=Default")["Node"]["Datacenter"] == "east"
+
+
+def test_keys_read_as_in_an_empty_store_and_cannot_be_written(east):
+    for path in ("/v1/kv/fabio/config?recurse", "/v1/kv/?recurse", "/v1/kv/a/?keys", "/v1/kv/a?raw&consistent"):
+        reply = east.http("GET", path)
+        assert (reply.status, reply.body, reply.index) == (404, b"", 1)
+    assert east.get("/v1/kv/?keys") == []
+    with contextlib.closing(RawClient(east.http_address)) as client:
+        client.ask("/v1/kv/fabio/config?index=1")
+        wait_for(lambda: parked(east), 1)
+        east.register("web")
+        assert parked(east) == 1
+    assert east.http("GET", "/v1/kv/a?index=1&wait=10ms").status == 404
+    for method, path in [("PUT", "kv/a"), ("DELETE", "kv/?recurse"), ("PUT", "session/create"), ("PUT", "txn")]:
+        reply = east.http(method, f"/v1/{path}", b"x")
+        assert (reply.status, "keeps no keys" in reply.text) == (501, True)
+
+
+def test_named_ports_and_a_checks_definition_are_shown_and_can_be_filtered(east):
+    ports = [{"Name": "admin", "Port": 9090, "Default": False}, {"Name": "http", "Port": 8080, "Default": True}]
+    definition = {"TCP": "192.0.2.1:80", "Interval": "10s"}
+    east.register("db")
+    east.put("/v1/catalog/register", {
+        "Node": "host-1", "Address": "192.0.2.1", "Service": {"Service": "web", "Ports": ports},
+        "Check": {"CheckID": "up", "Name": "up", "ServiceID": "web", "Definition": definition}})
+    [entry] = east.get("/v1/health/services?filter=Service.Ports.Name==admin")
+    assert (entry["Service"]["Port"], entry["Service"]["Ports"]) == (8080, ports)
+    assert definition.items() <= entry["Checks"][0]["Definition"].items()
+    assert east.get("/v1/catalog/service/web?filter=ServicePorts.Port==9090")[0]["ServicePorts"] == ports
+    assert [check["CheckID"] for check in east.get("/v1/health/state/any?filter=TCP+in+Definition")] == ["up"]
+    assert "Ports" not in east.entries("db")[0]["Service"]
+
+
+def test_a_pattern_filters_and_one_that_costs_too_much_is_refused(east):
+    def ask(path, condition):
+        return east.http("GET", f"/v1/{path}?filter={quote(condition)}")
+
+    for name in ("web-1", "web-x", "a" * 60 + "!"):
+        east.put("/v1/agent/service/register", {"Name": name, "Check": {"TTL": "1h"}})
+    assert list(ask("catalog/services", r"ServiceName matches `^web-\d+$`").json()) == ["web-1"]
+    assert list(ask("agent/services", "Service not matches `^(web|db)`").json()) == ["a" * 60 + "!"]
+    for path, field in [("catalog/services", "ServiceName"), ("health/state/any", "ServiceName"),
+                        ("agent/services", "Service"), ("agent/checks", "ServiceName")]:
+        reply = ask(path, f"{field} matches `^(a+)+$`")
+        assert (reply.status, "limit on its cost" in reply.text) == (400, True), path
+
+
+def test_a_bare_number_that_is_no_duration_is_named(east):
+    for ttl in (30, "30"):
+        reply = east.http("POST", "/v1/peering/token", {"PeerName": "west", "TTL": ttl})
+        assert (reply.status, '"30s"' in reply.text) == (400, True)
+    assert east.token("west", TTL=30_000_000_000)
