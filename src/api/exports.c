@@ -1,6 +1,7 @@
 /* /v1/config, whose one entry is the exports, and /v1/exported-services */
 #include "api/blocking.h"
 #include "api/routes.h"
+#include "base/text.h"
 #include "catalog/grants.h"
 #include "catalog/write.h"
 #include "config/definitions.h"
@@ -98,27 +99,51 @@ static void get_entries(struct request *request)
 }
 
 /* In its request's arena. */
-struct change {
+struct entry_change {
     struct request *request;
     Stored__Exports *exports; /* NULL removes the entry. */
     bool has_cas, cas_held;
     uint64_t cas;
 };
 
+static bool has_our_fields(const Stored__Exports *exports)
+{
+    for (size_t i = 0; i < exports->n_exports; i++) {
+        if (exports->exports[i]->tunnel || !is_empty(exports->exports[i]->from_peer))
+            return true;
+    }
+    return false;
+}
+
+/* Consul's Go client writes back only the fields that it knows. Without FromPeer, a relayed export
+ * would give away our own service of that name. */
+static bool would_drop_our_fields(const struct entry_change *change, const Stored__Exports *present)
+{
+    const char *agent = request_header(change->request, "User-Agent");
+
+    return change->has_cas && change->exports != NULL && agent != NULL &&
+           text_has_prefix(agent, "Go-http-client") && has_our_fields(present) &&
+           !has_our_fields(change->exports);
+}
+
 static bool prepare_change(void *arg, struct batch *batch, struct error *err)
 {
-    struct change *change = arg;
+    struct entry_change *change = arg;
     const struct catalog *catalog = request_api(change->request)->catalog;
     const struct record *record = catalog_exports_record(catalog);
 
     change->cas_held = !change->has_cas || change->cas == (record ? record->modify_index : 0);
+    if (change->cas_held && would_drop_our_fields(change, catalog_exports(catalog)))
+        return failure(err, ERR_CONFLICT,
+                       "this would drop every FromPeer and Tunnel, as Consul's commands do; use "
+                       "`peerstream services export`, or leave out `cas` if you mean it");
     return !change->cas_held || catalog_set_exports(catalog, batch, change->exports,
                                                     STORED__ORIGIN__ORIGIN_CATALOG, err);
 }
 
 static void change_done(void *arg, const struct error *err)
 {
-    const struct change *change = arg;
+    const struct entry_change *change = arg;
 
     if (err != NULL)
         request_fail(change->request, err);
@@ -131,7 +156,7 @@ static void change_done(void *arg, const struct error *err)
 static void submit_change(struct request *request, Stored__Exports *exports)
 {
     static const struct write_ops ops = { .prepare = prepare_change, .done = change_done };
-    struct change *change = ARENA_NEW(request_arena(request), struct change);
+    struct entry_change *change = ARENA_NEW(request_arena(request), struct entry_change);
     struct error err;
 
     change->request = request;

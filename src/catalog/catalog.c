@@ -1,5 +1,3 @@
-#include <utlist.h>
-
 #include "base/loop.h"
 #include "catalog/internal.h"
 
@@ -44,7 +42,7 @@ static void publish_outside_commit(void *arg)
 
 void changes_publish_soon(struct catalog *catalog)
 {
-    if (catalog->changes.sources != NULL)
+    if (catalog->loaded && catalog->changes.sources != NULL)
         timer_defer(catalog->publisher);
 }
 
@@ -56,8 +54,9 @@ static void settled(void *arg)
         struct source_state *peer;
 
         /* Whatever is absent now may have been removed by the last commit before the restart. */
-        catalog->loaded = true;
-        catalog->absent_index = catalog->exports_index = catalog->grants_index = db_index(catalog->db);
+        catalog->loaded = catalog->changes.is_load = true;
+        catalog->absent_index = catalog->exports_index = catalog->grants_index =
+            db_index(catalog->db);
         mark_source(catalog, &catalog->local.source, CHANGE_NODE);
         MAP_FOREACH(&catalog->peers, peer)
             mark_source(catalog, &peer->source, CHANGE_NODE);
@@ -166,37 +165,4 @@ const char **catalog_peers(const struct catalog *catalog)
             names[count++] = peers->slots[i].peer;
     }
     return names;
-}
-
-static void show_instances_of(struct catalog *catalog, struct node *node)
-{
-    struct instance *instance;
-
-    DL_FOREACH(node->instances, instance)
-        import_show(catalog, instance);
-}
-
-void catalog_configure_peer(struct catalog *catalog, const char *peer,
-                            const struct source_settings *settings)
-{
-    struct source *source = source_obtain(catalog, peer);
-    struct source_settings before = source->settings;
-    struct node *node;
-
-    SOURCE_STATE(source)->known = settings != NULL;
-    source->settings = settings ? *settings : (struct source_settings){ 0 };
-
-    bool moved = source->settings.use_wan_addresses != before.use_wan_addresses;
-    if (moved || source->settings.stale != before.stale) {
-        MAP_FOREACH(&source->nodes, node)
-            mark_instances_of(catalog, node, moved ? CHANGE_NODE : CHANGE_HEALTH);
-    }
-    if (source->settings.use_tunnels != before.use_tunnels) {
-        MAP_FOREACH(&source->nodes, node)
-            show_instances_of(catalog, node);
-    }
-    if (SOURCE_STATE(source)->stamp.pending != CHANGE_NONE)
-        changes_publish_soon(catalog);
-    else if (source_prune(catalog, source))
-        catalog->absent_index = MAX(catalog->absent_index, catalog->index);
 }

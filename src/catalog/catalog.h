@@ -165,13 +165,16 @@ bool catalog_knows_peer(const struct catalog *catalog, const char *peer);
 NEVER_NULL const char **catalog_peers(const struct catalog *catalog);
 
 /* Makes `peer` known, as a datacenter too, or with NULL settings unknown. May be called from a
- * table's callbacks or outside a commit. If anything differs, watches and observers hear of it. */
+ * table's callbacks or outside a commit. If anything differs, watches and observers hear of it: of
+ * a known peer with many imports, in slices. */
 void catalog_configure_peer(struct catalog *catalog, const char *peer,
                             const struct source_settings *settings);
 
 struct grant;
 
-/* Hears of every change, once the catalog is whole again. Any of these may be NULL. */
+/* Hears of every change, once the catalog is whole again. Any of these may be NULL. Of the first
+ * load it hears no nodes, and only the checks that a gateway runs or makes, whose IDs begin with
+ * '_'. */
 struct catalog_observer {
     /* The instance with this key came, went, or changed in anything that it reads as, including its
      * node, checks and source's settings. The strings are borrowed for the call. */

@@ -52,7 +52,7 @@ static void mark_within_node(struct catalog *catalog, struct node *node, enum ch
 
 void mark_node(struct catalog *catalog, struct node *node, enum change change)
 {
-    NODE_STATE(node)->noteworthy = true;
+    NODE_STATE(node)->noteworthy = catalog->loaded;
     mark_within_node(catalog, node, change);
 }
 
@@ -81,7 +81,7 @@ void mark_instance(struct catalog *catalog, struct instance *instance, enum chan
     instance_rate(instance);
     mark(&catalog->changes.services, &SERVICE_STATE(service)->stamp, change);
     mark_within_node(catalog, instance->node, change);
-    if (INSTANCE_STATE(instance)->noted_round == catalog->round)
+    if (!catalog->loaded || INSTANCE_STATE(instance)->noted_round == catalog->round)
         return;
     INSTANCE_STATE(instance)->noted_round = catalog->round;
     add_notice(&catalog->changes, NOTICE_INSTANCE, service->source->peer, service->name,
@@ -216,6 +216,33 @@ static void tell_of(const struct catalog_observer *observer, void *arg, const st
         observer->grant_changed(arg, notice->grant);
 }
 
+/* A load leaves no notice of each instance, since it would be of all there are. */
+static void tell_of_source(const struct catalog *catalog, const struct source *source)
+{
+    const struct subscriber *subscriber;
+    const struct service *service;
+    const struct instance *instance;
+
+    MAP_FOREACH(&source->services, service) {
+        MAP_FOREACH(&service->instances, instance) {
+            LL_FOREACH(catalog->observers, subscriber) {
+                if (subscriber->observer.instance_changed != NULL)
+                    subscriber->observer.instance_changed(subscriber->arg, source->peer,
+                                                          service->name, MAP_KEY(instance));
+            }
+        }
+    }
+}
+
+static void tell_of_load(const struct catalog *catalog)
+{
+    const struct source_state *peer;
+
+    tell_of_source(catalog, &catalog->local.source);
+    MAP_FOREACH(&catalog->peers, peer)
+        tell_of_source(catalog, &peer->source);
+}
+
 static void tell(const struct subscriber *subscriber, const struct changes *changes)
 {
     const struct catalog_observer *observer = &subscriber->observer;
@@ -246,6 +273,8 @@ void changes_publish(struct catalog *catalog)
         catalog->exports_index = db_index(catalog->db);
         watches_wake(catalog, (struct topic){ .kind = TOPIC_EXPORTS });
     }
+    if (changes.is_load)
+        tell_of_load(catalog);
     LL_FOREACH(catalog->observers, subscriber)
         tell(subscriber, &changes);
     watches_run(catalog);

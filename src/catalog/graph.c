@@ -163,7 +163,8 @@ bool service_prune(struct catalog *catalog, struct service *service)
 
 bool node_prune(struct node *node)
 {
-    if (node->record != NULL || node->instances != NULL || node->checks != NULL)
+    if (node->record != NULL || node->instances != NULL || node->checks != NULL ||
+        map_count(&NODE_STATE(node)->by_key) > 0)
         return false;
     node_free(node);
     return true;
@@ -244,6 +245,7 @@ void instance_link(struct catalog *catalog, struct instance *instance, struct se
     map_put(&service->instances, instance_own_key(instance), instance);
     note_rivals(catalog, instance, true);
     DL_APPEND(node->instances, instance);
+    NODE_STATE(node)->instance_count++;
     service->source->instance_count++;
     service->proxy_count += !is_empty(instance_service(instance)->kind);
     service->health_counts[instance_health(instance)]++;
@@ -256,12 +258,13 @@ void instance_unlink(struct catalog *catalog, struct instance *instance)
     map_remove(&service->instances, instance_own_key(instance));
     DL_DELETE(instance->node->instances, instance);
     note_rivals(catalog, instance, false);
+    NODE_STATE(instance->node)->instance_count--;
     service->source->instance_count--;
     service->proxy_count -= !is_empty(instance_service(instance)->kind);
     service->health_counts[instance_health(instance)]--;
 }
 
-/* Local instances belong to catalog->instances instead, since they may be in no service. */
+/* Local instances are freed by local_fini(), since they may be in no service. */
 static void free_imports(struct node *node)
 {
     struct instance *instance, *next;
@@ -284,5 +287,6 @@ void source_fini(struct catalog *catalog, struct source *source)
             free_imports(node);
         node_free(node);
     }
+    refresh_free(SOURCE_STATE(source)->refresh);
     free(source->peer);
 }

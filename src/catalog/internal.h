@@ -32,6 +32,7 @@ struct source_state {
     struct stamp stamp;
     struct spellings node_spellings;
     bool known; /* A peering has configured it. */
+    struct source_refresh *refresh;
 };
 
 /* What decides which grants cover a service. */
@@ -52,7 +53,12 @@ struct service_state {
 struct node_state {
     struct node node;
     struct stamp stamp;
-    Wire__Node *bare;     /* Stands in for a local node whose record is missing. */
+    Wire__Node *bare; /* Stands in for a local node whose record is missing. */
+    /* By instance_key(), of a local node: each instance whose checks came first, and which has no
+     * record yet; and once the node is crowded, all the others too. */
+    struct map by_key;
+    size_t instance_count;
+    bool is_crowded;
     struct map id_counts; /* By ID in lower case. Empty until an instance's ID has a capital. */
     bool noteworthy;      /* Observers are to hear of it. */
 };
@@ -70,6 +76,7 @@ struct changes {
     struct stamp *sources, *services, *nodes;
     struct notice *notices; /* For observers; in `arena`. */
     struct arena arena;
+    bool is_load;
     bool exports, entry; /* Any of the exports, and the entry itself. */
 };
 
@@ -103,8 +110,6 @@ struct catalog {
     struct detours detours;
     void *detours_arg;
 
-    /* Local ones, by instance_key(). An instance whose checks came first has no record yet. */
-    struct map instances;
     struct map nodes_by_id;
     const struct record *exports;
     struct map exports_parts;
@@ -178,6 +183,9 @@ const struct record *detour_record(const struct catalog *catalog, const struct i
 const struct record *import_record(const struct instance *instance); /* The db's. */
 /* Takes up detour_record() anew. */
 void import_show(struct catalog *catalog, struct instance *instance);
+
+/* settings.c */
+void refresh_free(struct source_refresh *refresh); /* Accepts NULL. */
 
 /* grant_index.c */
 extern const Stored__Exports no_exports;

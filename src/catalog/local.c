@@ -3,6 +3,8 @@
 
 #include "catalog/internal.h"
 
+#define CROWDED_NODE 16
+
 static void node_changed(void *arg, const struct record *old, const struct record *now)
 {
     struct catalog *catalog = arg;
@@ -15,24 +17,50 @@ static void node_changed(void *arg, const struct record *old, const struct recor
     if (now != NULL)
         map_put(&catalog->nodes_by_id, message->id, node);
     node->record = now;
-    mark_instances_of(catalog, node, CHANGE_NODE);
+    if (catalog->loaded)
+        mark_instances_of(catalog, node, CHANGE_NODE);
+    else /* They are all marked. */
+        mark_node(catalog, node, CHANGE_NODE);
 }
 
-static struct instance *instance_obtain(struct catalog *catalog, const char *key)
+/* Most nodes have so few instances that a map of them would cost more than it saves. */
+static struct instance *find_on_node(const struct node *node, const char *key)
 {
-    struct instance *instance = map_get(&catalog->instances, key);
+    const struct node_state *state = NODE_STATE(node);
+    struct instance *instance = map_get(&state->by_key, key);
 
-    if (instance == NULL) {
-        instance = instance_new();
-        map_put(&catalog->instances, key, instance);
+    if (instance != NULL || state->is_crowded)
+        return instance;
+    DL_FOREACH(node->instances, instance) {
+        if (streq(instance_own_key(instance), key))
+            break;
     }
     return instance;
 }
 
-static void instance_prune(struct catalog *catalog, struct instance *instance, const char *key)
+static void crowd(struct node_state *state)
 {
-    if (instance->record == NULL && instance->checks == NULL)
-        instance_free(map_remove(&catalog->instances, key));
+    struct instance *instance;
+
+    state->is_crowded = true;
+    DL_FOREACH(state->node.instances, instance)
+        map_put(&state->by_key, instance_own_key(instance), instance);
+}
+
+/* After its record or its checks have changed. Frees one that has neither. */
+static void file_on_node(struct node *node, struct instance *instance, const char *key)
+{
+    struct node_state *state = NODE_STATE(node);
+    bool is_gone = instance->record == NULL && instance->checks == NULL;
+
+    if (!state->is_crowded && state->instance_count > CROWDED_NODE)
+        crowd(state);
+    if (!is_gone && (instance->record == NULL || state->is_crowded))
+        map_put(&state->by_key, key, instance);
+    else
+        map_remove(&state->by_key, key);
+    if (is_gone)
+        instance_free(instance);
 }
 
 static void instance_changed(void *arg, const struct record *old, const struct record *now)
@@ -44,8 +72,12 @@ static void instance_changed(void *arg, const struct record *old, const struct r
     if (stored->service == NULL)
         return;
     const char *key = record_instance_key(now ? now : old);
-    struct instance *instance = instance_obtain(catalog, key);
+    struct node *node = node_obtain(source, stored->node);
+    struct instance *instance =
+        old ? find_on_node(node, key) : map_get(&NODE_STATE(node)->by_key, key);
 
+    if (instance == NULL)
+        instance = instance_new();
     if (instance->record != NULL) {
         mark_instance(catalog, instance, CHANGE_INSTANCE);
         instance_unlink(catalog, instance);
@@ -56,17 +88,18 @@ static void instance_changed(void *arg, const struct record *old, const struct r
         struct service *service = service_obtain(catalog, source, stored->service->name);
 
         spelling_join(service, stored->service->name);
-        instance_link(catalog, instance, service, node_obtain(source, stored->node));
+        instance_link(catalog, instance, service, node);
         mark_instance(catalog, instance, CHANGE_INSTANCE);
     }
-    instance_prune(catalog, instance, key);
+    file_on_node(node, instance, key);
 }
 
-static struct instance *find_instance(const struct catalog *catalog, const char *node,
+static struct instance *find_instance(const struct catalog *catalog, const char *node_name,
                                       const char *id)
 {
-    char *key = instance_key(node, id);
-    struct instance *instance = map_get(&catalog->instances, key);
+    const struct node *node = catalog_node(catalog, NULL, node_name);
+    char *key = instance_key(node_name, id);
+    struct instance *instance = node ? find_on_node(node, key) : NULL;
 
     free(key);
     return instance;
@@ -123,21 +156,24 @@ static void toggle(struct check **list, struct check *check, bool present)
 static void attach(struct catalog *catalog, struct check *check, bool present)
 {
     const Wire__Check *message = check_stored(check)->check;
+    struct node *node = node_obtain(&catalog->local.source, message->node);
 
     if (is_empty(message->service_id)) {
-        struct node *node = node_obtain(&catalog->local.source, message->node);
-
         toggle(&node->checks, check, present);
         mark_instances_of(catalog, node, CHANGE_HEALTH);
         return;
     }
     char *key = instance_key(message->node, message->service_id);
-    struct instance *instance = instance_obtain(catalog, key);
+    struct instance *instance = find_on_node(node, key);
 
+    if (instance == NULL)
+        instance = instance_new();
     toggle(&instance->checks, check, present);
     if (instance->record != NULL)
         mark_instance(catalog, instance, CHANGE_HEALTH);
-    instance_prune(catalog, instance, key);
+    else if (node->record == NULL)
+        mark_node(catalog, node, CHANGE_NODE); /* It may be there for this check alone. */
+    file_on_node(node, instance, key);
     free(key);
 }
 
@@ -170,7 +206,8 @@ static void check_changed(void *arg, const struct record *old, const struct reco
 
     if (stored->check == NULL)
         return;
-    mark_check(catalog, stored->check);
+    if (catalog->loaded || stored->probe != NULL || stored->check->id[0] == '_')
+        mark_check(catalog, stored->check);
     if (check != NULL && now != NULL && differ_only_in_report(old, now)) {
         check->record = now;
         return;
@@ -216,18 +253,25 @@ static void free_checks(struct check *list)
         free(check);
 }
 
+static void free_instance(void *instance)
+{
+    free_checks(((struct instance *)instance)->checks);
+    instance_free(instance);
+}
+
 void local_fini(struct catalog *catalog)
 {
-    struct instance *instance;
+    struct instance *instance, *next;
     struct node *node;
 
-    MAP_FOREACH(&catalog->local.source.nodes, node)
+    MAP_FOREACH(&catalog->local.source.nodes, node) {
         free_checks(node->checks);
-    source_fini(catalog, &catalog->local.source);
-    MAP_FOREACH(&catalog->instances, instance) {
-        free_checks(instance->checks);
-        instance_free(instance);
+        if (!NODE_STATE(node)->is_crowded) {
+            DL_FOREACH_SAFE(node->instances, instance, next)
+                free_instance(instance);
+        }
+        map_fini(&NODE_STATE(node)->by_key, free_instance);
     }
-    map_fini(&catalog->instances, NULL);
+    source_fini(catalog, &catalog->local.source);
     map_fini(&catalog->nodes_by_id, NULL);
 }

@@ -247,11 +247,12 @@ static bool put_check(const struct catalog *catalog, struct batch *batch,
 }
 
 static void remove_stand_in(const struct catalog *catalog, struct batch *batch, const char *node,
-                            const char *service_id)
+                            const Wire__Check *registered)
 {
-    const char *id = stand_in_id(batch_arena(batch), service_id);
+    const char *id = stand_in_id(batch_arena(batch), registered->service_id);
 
-    catalog_remove_check(batch, catalog_check(catalog, node, id));
+    if (registered->id[0] != '_') /* Such as maintenance, which checks nothing. */
+        catalog_remove_check(batch, catalog_check(catalog, node, id));
 }
 
 static void remove_checks(struct batch *batch, const struct check *list)
@@ -278,7 +279,7 @@ bool catalog_register(const struct catalog *catalog, struct batch *batch,
     if (present != NULL && registration->replace_checks)
         remove_checks(batch, present->checks);
     for (size_t i = 0; i < registration->check_count; i++)
-        remove_stand_in(catalog, batch, node, registration->checks[i]->check->service_id);
+        remove_stand_in(catalog, batch, node, registration->checks[i]->check);
     for (size_t i = 0; i < registration->check_count; i++) {
         if (!put_check(catalog, batch, registration, registration->checks[i], err))
             return false;

@@ -72,6 +72,15 @@ def test_what_consuls_command_sends_is_taken(east):
     assert rights(east) == {("web", "a"): set()}
 
 
+def test_consuls_command_cannot_turn_a_relay_into_an_export_of_ours(east):
+    export(east, "*", "west", "--from-peer", "hq")
+    entry = east.get(ENTRY)
+    del entry["Services"][0]["FromPeer"]
+    reply = east.http("PUT", f"/v1/config?cas={entry['ModifyIndex']}", entry, {"User-Agent": "Go-http-client/1.1"})
+    assert reply.status == 409 and "FromPeer" in reply.text
+    assert east.get(ENTRY)["Services"][0]["FromPeer"] == "hq"
+
+
 def test_only_who_may_reach_a_service_is_told_so(gateway, east, west):
     north = gateway("north")
     east.register("pg")

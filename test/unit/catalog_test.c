@@ -222,6 +222,22 @@ static void names_are_found_in_any_case(void **state)
     assert_null(catalog_service(rig->catalog, NULL, "web"));
 }
 
+static void a_crowded_node_finds_its_instances_and_their_checks(void **state)
+{
+    struct rig *rig = *state;
+    char id[] = "a";
+
+    for (id[0] = 'a'; id[0] <= 'z'; id[0]++)
+        rig_put(rig, "host", "web", id, id[0] % 2 ? "warning" : "passing");
+    for (int start = 0; start < 2; start++) {
+        for (id[0] = 'a'; id[0] <= 'z'; id[0]++)
+            assert_int_equal(health_of(rig, "host", id), id[0] % 2);
+        rig_restart(rig);
+    }
+    rig_remove(rig, "host", NULL);
+    assert_null(catalog_node(rig->catalog, NULL, "host"));
+}
+
 static void note_instance(void *arg, const char *peer, const char *service, const char *key)
 {
     buffer_printf(arg, "%s:%s%s ", peer ? peer : "", service, key);
@@ -345,6 +361,7 @@ int main(void)
         RIGGED(a_node_keeps_one_id_that_no_other_has),
         RIGGED(what_consul_would_refuse_is_refused),
         RIGGED(output_is_cleaned_and_cut_between_characters),
+        RIGGED(a_crowded_node_finds_its_instances_and_their_checks),
         RIGGED(names_are_found_in_any_case),
         RIGGED(observers_hear_of_just_the_instances_that_changed),
         RIGGED(totals_follow_imports),

@@ -7,9 +7,12 @@
 #include <cmocka.h>
 
 #include "catalog/detour.h"
+#include "catalog/imports.h"
 #include "catalog/views.h"
 #include "catalog/watch.h"
 #include "support/catalog_rig.h"
+
+#define MANY 3000
 
 struct watcher {
     struct rig *rig;
@@ -115,6 +118,37 @@ static void the_merged_view_follows_health(void **state)
     watch_free(web.watch);
 }
 
+static bool prepare_many(void *arg UNUSED, struct batch *batch, struct error *err UNUSED)
+{
+    Wire__Node node = sample_node("far-1");
+    Wire__Entry entry = WIRE__ENTRY__INIT;
+
+    for (int i = 0; i < MANY; i++) {
+        Wire__Service service = sample_service("web", arena_printf(batch_arena(batch), "%d", i));
+
+        entry.node = &node;
+        entry.service = &service;
+        import_put(batch, "hq", "web", &entry, (struct digest){ 0 });
+    }
+    return true;
+}
+
+static void many_imports_go_stale_in_slices(void **state)
+{
+    struct rig *rig = *state;
+
+    catalog_configure_peer(rig->catalog, "hq", &(struct source_settings){ 0 });
+    assert_true(rig_write(rig, prepare_many, NULL));
+    catalog_configure_peer(rig->catalog, "hq", &(struct source_settings){ .stale = true });
+
+    const size_t *critical =
+        &catalog_service(rig->catalog, "hq", "web")->health_counts[HEALTH_CRITICAL];
+    assert_in_range(*critical, 1, MANY / 2);
+    for (int turn = 0; turn < MANY && *critical < MANY; turn++)
+        rig_settle(rig);
+    assert_int_equal(*critical, MANY);
+}
+
 static uint16_t give_port(void *port, const struct instance *instance UNUSED,
                           const char *name UNUSED, const char **why_not)
 {
@@ -169,6 +203,7 @@ int main(void)
         RIGGED(a_pattern_wakes_only_for_its_matches),
         RIGGED(a_pattern_watches_nodes_too),
         RIGGED(the_merged_view_follows_health),
+        RIGGED(many_imports_go_stale_in_slices),
         RIGGED(a_detour_hides_the_far_address_from_readers_alone),
     };
 
