@@ -14,11 +14,20 @@
 #include "tls/session.h"
 
 #define RECORD_SIZE (16 * KIB)
+#define RECORD_OVERHEAD 64
+#define RECORDS_PER_SEND 4
 #define BYTES_PER_TURN (256 * KIB) /* Each way, for one connection. */
 #define HANDSHAKE_US_PER_TURN 4000
 
-static uint8_t incoming[RECORD_SIZE], outgoing[RECORD_SIZE];
+static uint8_t incoming[RECORDS_PER_SEND * RECORD_SIZE], outgoing[RECORD_SIZE];
 static size_t outgoing_len;
+
+/* Records that wait to leave in one system call, while a transport is written to. */
+static struct {
+    uint8_t data[RECORDS_PER_SEND * (RECORD_SIZE + RECORD_OVERHEAD)];
+    size_t len;
+    bool is_gathering;
+} sealed;
 
 /* Those under way go first: finishing some is better than starting all and timing out. */
 static struct {
@@ -37,11 +46,29 @@ void transport_tune(int fd)
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     /* A backlog waits in our queue rather than the kernel's, where a heartbeat could not pass it.
      */
-    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 32 * KIB);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, TRANSPORT_LOW_WATER);
     /* For calls that have no heartbeats: Consul hangs up on HTTP/2's own pings. */
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 120);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 20);
+}
+
+void transport_set_low_water(struct transport *transport, size_t bytes)
+{
+    set_option(transport->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int)bytes);
+}
+
+void transport_set_bulk(struct transport *transport, bool is_bulk)
+{
+    if (transport->tls == NULL)
+        return;
+    /* The size holds for the next buffer, so the present one has until the next call to go. */
+    SSL_set_default_read_buffer_len(transport->tls, is_bulk ? sizeof(sealed.data) : 0);
+    if (is_bulk && transport->is_bulk)
+        SSL_clear_mode(transport->tls, SSL_MODE_RELEASE_BUFFERS);
+    else
+        SSL_set_mode(transport->tls, SSL_MODE_RELEASE_BUFFERS);
+    transport->is_bulk = is_bulk;
 }
 
 /* The socket. */
@@ -103,9 +130,22 @@ static int bio_read(BIO *bio, char *out, int size)
     return -1;
 }
 
+static void send_sealed(struct transport *transport)
+{
+    if (sealed.len > 0)
+        socket_write(transport, bytes_of(sealed.data, sealed.len));
+    sealed.len = 0;
+}
+
 static int bio_write(BIO *bio, const char *data, int len)
 {
-    socket_write(BIO_get_data(bio), bytes_of(data, (size_t)len));
+    if (sealed.is_gathering && (size_t)len <= sizeof(sealed.data) - sealed.len) {
+        memcpy(sealed.data + sealed.len, data, (size_t)len);
+        sealed.len += (size_t)len;
+    } else {
+        send_sealed(BIO_get_data(bio));
+        socket_write(BIO_get_data(bio), bytes_of(data, (size_t)len));
+    }
     return len;
 }
 
@@ -302,31 +342,36 @@ bool transport_read(struct transport *transport, struct bytes *data, struct erro
         data->len = socket_read(transport, incoming, sizeof(incoming));
         return !transport->at_end || explain_end(transport, err);
     }
+    if (transport->at_end)
+        return explain_end(transport, err);
     if (transport->read_budget == 0 && !SSL_has_pending(transport->tls))
         return true;
     /* This tells waiting from failing. SSL_get_error() would need the error queue cleared first. */
     BIO_clear_retry_flags(SSL_get_rbio(transport->tls));
-    if (SSL_read_ex(transport->tls, incoming, sizeof(incoming), &data->len))
-        return true;
-    data->len = 0;
+    for (size_t len; SSL_read_ex(transport->tls, incoming + data->len, RECORD_SIZE, &len);) {
+        data->len += len;
+        if (data->len + RECORD_SIZE > sizeof(incoming) || !SSL_has_pending(transport->tls))
+            return true;
+    }
     if (BIO_should_retry(SSL_get_rbio(transport->tls)))
         return true;
     transport->at_end = true;
-    return explain_end(transport, err);
+    return data->len > 0 || explain_end(transport, err);
 }
 
-static void write_record(struct transport *transport)
+static void write_record(struct transport *transport, struct bytes record)
 {
-    if (outgoing_len == 0)
-        return;
+    sealed.is_gathering = true;
     if (transport->tls == NULL) {
-        socket_write(transport, bytes_of(outgoing, outgoing_len));
-    } else if (SSL_write(transport->tls, outgoing, (int)outgoing_len) <= 0) {
+        socket_write(transport, record);
+    } else if (SSL_write(transport->tls, record.data, (int)record.len) <= 0) {
         ERR_clear_error();
         shutdown(transport->fd, SHUT_RDWR);
     }
-    transport->written += outgoing_len;
-    outgoing_len = 0;
+    sealed.is_gathering = false;
+    if (sealed.len >= RECORDS_PER_SEND * RECORD_SIZE)
+        send_sealed(transport);
+    transport->written += record.len;
 }
 
 void transport_write(struct transport *transport, struct bytes data)
@@ -334,16 +379,23 @@ void transport_write(struct transport *transport, struct bytes data)
     struct bytes part;
 
     while (data.len > 0 && take_bytes(&data, MIN(data.len, RECORD_SIZE - outgoing_len), &part)) {
+        if (part.len == RECORD_SIZE) {
+            write_record(transport, part);
+            continue;
+        }
         memcpy(outgoing + outgoing_len, part.data, part.len);
-        outgoing_len += part.len;
-        if (outgoing_len == RECORD_SIZE)
-            write_record(transport);
+        outgoing_len = (outgoing_len + part.len) % RECORD_SIZE;
+        if (outgoing_len == 0)
+            write_record(transport, bytes_of(outgoing, RECORD_SIZE));
     }
 }
 
 void transport_flush(struct transport *transport)
 {
-    write_record(transport);
+    if (outgoing_len > 0)
+        write_record(transport, bytes_of(outgoing, outgoing_len));
+    outgoing_len = 0;
+    send_sealed(transport);
     if (transport->written >= BYTES_PER_TURN)
         event_add(&transport->write_event, NULL);
 }

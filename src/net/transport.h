@@ -26,12 +26,17 @@ struct transport {
     struct buffer unsent; /* What the socket would not take. */
     size_t read_budget, written;
     int socket_error;
-    bool is_open, at_end;
+    bool is_open, at_end, is_bulk;
     struct transport **queue, *prev, *next; /* While its handshake waits for its turn. */
 };
 
 /* Options for a socket that carries HTTP/2. Accepted sockets inherit them from their listener. */
 void transport_tune(int fd);
+/* How much the kernel takes beyond what it has sent. */
+#define TRANSPORT_LOW_WATER (32 * KIB)
+void transport_set_low_water(struct transport *transport, size_t bytes);
+/* In bulk, TLS reads several records at a time and keeps its buffers. Say it again now and then. */
+void transport_set_bulk(struct transport *transport, bool is_bulk);
 
 /* Takes the socket and the session, which is NULL for plaintext. */
 void transport_start(struct transport *transport, int fd, SSL *tls,
