@@ -73,7 +73,7 @@ static void start_probes(void *arg)
                           "health checks run %s late, since only %d can be open; shorten the "
                           "timeouts of those that get no answer",
                           duration_text(clock_now() - turn->since).text, MAX_PROBES);
-        prober_cancel(turn);
+        DL_DELETE(prober->queue, turn);
         DL_APPEND(prober->probing, turn);
         prober->probe_count++;
         turn->since = clock_now();

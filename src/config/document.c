@@ -360,19 +360,6 @@ bool document_step(struct document *document, struct error *err)
     return true;
 }
 
-struct document *document_parse(const char *name, struct bytes text, struct error *err)
-{
-    struct document *document = document_open(name, text, err);
-
-    while (document != NULL && document->root == NULL) {
-        if (!document_step(document, err)) {
-            document_free(document);
-            return NULL;
-        }
-    }
-    return document;
-}
-
 bool document_shed(struct document *document)
 {
     json_t *root = document->root;

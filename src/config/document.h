@@ -21,8 +21,6 @@ struct document {
 MUST_USE struct document *document_open(const char *name, struct bytes text, struct error *err);
 /* Parses one more value or bracket. Call it until it fails, or there is a root. */
 MUST_USE bool document_step(struct document *document, struct error *err);
-/* All of it at once. NULL on failure. */
-MUST_USE struct document *document_parse(const char *name, struct bytes text, struct error *err);
 /* Frees a small part of a document that is no longer needed. False once little is left. */
 bool document_shed(struct document *document);
 void document_free(struct document *document); /* Accepts NULL. */

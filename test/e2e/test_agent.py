@@ -132,7 +132,8 @@ def test_a_reload_replaces_only_what_the_config_gave(gateway, tmp_path):
 
 def test_services_move_with_a_renamed_gateway(gateway, tmp_path):
     def placed():
-        return {(entry["Node"]["Node"], entry["Service"]["ID"]) for name in east.services() for entry in east.entries(name)}
+        return {(entry["Node"]["Node"], entry["Service"]["ID"])
+                for name in east.services() for entry in east.entries(name)}
 
     (tmp_path / "db.hcl").write_text('service "db" { check { ttl = "1h" } }')
     (tmp_path / "queue.hcl").write_text('service "queue" {}')
@@ -164,6 +165,8 @@ def test_a_service_whose_check_is_taken_is_critical_until_it_has_one_again(east)
     register(east, Name="mail", Check=check)
     assert east.health("cart") | east.health("mail") == {"cart": "critical", "mail": "critical"}
     east.put(f"{AGENT}/check/pass/port")
+    for enable in ("true", "false"):
+        east.put(f"{AGENT}/service/maintenance/cart?enable={enable}")
     assert east.health("cart") | east.health("mail") == {"cart": "critical", "mail": "passing"}
     register(east, Name="cart", Check={"TTL": "1h", "Status": "passing"})
     assert statuses(east) == {"port": "passing", "service:cart": "passing"}

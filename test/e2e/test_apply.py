@@ -473,8 +473,8 @@ def listener(address, name="web"):
 
 def test_a_tunnel_is_a_right_that_apply_gives_and_takes_back(east, site):
     def rights():
-        return {consumer["Peer"]: bool(each.get("Tunnel"))
-                for each in east.get("/v1/config/exported-services/default")["Services"] for consumer in each["Consumers"]}
+        services = east.get("/v1/config/exported-services/default")["Services"]
+        return {consumer["Peer"]: bool(each.get("Tunnel")) for each in services for consumer in each["Consumers"]}
 
     east.token("west")
     east.export({"web": ["by-hand", "both"]})

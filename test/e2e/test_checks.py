@@ -115,7 +115,7 @@ def test_http_passes_over_interim_replies_and_resolves_dot_segments(east, app):
 
 def test_http_uses_no_proxy_and_follows_no_other_scheme(gateway, app, web_app, tmp_path):
     proxy = web_app()
-    east = gateway("east", env={name: proxy.url for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY")} | {"no_proxy": ""})
+    east = gateway("east", env=dict.fromkeys(["http_proxy", "HTTP_PROXY", "ALL_PROXY"], proxy.url) | {"no_proxy": ""})
     (tmp_path / "private").write_text("private")
     app.routes = {"/file": lambda request: request.reply(302, Location=f"file://{tmp_path}/private"),
                   "/ftp": lambda request: request.reply(302, Location=f"ftp://{proxy.address}/")}
@@ -132,7 +132,8 @@ def test_http_takes_the_hosts_that_consuls_users_write(east, app):
         add(east, name, HTTP=f"http://{host}:{app.server_port}/", Method="options")
         expect(east, name, "passing")
     assert {seen.method for seen in app.seen} == {"OPTIONS"}
-    reply = east.http("PUT", "/v1/agent/check/register", {"Name": "a", "HTTP": app.url, "Method": "GTE", "Interval": "1s"})
+    reply = east.http("PUT", "/v1/agent/check/register",
+                      {"Name": "a", "HTTP": app.url, "Method": "GTE", "Interval": "1s"})
     assert reply.status == 400 and "HTTP method" in reply.text
 
 

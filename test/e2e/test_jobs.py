@@ -284,7 +284,8 @@ def test_a_task_watches_every_peer_that_matches_its_pattern(gateway, tmp_path, c
         worker.CompleteJob(**held(job))
         return [(each.peer, each.meta["peerstream-peer"], dict(each.ports)) for each in job.instances]
 
-    hub = gateway("hub", *write_tasks(tmp_path, {"name": "tills", "services": ["till"], "peer": "shop-*"}), control=True)
+    task = {"name": "tills", "services": ["till"], "peer": "shop-*"}
+    hub = gateway("hub", *write_tasks(tmp_path, task), control=True)
     worker = client(hub)
     hub.register("till")
     for name in ("shop-2", "partner", "shop-1"):

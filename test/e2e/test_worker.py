@@ -74,7 +74,8 @@ def test_the_command_gets_instances_and_state_and_no_shell(site, tmp_path):
 
 @pytest.mark.parametrize("command, error", [
     (["sh", "-c", "exit 3"], "exited with status 3"), (["sh", "-c", "kill -9 $$"], "signal 9"),
-    (["sh", "-c", "absent"], "status 127"), (["sh", "-c", 'head -c 2000000 /dev/zero >"$PEERSTREAM_STATE_FILE"'], "limit")])
+    (["sh", "-c", "absent"], "status 127"),
+    (["sh", "-c", 'head -c 2000000 /dev/zero >"$PEERSTREAM_STATE_FILE"'], "limit")])
 def test_a_failed_command_gives_the_job_back(site, command, error):
     east = site()
     assert error in once(east, *command, status=1).stderr

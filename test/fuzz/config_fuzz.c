@@ -1,9 +1,9 @@
 /* Any bytes as a definition file. What jansson reads as well must come out the same. */
 #include <assert.h>
 
+#include "../unit/support/whole_document.h"
 #include "base/pb.h"
 #include "config/config.h"
-#include "config/document.h"
 #include "fuzz.h"
 
 static void check_storable(const ProtobufCMessage *message)

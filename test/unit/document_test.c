@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "config/document.h"
+#include "support/whole_document.h"
 
 /* `json` has ' for ", to spare the escapes. */
 static void assert_reads_as(const char *text, const char *json)
