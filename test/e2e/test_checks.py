@@ -17,6 +17,7 @@ import pytest
 from support.ports import endpoint, free_address
 from support.waiting import stays, wait_for
 from support.web import WebApp
+from test_names import with_file_at
 
 
 @pytest.fixture
@@ -135,6 +136,16 @@ def test_http_takes_the_hosts_that_consuls_users_write(east, app):
     reply = east.http("PUT", "/v1/agent/check/register",
                       {"Name": "a", "HTTP": app.url, "Method": "GTE", "Interval": "1s"})
     assert reply.status == 400 and "HTTP method" in reply.text
+
+
+def test_a_resolver_that_hangs_delays_only_the_checks_that_need_it(gateway, app, tmp_path):
+    os.mkfifo(hosts := tmp_path / "hosts")  # Whoever opens it waits for a writer.
+    east = gateway("east", wrapper=with_file_at("/etc/hosts", hosts))
+    add(east, "named", HTTP=f"http://localhost:{app.server_port}/", Timeout="200ms")
+    expect(east, "named", "critical", "no answer within 200ms")
+    add(east, "direct", HTTP=app.url)
+    expect(east, "direct", "passing")
+    east.stop()
 
 
 def test_a_server_needs_none_of_a_peers_ciphers(east, authority, web_app):
