@@ -58,6 +58,7 @@ struct h2_settings {
     uint32_t max_queued_frames; /* More than this left unread is a flood. */
     /* The other end is known, and passes on its clients' aborts, however many they are. */
     bool expects_resets;
+    bool has_large_frames; /* While the link is fast, at the price of larger buffers. */
 };
 
 /* How far a connection that we dial has come. */
@@ -66,6 +67,12 @@ enum h2_step {
     H2_STEP_CONNECT,
     H2_STEP_TLS,
     H2_STEP_OPEN,
+};
+
+/* A stretch of time over which the speed of a link is measured. */
+struct h2_lap {
+    int64_t start;
+    uint64_t sent, received_before;
 };
 
 struct h2_connection {
@@ -82,6 +89,7 @@ struct h2_connection {
     /* Those that wait to send: the ones that have just woken, and the ones that had more. */
     struct h2_stream *fresh, *busy, *sending;
     uint64_t bytes_received;
+    struct h2_lap lap;
     uint32_t max_queued_frames;
     enum h2_step step;
 
@@ -89,7 +97,7 @@ struct h2_connection {
     bool closing; /* It takes no new streams, and ends after the last. */
     bool awake;   /* It is being served, or will be in this turn. */
     bool stirred; /* It was woken while it was being served. */
-    bool is_server, is_mutual, got_settings, busy_is_next;
+    bool is_server, has_large_frames, is_fast, is_mutual, got_settings, busy_is_next;
     bool was_refused, was_flooded, told_broke;
 };
 

@@ -3,6 +3,8 @@
 
 #include "h2/connection.h"
 
+#define LARGE_FRAME_SIZE (64 * KIB)
+
 void dialing_stop(struct h2_connection *connection);
 
 void sending_set_callbacks(nghttp2_session_callbacks *callbacks);

@@ -2,13 +2,19 @@
  * stream before they begin the next, so it is offered one stream at a time. */
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "h2/internal.h"
 
 #define FRAME_HEADER_SIZE 9
-#define MAX_PAYLOAD (16 * KIB - FRAME_HEADER_SIZE) /* So that a full frame is one TLS record. */
+/* So that full frames fill whole TLS records. */
+#define SMALL_PAYLOAD (16 * KIB - FRAME_HEADER_SIZE)
+#define LARGE_PAYLOAD (LARGE_FRAME_SIZE - FRAME_HEADER_SIZE)
+#define LAP_MS 250
+#define FAST_BYTES_PER_MS (10 * KIB)
+#define FAST_LOW_WATER (256 * KIB)
 
 /* Between fill_frame() and write_frame(). A session's own buffer stays untouched: see memory.c. */
-static uint8_t payload[MAX_PAYLOAD];
+static uint8_t frame_bytes[LARGE_FRAME_SIZE];
 
 void sending_join_line(struct h2_stream *stream, struct h2_stream **line)
 {
@@ -41,6 +47,15 @@ static bool call_next(struct h2_connection *connection)
     return true;
 }
 
+static ssize_t choose_room(nghttp2_session *session UNUSED, uint8_t type UNUSED, int32_t id UNUSED,
+                           int32_t connection_window UNUSED, int32_t stream_window UNUSED,
+                           uint32_t max_frame UNUSED, void *arg)
+{
+    const struct h2_connection *connection = arg;
+
+    return connection->is_fast ? LARGE_PAYLOAD : SMALL_PAYLOAD;
+}
+
 static ssize_t fill_frame(nghttp2_session *session UNUSED, int32_t id, uint8_t *out UNUSED,
                           size_t room, uint32_t *flags, nghttp2_data_source *source UNUSED,
                           void *arg)
@@ -57,7 +72,7 @@ static ssize_t fill_frame(nghttp2_session *session UNUSED, int32_t id, uint8_t *
     }
     connection->sending = NULL;
 
-    size_t len = connection->protocol->pull(stream, payload, MIN(room, MAX_PAYLOAD), &next);
+    size_t len = connection->protocol->pull(stream, frame_bytes + FRAME_HEADER_SIZE, room, &next);
     if (stream_of(connection, id) == NULL)
         return NGHTTP2_ERR_DEFERRED;
     stream->has_output = next == H2_MORE;
@@ -79,8 +94,11 @@ static int write_frame(nghttp2_session *session UNUSED, nghttp2_frame *frame UNU
 {
     struct h2_connection *connection = arg;
 
-    transport_write(&connection->transport, bytes_of(header, FRAME_HEADER_SIZE));
-    transport_write(&connection->transport, bytes_of(payload, len));
+    memcpy(frame_bytes, header, FRAME_HEADER_SIZE);
+    transport_write(&connection->transport, bytes_of(frame_bytes, FRAME_HEADER_SIZE + len));
+    connection->lap.sent += len;
+    if (len == SMALL_PAYLOAD && !connection->is_fast)
+        transport_flush(&connection->transport);
     return transport_is_blocked(&connection->transport) ? NGHTTP2_ERR_PAUSE : 0;
 }
 
@@ -111,8 +129,29 @@ static int on_frame_sent(nghttp2_session *session UNUSED, const nghttp2_frame *f
 
 void sending_set_callbacks(nghttp2_session_callbacks *callbacks)
 {
+    nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks, choose_room);
     nghttp2_session_callbacks_set_send_data_callback(callbacks, write_frame);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+}
+
+/* Large frames and a longer queue in the kernel save system calls on a fast link. On a slow one
+ * they would keep every short message waiting. */
+static void judge_speed(struct h2_connection *connection)
+{
+    struct h2_lap *lap = &connection->lap;
+    uint64_t lap_ms = (uint64_t)(clock_now() - lap->start);
+    uint64_t most = MAX(lap->sent, connection->bytes_received - lap->received_before);
+
+    if (lap_ms < LAP_MS && most < LAP_MS * FAST_BYTES_PER_MS)
+        return;
+
+    bool is_fast = lap->sent > lap_ms * FAST_BYTES_PER_MS;
+    if (is_fast != connection->is_fast)
+        transport_set_low_water(&connection->transport,
+                                is_fast ? FAST_LOW_WATER : TRANSPORT_LOW_WATER);
+    transport_set_bulk(&connection->transport, most > lap_ms * FAST_BYTES_PER_MS);
+    connection->is_fast = is_fast;
+    *lap = (struct h2_lap){ .start = clock_now(), .received_before = connection->bytes_received };
 }
 
 void sending_run(struct h2_connection *connection)
@@ -122,6 +161,8 @@ void sending_run(struct h2_connection *connection)
     const uint8_t *data;
     ssize_t len = 0;
 
+    if (connection->has_large_frames)
+        judge_speed(connection);
     while (!transport_is_blocked(transport) &&
            (len = nghttp2_session_mem_send(session, &data)) >= 0) {
         if (len > 0)

@@ -132,7 +132,7 @@ static nghttp2_option *options_new(const struct h2_settings *settings)
 
 static void announce(nghttp2_session *session, const struct h2_settings *settings)
 {
-    nghttp2_settings_entry entries[3];
+    nghttp2_settings_entry entries[4];
     size_t count = 0;
 
     if (!settings->is_server)
@@ -146,6 +146,9 @@ static void announce(nghttp2_session *session, const struct h2_settings *setting
     if (settings->max_header_bytes > 0)
         entries[count++] = (nghttp2_settings_entry){ NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE,
                                                      settings->max_header_bytes };
+    if (settings->has_large_frames)
+        entries[count++] =
+            (nghttp2_settings_entry){ NGHTTP2_SETTINGS_MAX_FRAME_SIZE, LARGE_FRAME_SIZE };
     nghttp2_submit_settings(session, 0, entries, count);
     if (settings->connection_window > 0)
         nghttp2_session_set_local_window_size(session, 0, 0, (int32_t)settings->connection_window);
@@ -166,6 +169,7 @@ void h2_start(struct h2_connection *connection, const struct h2_settings *settin
     connection->session = allocated(session);
     connection->is_server = settings->is_server;
     connection->max_queued_frames = settings->max_queued_frames;
+    connection->has_large_frames = settings->has_large_frames;
     announce(session, settings);
 }
 

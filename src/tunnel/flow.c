@@ -1,7 +1,6 @@
 #include "tunnel/flow.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <event2/event.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -19,6 +18,7 @@
 
 #define SOCKET_LOW_WATER (128 * KIB)
 #define COPIES_PER_TURN 16 /* From socket to socket. */
+#define RUNS_PER_WRITE 32
 #define LAST_WORDS_MS 100
 
 static struct side *other_side(struct side *side)
@@ -56,13 +56,6 @@ struct flow *flow_new(struct tunnels *tunnels, struct budget_share *share)
     return flow;
 }
 
-static void drop_inbox(struct side *side)
-{
-    if (side->inbox != NULL)
-        evbuffer_free(side->inbox);
-    side->inbox = NULL;
-}
-
 static void end(struct flow *flow)
 {
     struct tunnels *tunnels = flow->tunnels;
@@ -70,8 +63,8 @@ static void end(struct flow *flow)
     flow->has_ended = true;
     opening_end(flow);
     trail_forget(flow);
-    drop_inbox(&flow->near);
-    drop_inbox(&flow->far);
+    byte_queue_drop(&flow->near.inbox, SIZE_MAX);
+    byte_queue_drop(&flow->far.inbox, SIZE_MAX);
     window_fini(&flow->near.window);
     window_fini(&flow->far.window);
     account_leave(&flow->inbound);
@@ -163,10 +156,7 @@ static void hold(struct side *from, struct bytes data)
     struct window *window;
     struct flow_failure why;
 
-    if (from->inbox == NULL)
-        from->inbox = allocated(evbuffer_new());
-    if (evbuffer_add(from->inbox, data.data, data.len) != 0)
-        allocated(NULL);
+    byte_queue_add(&from->inbox, data);
     window_hold(&from->window, held(from) + data.len);
     while ((window = flow_budget_overdrawn_by(&tunnels->budget)) != NULL) {
         (void)flow_failure(&why, FLOW_LIMIT,
@@ -192,12 +182,11 @@ static void note_passed(struct side *from, size_t len)
     }
 }
 
-/* The same for bytes that have left the inbox. */
+/* The same for the first bytes of the inbox. */
 static void note_drained(struct side *from, size_t len)
 {
+    byte_queue_drop(&from->inbox, len);
     window_hold(&from->window, held(from) - len);
-    if (held(from) == 0)
-        drop_inbox(from);
     note_passed(from, len);
 }
 
@@ -270,7 +259,12 @@ static void pass_on(struct side *from, struct bytes data)
 static void write_inbox(struct side *from, struct side *to)
 {
     while (!from->flow->has_ended && held(from) > 0 && to->writable) {
-        size_t sent = note_written(to, evbuffer_write(from->inbox, side_socket(to)));
+        struct iovec runs[RUNS_PER_WRITE];
+        struct msghdr message = { .msg_iov = runs };
+
+        message.msg_iovlen = byte_queue_peek(&from->inbox, runs, RUNS_PER_WRITE);
+
+        size_t sent = note_written(to, sendmsg(side_socket(to), &message, MSG_NOSIGNAL));
 
         if (sent > 0)
             note_drained(from, sent);
@@ -381,10 +375,8 @@ void flow_begin(struct flow *flow)
 
     opening_end(flow);
     flow->sent_early = 0;
-    if (early > 0) {
-        evbuffer_drain(flow->near.inbox, early);
+    if (early > 0)
         note_drained(&flow->near, early);
-    }
     if (flow->near.kind == SIDE_STREAM)
         h2_stream_credit(&flow->near.stream, window_open(&flow->near.window));
     advance(&flow->near);
@@ -413,7 +405,6 @@ void side_on_input_ended(struct h2_stream *stream)
 static size_t pull_early(struct flow *flow, uint8_t *out, size_t room)
 {
     struct side *from = &flow->near;
-    struct evbuffer_ptr start;
 
     if (from->kind == SIDE_SOCKET) {
         size_t got = read_socket(from, out, MIN(room, WINDOW_LEAST - held(from)));
@@ -421,11 +412,8 @@ static size_t pull_early(struct flow *flow, uint8_t *out, size_t room)
         if (got > 0 && !flow->has_ended)
             hold(from, bytes_of(out, got));
     }
-    if (flow->has_ended || held(from) == flow->sent_early)
-        return 0;
-    evbuffer_ptr_set(from->inbox, &start, flow->sent_early, EVBUFFER_PTR_SET);
 
-    size_t len = (size_t)evbuffer_copyout_from(from->inbox, &start, out, room);
+    size_t len = byte_queue_copy(&from->inbox, flow->sent_early, out, room);
     flow->sent_early += len;
     return len;
 }
@@ -436,7 +424,7 @@ static size_t pull_open(struct side *from, uint8_t *out, size_t room)
     size_t len;
 
     if (held(from) > 0) {
-        len = (size_t)evbuffer_remove(from->inbox, out, room);
+        len = byte_queue_copy(&from->inbox, 0, out, room);
         note_drained(from, len);
     } else if ((len = read_socket(from, out, room)) > 0) {
         note_passed(from, len);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "h2/connection.h"
+#include "tunnel/byte_queue.h"
 #include "tunnel/core.h"
 
 struct trunk;
@@ -20,8 +21,8 @@ struct side {
     enum side_kind kind;
     struct h2_stream stream;
     struct event event;
-    struct evbuffer *inbox; /* What came from this side and waits for the other; or NULL. */
-    struct window window;   /* For the same. */
+    struct byte_queue inbox; /* What came from this side and waits for the other. */
+    struct window window;    /* For the same. */
     bool got_end, sent_end;
     bool readable, writable; /* A socket is, until it says otherwise. */
     bool was_reset;          /* A socket's last words are being passed on. */

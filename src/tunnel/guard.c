@@ -1,9 +1,8 @@
 #include "tunnel/guard.h"
 
-#include <errno.h>
+#include <ifaddrs.h>
 #include <netinet/in.h>
 #include <stdio.h>
-#include <unistd.h>
 #include <utlist.h>
 
 #define IPV4_AT 12
@@ -67,30 +66,28 @@ static bool is_wildcard(const struct tcp_end *end)
     return memcmp(end->ip + from, zeros, sizeof(zeros) - from) == 0;
 }
 
-/* 169.254.0.0/16 and fe80::/10, where clouds hand out their machines' credentials. */
+/* Where clouds hand out their machines' credentials: 169.254.0.0/16, fe80::/10, and AWS's
+ * fd00:ec2::/32, which serves as link-local there. */
 static bool is_link_local(const struct tcp_end *end)
 {
     if (tcp_end_is_ipv4(end))
         return end->ip[IPV4_AT] == 169 && end->ip[IPV4_AT + 1] == 254;
-    return end->ip[0] == 0xfe && (end->ip[1] & 0xc0) == 0x80;
+    return (end->ip[0] == 0xfe && (end->ip[1] & 0xc0) == 0x80) ||
+           memcmp(end->ip, "\xfd\x00\x0e\xc2", 4) == 0;
 }
 
-/* Only this host's addresses can be bound. In doubt, it is ours. */
+/* In doubt, it is. */
 static bool is_this_host(const struct tcp_end *end)
 {
-    struct sockaddr_in ipv4 = { .sin_family = AF_INET };
-    struct sockaddr_in6 ipv6 = { .sin6_family = AF_INET6 };
-    int fd = socket(tcp_end_is_ipv4(end) ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifaddrs *all;
+    bool is_ours = false;
 
-    if (fd < 0)
+    if ((tcp_end_is_ipv4(end) && end->ip[IPV4_AT] == IN_LOOPBACKNET) || getifaddrs(&all) != 0)
         return true;
-    memcpy(&ipv4.sin_addr, end->ip + IPV4_AT, sizeof(ipv4.sin_addr));
-    memcpy(&ipv6.sin6_addr, end->ip, sizeof(ipv6.sin6_addr));
-
-    int result = tcp_end_is_ipv4(end) ? bind(fd, (struct sockaddr *)&ipv4, sizeof(ipv4))
-                                      : bind(fd, (struct sockaddr *)&ipv6, sizeof(ipv6));
-    bool is_ours = result == 0 || errno != EADDRNOTAVAIL;
-    close(fd);
+    for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next)
+        is_ours |= each->ifa_addr != NULL &&
+                   memcmp(tcp_end_of(each->ifa_addr).ip, end->ip, sizeof(end->ip)) == 0;
+    freeifaddrs(all);
     return is_ours;
 }
 

@@ -15,11 +15,12 @@
 #define SILENCE_LIMIT (15 * SECOND)
 #define SUSPECT_AFTER (2 * SECOND)
 #define IDLE_HEARTBEATS 8
-#define SERVER_IDLE_LIMIT (10 * MINUTE) /* The client closes first: it knows that no flow comes.   \
-                                         */
-#define MAX_TRUNKS 16                   /* With one peer. */
-#define CONNECTION_WINDOW (1024 * MIB)  /* The streams' windows are what bounds memory. */
-#define MAX_QUEUED_FRAMES 65536         /* And one for each flow that may be open. */
+#define SERVER_IDLE_LIMIT                                                                          \
+    (10 * MINUTE)                      /* The client closes first: it knows that no flow comes.    \
+                                        */
+#define MAX_TRUNKS 16                  /* With one peer. */
+#define CONNECTION_WINDOW (1024 * MIB) /* The streams' windows are what bounds memory. */
+#define MAX_QUEUED_FRAMES 65536        /* And one for each flow that may be open. */
 #define NEW_FLOWS_PER_TURN 32
 
 static const char *name_of(const struct trunk *trunk)
@@ -280,6 +281,7 @@ void trunk_start(struct trunk *trunk)
                              .max_header_bytes = MAX_FLOW_HEADER_BYTES,
                              .max_queued_frames = MAX_QUEUED_FRAMES + (uint32_t)max_flows,
                              .expects_resets = true,
+                             .has_large_frames = true,
                          });
     greeting_free(trunk->greeting);
     trunk->greeting = NULL;

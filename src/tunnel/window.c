@@ -4,9 +4,12 @@
 
 #include "base/clock.h"
 #include "base/loop.h"
+#include "tunnel/byte_queue.h"
 
 /* The kernel takes about half of this for a reader that reads nothing. */
 #define PROOF_OF_A_READER (512 * KIB)
+/* On a short link, waking the two processes takes longer than a PING on an idle one. */
+#define LEAST_ROUND_TRIP_US 500
 
 static void count(struct window *window)
 {
@@ -48,6 +51,7 @@ void flow_budget_sweep(struct flow_budget *budget)
 static void on_sweep(void *budget)
 {
     flow_budget_sweep(budget);
+    byte_queue_free_spares();
 }
 
 void flow_budget_init(struct flow_budget *budget, size_t limit)
@@ -58,6 +62,7 @@ void flow_budget_init(struct flow_budget *budget, size_t limit)
 void flow_budget_fini(struct flow_budget *budget)
 {
     timer_free(budget->sweep);
+    byte_queue_free_spares();
 }
 
 static bool is_greedier(const struct window *a, const struct window *b)
@@ -136,7 +141,7 @@ static bool ran_a_fast_lap(struct window *window, int64_t round_trip_us)
     int64_t start = window->lap_start_us;
     window->lap_start_us = clock_now_us();
     window->lap_bytes = 0;
-    return window->lap_start_us - start <= 2 * round_trip_us;
+    return window->lap_start_us - start <= 2 * MAX(round_trip_us, LEAST_ROUND_TRIP_US);
 }
 
 /* No flow takes more than an eighth of what is left, and no peer's large windows more than half. */

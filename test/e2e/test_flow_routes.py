@@ -84,7 +84,7 @@ def test_the_exporters_own_ports_are_out_of_reach(gateway, west, cleanup, host):
 WITHDRAWALS = {
     "unexport": lambda east, west: east.cli("services", "unexport", "--name", "web"),
     "no tunnel": lambda east, west: export(east, "web", "west", "--tunnel=false"),
-    "revoke": lambda east, west: east.cli("peering", "revoke", "--name", "west"),
+    "revoke": lambda east, west: east.token("west", Revoke=True),
     "exporter deletes": lambda east, west: east.delete_peering("west"),
     "importer deletes": lambda east, west: west.delete_peering("east"),
 }
@@ -181,7 +181,8 @@ def test_a_hub_connects_to_a_consuls_instance_only_inside_its_networks(east, wes
 def opens(web, address):
     with contextlib.suppress(ConnectionError), connect(address) as client:
         if client not in select.select([client, web.listener], [], [], 10)[0]:
-            return passes(web.accept(), client)
+            with web.accept() as server:
+                return passes(server, client)
     return False
 
 
@@ -226,6 +227,6 @@ def test_a_follower_that_is_removed_loses_its_flows(start_cluster, etcd, west, c
     pair(leader, west)
     _, server = Tunnel(cleanup, west, follower).flow()
     follower.pause()
-    leader.cli("cluster", "remove", "--node", follower.node)
+    leader.cli("cluster", "remove", follower.node)
     assert is_reset(server)
     follower.kill()

@@ -12,6 +12,7 @@
 #include "base/address.h"
 #include "grpc/server.h"
 #include "grpc/unary.h"
+#include "net/listen.h"
 #include "rpc.pb-c.h"
 #include "support/handshake.h"
 #include "support/turning.h"

@@ -13,7 +13,6 @@
 #include "tunnel/window.h"
 
 #define LONG_TRIP_US 60000000 /* Every lap is fast. */
-#define NO_TRIP_US (-1)       /* None is. */
 
 static const struct sockaddr *at(const char *host, uint16_t port)
 {
@@ -37,8 +36,9 @@ static bool allows(const struct guard *guard, const char *host, uint16_t port)
 static void link_local_addresses_are_refused_in_any_spelling(void **state UNUSED)
 {
     static const char *const refused[] = { "169.254.0.1", "::ffff:169.254.7.7", "fe80::1",
-                                           "febf::1" };
-    static const char *const allowed[] = { "169.253.0.1", "192.0.2.1", "fec0::1", "::1" };
+                                           "febf::1", "fd00:ec2::1" };
+    static const char *const allowed[] = { "169.253.0.1", "192.0.2.1", "fec0::1", "fd00::1",
+                                           "::1" };
 
     for (size_t i = 0; i < ARRAY_LEN(refused); i++) {
         assert_false(allows(&(struct guard){ 0 }, refused[i], 80));
@@ -139,7 +139,10 @@ static void a_window_grows_only_while_it_is_the_limit(void **state UNUSED)
 {
     struct window *window = open_window(0, &shares[0]);
 
-    pass(window, 8 * MIB, NO_TRIP_US);
+    for (size_t i = 0; i < 8; i++) {
+        window->lap_start_us -= 2 * LONG_TRIP_US + 1;
+        pass(window, WINDOW_USUAL / 2, LONG_TRIP_US);
+    }
     assert_int_equal(window->size, WINDOW_USUAL);
     pass(window, 64 * MIB, LONG_TRIP_US);
     assert_int_equal(window->size, WINDOW_MOST);
