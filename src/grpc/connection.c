@@ -41,8 +41,9 @@ static void deliver(struct h2_connection *h2)
 {
     struct grpc_connection *connection = connection_of(h2);
 
-    /* Frames that nghttp2 skips reach no callback. */
-    if (h2->is_server && !connection->was_trusted && h2->bytes_received > STRANGER_MAX_BYTES)
+    /* Frames that nghttp2 skips reach no callback, and those that it answers may pile up unread. */
+    if (h2->is_server && ((!connection->was_trusted && h2->bytes_received > STRANGER_MAX_BYTES) ||
+                          h2_queued_frames(h2) > MAX_QUEUED_FRAMES))
         h2_break_for_flood(h2);
     while (connection->due != NULL) {
         struct grpc_call *call = connection->due;
@@ -244,7 +245,6 @@ void connection_start_http2(struct grpc_connection *connection)
         .is_server = true,
         .max_streams = STRANGER_MAX_STREAMS,
         .max_header_bytes = MAX_REQUEST_HEADER_BYTES,
-        .max_queued_frames = MAX_QUEUED_FRAMES,
     };
     static const struct h2_settings client = {
         .max_streams = STRANGER_MAX_STREAMS,

@@ -55,7 +55,6 @@ struct h2_settings {
     bool is_server;
     uint32_t max_streams; /* A server's limit; for a client, its guess until it hears that. */
     uint32_t stream_window, connection_window, max_header_bytes;
-    uint32_t max_queued_frames; /* More than this left unread is a flood. */
     /* The other end is known, and passes on its clients' aborts, however many they are. */
     bool expects_resets;
     bool has_large_frames; /* While the link is fast, at the price of larger buffers. */
@@ -90,7 +89,6 @@ struct h2_connection {
     struct h2_stream *fresh, *busy, *sending;
     uint64_t bytes_received;
     struct h2_lap lap;
-    uint32_t max_queued_frames;
     enum h2_step step;
 
     bool held;    /* Its owner still needs it, even if broken. */
@@ -138,6 +136,8 @@ void h2_receive(struct h2_connection *connection, struct bytes data);
 void h2_widen(struct h2_connection *connection, uint32_t max_streams, uint32_t window);
 /* The other end may send `len` more on the connection, and hears so when half its window is due. */
 void h2_consume(struct h2_connection *connection, size_t len);
+/* Frames other than DATA that wait for the other end to read. */
+size_t h2_queued_frames(const struct h2_connection *connection);
 void h2_ping(struct h2_connection *connection);
 
 /* stream.c. On a stream that has closed, these do nothing. */

@@ -168,7 +168,6 @@ void h2_start(struct h2_connection *connection, const struct h2_settings *settin
     nghttp2_session_callbacks_del(callbacks);
     connection->session = allocated(session);
     connection->is_server = settings->is_server;
-    connection->max_queued_frames = settings->max_queued_frames;
     connection->has_large_frames = settings->has_large_frames;
     announce(session, settings);
 }
@@ -180,11 +179,9 @@ void h2_receive(struct h2_connection *connection, struct bytes data)
     connection->bytes_received += data.len;
 
     ssize_t result = nghttp2_session_mem_recv(connection->session, data.data, data.len);
-    size_t queued = nghttp2_session_get_outbound_queue_size(connection->session);
     if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
         h2_break(connection, "the other end does not speak HTTP/2");
-    else if (result < 0 ||
-             (connection->max_queued_frames > 0 && queued > connection->max_queued_frames))
+    else if (result < 0)
         h2_break_for_flood(connection);
 }
 
@@ -203,6 +200,11 @@ void h2_consume(struct h2_connection *connection, size_t len)
 {
     if (connection->cause == NULL)
         nghttp2_session_consume_connection(connection->session, len);
+}
+
+size_t h2_queued_frames(const struct h2_connection *connection)
+{
+    return connection->session ? nghttp2_session_get_outbound_queue_size(connection->session) : 0;
 }
 
 void h2_ping(struct h2_connection *connection)

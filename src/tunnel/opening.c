@@ -156,8 +156,10 @@ static bool pass_to(struct flow *flow, struct partner *partner, struct flow_fail
     }
     if (!partner_seek_trunk(partner, &patience, why))
         return false;
-    if (partner->is_failing && opening->origins_left > 1)
-        return flow_failure(why, FLOW_NO_LINK, "the last data connection could not be made");
+    if (partner->failure != NULL && opening->origins_left > 1) {
+        *why = *partner->failure;
+        return false;
+    }
     partner_await(partner, &opening->wait, flow);
     timer_start(opening->timer, opening->started_at + patience - clock_now());
     return true;
@@ -325,10 +327,10 @@ static void on_timeout(void *arg)
     struct flow_failure why;
 
     if (awaited != NULL) {
-        awaited->is_failing = true;
         (void)flow_failure(&why, FLOW_NO_LINK,
                            "no data connection was made in time; see `peering diagnose`, and the "
                            "log of the side that dials");
+        partner_note_failure(awaited, &why);
         give_up_origin(flow, &why);
     } else {
         (void)flow_failure(&why, FLOW_NO_LINK, "the request for it was never answered");

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/loop.h"
+#include "base/slices.h"
 #include "cluster/cluster.h"
 #include "peerstream/tunnelling.h"
 #include "tunnel/account.h"
@@ -13,7 +14,7 @@
 #define PATIENCE (5 * SECOND)
 #define PATIENCE_WITHOUT_LINK SECOND
 #define ASK_AGAIN_AFTER SECOND
-#define AFTERLIFE (10 * MINUTE) /* For the tallies of a peering that has gone. */
+#define AFTERLIFE_HEARTBEATS 40 /* For the tallies of a peering that has gone. */
 
 static bool has_peering(const struct partner *partner)
 {
@@ -23,16 +24,36 @@ static bool has_peering(const struct partner *partner)
     return peering_terms(partner->tunnels->ps, partner->name, &terms, &err);
 }
 
+static void start_afterlife(struct partner *partner)
+{
+    timer_start(partner->expiry,
+                AFTERLIFE_HEARTBEATS * partner->tunnels->options.heartbeat_interval_ms);
+}
+
 static void on_expiry(void *arg)
 {
     struct partner *partner = arg;
 
     if (has_peering(partner))
         return;
-    if (partner->trunks != NULL || partner->open_flows[0] + partner->open_flows[1] > 0)
-        timer_start(partner->expiry, AFTERLIFE);
+    if (partner->trunks != NULL || partner->share.windows > 0 ||
+        partner->open_flows[0] + partner->open_flows[1] > 0)
+        start_afterlife(partner);
     else
         partner_free(map_remove(&partner->tunnels->partners, partner->name));
+}
+
+/* A flow that is told may wait here again, behind the others. */
+static bool tell_one_waiting(void *arg)
+{
+    struct partner *partner = arg;
+    struct trunk_wait *wait = partner->waiting;
+
+    if (wait == NULL)
+        return false;
+    partner_stop_waiting(wait);
+    opening_on_trunk(wait->flow, partner->failure);
+    return --partner->left_to_tell > 0;
 }
 
 struct partner *partner_new(struct tunnels *tunnels, const char *name)
@@ -41,6 +62,7 @@ struct partner *partner_new(struct tunnels *tunnels, const char *name)
 
     partner->tunnels = tunnels;
     partner->expiry = timer_new(on_expiry, partner);
+    partner->teller = sliced_work_new("opening flows", tell_one_waiting, partner);
     replace_string(&partner->name, name);
     return partner;
 }
@@ -52,7 +74,7 @@ struct partner *partner_named(struct tunnels *tunnels, const char *name)
     if (partner == NULL) {
         partner = partner_new(tunnels, name);
         map_put(&tunnels->partners, name, partner);
-        timer_start(partner->expiry, AFTERLIFE);
+        start_afterlife(partner);
     }
     return partner;
 }
@@ -64,6 +86,8 @@ void partner_free(void *arg)
     map_fini(&partner->accounts[0], account_free);
     map_fini(&partner->accounts[1], account_free);
     timer_free(partner->expiry);
+    sliced_work_free(partner->teller);
+    free(partner->failure);
     free(partner->name);
     free(partner);
 }
@@ -136,24 +160,21 @@ void partner_stop_waiting(struct trunk_wait *wait)
     wait->partner = NULL;
 }
 
-/* A flow that is told may wait here again, behind the others. */
-static void tell_waiting(struct partner *partner, const struct flow_failure *why)
-{
-    struct trunk_wait *wait;
-    size_t count;
-
-    partner->asked_at = 0;
-    DL_COUNT(partner->waiting, wait, count);
-    while (count-- > 0 && (wait = partner->waiting) != NULL) {
-        partner_stop_waiting(wait);
-        opening_on_trunk(wait->flow, why);
-    }
-}
-
 void partner_on_trunk(struct partner *partner, const struct flow_failure *why)
 {
-    partner->is_failing = why != NULL;
-    tell_waiting(partner, why);
+    const struct trunk_wait *wait;
+
+    partner_note_failure(partner, why);
+    partner->asked_at = 0;
+    DL_COUNT(partner->waiting, wait, partner->left_to_tell);
+    if (partner->left_to_tell > 0)
+        sliced_work_wake(partner->teller);
+}
+
+void partner_note_failure(struct partner *partner, const struct flow_failure *why)
+{
+    free(partner->failure);
+    partner->failure = why ? memcpy(xmalloc(sizeof(*why)), why, sizeof(*why)) : NULL;
 }
 
 bool members_include(const struct cluster *cluster, const char *id, struct error *err)
@@ -206,7 +227,6 @@ void partner_review(struct partner *partner)
     DL_FOREACH(partner->trunks, trunk)
         review_trunk(trunk);
     if (partner->name != NULL && !has_peering(partner))
-        timer_start(partner->expiry, AFTERLIFE);
-    partner->is_failing = false;
-    tell_waiting(partner, NULL);
+        start_afterlife(partner);
+    partner_on_trunk(partner, NULL);
 }

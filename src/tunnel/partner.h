@@ -17,8 +17,10 @@ struct partner {
     char *name;           /* NULL for the members. */
     struct trunk *trunks; /* Newest first. */
     struct trunk_wait *waiting;
-    int64_t asked_at; /* When we last asked it to dial. */
-    bool is_failing;  /* The last try for a connection came to nothing. */
+    struct sliced_work *teller;
+    size_t left_to_tell;
+    int64_t asked_at;             /* When we last asked it to dial. */
+    struct flow_failure *failure; /* Of the last try for a connection, or NULL. */
     struct timer *expiry;
 
     struct map accounts[2]; /* By service. These two are outbound, then inbound. */
@@ -45,6 +47,7 @@ void partner_serve(struct partner *partner);
 
 /* A connection for our flows has become ready, or, with `why`, could not be made. */
 void partner_on_trunk(struct partner *partner, const struct flow_failure *why);
+void partner_note_failure(struct partner *partner, const struct flow_failure *why);
 /* Its peering, or the cluster, has changed: ends the connections that have lost their ground. */
 void partner_review(struct partner *partner);
 

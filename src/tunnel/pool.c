@@ -6,6 +6,9 @@
 /* 2^64 over the golden ratio. Its multiples spread evenly over any run of flows, however short. */
 #define GOLDEN_STEP UINT64_C(0x9e3779b97f4a7c15)
 #define WEIGHTED_DRAWS 8
+/* Of a larger service a pool holds a sample, and another after as many draws. That bounds the
+ * records that are unpacked after each change, and in a search that finds nothing. */
+#define MAX_POOL 512
 #define SHUN_TIME (30 * SECOND)
 
 struct pool_entry {
@@ -15,7 +18,7 @@ struct pool_entry {
 
 struct pool {
     uint64_t position;
-    size_t count;
+    size_t count, draws_left;
     struct pool_entry entries[];
 };
 
@@ -35,20 +38,26 @@ static uint64_t weight_of(const struct instance *instance, enum health health)
 
 static struct pool *pool_new(const struct service *service)
 {
-    size_t most = map_count(&service->instances);
+    size_t most = MIN(map_count(&service->instances), MAX_POOL);
+    size_t stride =
+        (map_count(&service->instances) - service->health_counts[HEALTH_CRITICAL]) / MAX_POOL + 1;
+    size_t passed = (size_t)random_below(stride);
     struct pool *pool = xcalloc(1, sizeof(*pool) + most * sizeof(pool->entries[0]));
     const struct instance *instance;
     uint64_t total = 0;
 
     random_bytes(&pool->position, sizeof(pool->position));
     MAP_FOREACH(&service->instances, instance) {
-        enum health health = instance_real_health(instance);
+        enum health health = instance_health(instance);
 
-        if (health == HEALTH_CRITICAL)
+        if (health == HEALTH_CRITICAL) /* Perhaps only for want of a tunnel port. */
+            health = instance_real_health(instance);
+        if (health == HEALTH_CRITICAL || passed++ % stride != 0 || pool->count == most)
             continue;
         total += weight_of(instance, health);
         pool->entries[pool->count++] = (struct pool_entry){ instance, total };
     }
+    pool->draws_left = stride > 1 ? pool->count : SIZE_MAX;
     return pool;
 }
 
@@ -57,9 +66,9 @@ static struct pool *pool_of(struct pools *pools, const struct service *service)
     char *key = key_of(service->source->peer, service->name);
     struct pool *pool = map_get(&pools->by_service, key);
 
-    if (pool == NULL) {
+    if (pool == NULL || pool->draws_left-- == 0) {
         pool = pool_new(service);
-        map_put(&pools->by_service, key, pool);
+        free(map_put(&pools->by_service, key, pool));
     }
     free(key);
     return pool;

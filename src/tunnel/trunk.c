@@ -68,14 +68,28 @@ static void on_pong(struct h2_connection *h2)
         ping_if_spent(trunk);
 }
 
+/* Each refusal that is not read stays in memory, on any of the peer's connections. */
+static bool leaves_too_much_unread(const struct trunk *trunk)
+{
+    const struct trunk *each;
+    size_t queued = 0;
+
+    DL_FOREACH(trunk->partner->trunks, each)
+        queued += h2_queued_frames(&each->h2);
+    return queued > MAX_QUEUED_FRAMES + trunk->tunnels->options.max_flows;
+}
+
 static void on_input(struct h2_connection *h2)
 {
     struct trunk *trunk = trunk_of(h2);
 
     turn_note_work("flows");
-    if (trunk->heard_bytes != h2->bytes_received)
-        trunk->heard_at = clock_now();
+    if (trunk->heard_bytes == h2->bytes_received)
+        return;
+    trunk->heard_at = clock_now();
     trunk->heard_bytes = h2->bytes_received;
+    if (leaves_too_much_unread(trunk))
+        h2_break_for_flood(h2);
 }
 
 static void on_tick(void *arg)
@@ -271,15 +285,13 @@ void trunk_assign(struct trunk *trunk, struct partner *partner)
 
 void trunk_start(struct trunk *trunk)
 {
-    size_t max_flows = MIN(trunk->tunnels->options.max_flows, UINT32_MAX / 2);
-
     /* There is no limit on streams, where opens would queue in silence: we refuse them aloud. */
     h2_start(&trunk->h2, &(struct h2_settings){
                              .is_server = trunk->serves,
                              .stream_window = WINDOW_LEAST,
                              .connection_window = CONNECTION_WINDOW,
                              .max_header_bytes = MAX_FLOW_HEADER_BYTES,
-                             .max_queued_frames = MAX_QUEUED_FRAMES + (uint32_t)max_flows,
+
                              .expects_resets = true,
                              .has_large_frames = true,
                          });

@@ -86,6 +86,7 @@ struct window *flow_budget_overdrawn_by(const struct flow_budget *budget)
 void window_init(struct window *window, struct flow_budget *budget, struct budget_share *share)
 {
     *window = (struct window){ .budget = budget, .share = share, .size = WINDOW_LEAST };
+    share->windows++;
 }
 
 void window_fini(struct window *window)
@@ -93,6 +94,7 @@ void window_fini(struct window *window)
     if (window->budget == NULL)
         return;
     window->budget->held -= window->held;
+    window->share->windows--;
     uncount(window);
     *window = (struct window){ 0 };
 }

@@ -21,6 +21,7 @@ struct flow_budget {
 /* One peer's part of `promised`. Zeroed means none. */
 struct budget_share {
     size_t promised;
+    size_t windows; /* That point at it, counted or not. */
 };
 
 struct window {

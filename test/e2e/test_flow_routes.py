@@ -56,6 +56,28 @@ def test_what_a_refusing_peer_was_sent_goes_to_the_next(gateway, east, west, cle
     assert (causes(west, peer="east"), causes(west, peer="spare")) == ({"connect_failed": 2}, {})
 
 
+def test_the_tallies_of_an_absent_peer_go_but_not_from_under_a_flow(gateway, east, cleanup):
+    west = gateway("west", "--heartbeat-interval", "50ms")
+    pair(east, west)
+    flow = Tunnel(cleanup, east, west).flow
+    client, server = flow(add_listener(west, "web", "first,east"))
+    assert is_turned_away(add_listener(west, "web", "other"))
+    wait_for(lambda: {row["Peer"] for row in west.get("/v1/tunnels")}, {"first", "east"})
+    assert passes(client, server) and gauge(west, "flows_total") == 3
+
+
+def test_a_large_service_is_sampled_evenly(east, west, cleanup):
+    pair(east, west)
+    one, other = serve(cleanup, "one"), serve(cleanup, "other")
+    east.register_many([("web", f"one-{n}") for n in range(600)], Address=one.host, Port=one.port)
+    east.register_many([("web", f"other-{n}") for n in range(600)], Address=other.host, Port=other.port)
+    export(east, "web", "west")
+    wait_for(lambda: west.entries("web", "east"))
+    address = add_listener(west, "web", "east")
+    shares = collections.Counter(heard(address) for _ in range(100))
+    assert shares == pytest.approx({"one": 50, "other": 50}, abs=5)
+
+
 def test_the_proxy_header_has_the_client_and_the_peer(east, west, cleanup):
     pair(east, west)
     web = Tunnel(cleanup, east, west)
