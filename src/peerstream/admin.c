@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "peerstream/core.h"
 #include "peerstream/dial/peer_flag.h"
 #include "peerstream/invitation.h"
+#include "peerstream/surroundings.h"
 #include "peerstream/termination.h"
 
 #define USUAL_TOKEN_TTL (7 * DAY)
@@ -44,7 +44,7 @@ static void submit(const struct order *form, const char *name, const json_t *req
     order->request = json_deep_copy(request);
     order->answer = json_object();
     if (pattern_is_wild(name))
-        db_submit(order->ps->db, (struct scope){ .area = NULL }, ops, order);
+        db_submit(peerstream_db(order->ps), (struct scope){ .area = NULL }, ops, order);
     else
         peering_submit(order->ps, name, NULL, ops, order);
 }
@@ -69,7 +69,7 @@ static void stage_revocation(struct batch *batch, const struct peering *peering,
 static Stored__Peering *accepting_record(struct order *order, struct batch *batch, bool *is_new,
                                          struct error *err)
 {
-    const struct peering *existing = map_get(&order->ps->by_name, order->name);
+    const struct peering *existing = peering_find(order->ps, order->name);
 
     *is_new = existing == NULL || !peering_is_live(existing);
     if (!*is_new && existing->stored->accepting != NULL)
@@ -106,7 +106,7 @@ static bool prepare_token(void *arg, struct batch *batch, struct error *err)
         return false;
 
     if (revoking && !is_new)
-        stage_revocation(batch, map_get(&order->ps->by_name, order->name), stored);
+        stage_revocation(batch, peering_find(order->ps, order->name), stored);
     if (stored->settings->draft) {
         invitation.token.secret = "";
     } else {
@@ -158,7 +158,7 @@ bool peering_stage_settings(struct peerstream *ps, struct batch *batch, const ch
 static json_t *names_matching(const struct order *order,
                               bool (*wanted)(const struct order *, const struct peering *))
 {
-    void **sorted = map_sorted(&order->ps->by_name);
+    void **sorted = map_sorted(peerings_by_name(order->ps));
     json_t *names = json_array();
 
     for (void **each = sorted; *each != NULL; each++) {
@@ -230,7 +230,7 @@ static bool prepare_delete(void *arg, struct batch *batch, struct error *err)
 {
     struct order *order = arg;
     const char *name = name_of_round(order, batch, can_delete);
-    const struct peering *peering = name ? map_get(&order->ps->by_name, name) : NULL;
+    const struct peering *peering = name ? peering_find(order->ps, name) : NULL;
 
     if (peering != NULL && can_delete(order, peering))
         termination_stage_delete(batch, peering);

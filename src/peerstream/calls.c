@@ -1,7 +1,7 @@
 #include "peerstream/calls.h"
 
 #include "base/address.h"
-#include "peerstream/core.h"
+#include "peerstream/surroundings.h"
 
 const struct grpc_status peering_was_deleted = { .code = GRPC_ABORTED,
                                                  .message = "the peering was deleted" };
@@ -22,7 +22,7 @@ void send_open(struct grpc_call *call, const struct peering *peering)
 
     if (peering_dialect(peering) == DIALECT_DRAFT)
         return;
-    remote.datacenter = (char *)cluster_datacenter(peering->ps->cluster);
+    remote.datacenter = (char *)cluster_datacenter(peerstream_cluster(peering->ps));
     open.peer_id = peering->stored->dialing->peer_id;
     open.stream_secret = peering->stored->dialing->stream_secret;
     open.remote = &remote;
@@ -73,11 +73,11 @@ struct grpc_status not_leading(const struct peerstream *ps, struct arena *arena)
 {
     Wire__LeaderAddress leader = WIRE__LEADER_ADDRESS__INIT;
 
-    if (ps->stopped)
+    if (peerstream_has_stopped(ps))
         return (struct grpc_status){ .code = GRPC_UNAVAILABLE,
                                      .message = "the gateway is shutting down" };
 
-    leader.address = (char *)cluster_leader_address(ps->cluster);
+    leader.address = (char *)cluster_leader_address(peerstream_cluster(ps));
     uint8_t *detail = arena_alloc(arena, wire__leader_address__get_packed_size(&leader));
     return (struct grpc_status){
         .code = GRPC_FAILED_PRECONDITION,

@@ -1,15 +1,15 @@
-/* What the parts of this folder are given, and how they find a peering. A part that needs no more
- * than peering.h offers does not include this, and each keeps its own state to itself. */
+/* The object behind `ps`. Only a file that keeps a part of it includes this; the others have
+ * surroundings.h and peering.h. */
 #pragma once
 
-#include "cluster/cluster.h"
 #include "peerstream/export/exporter.h"
 #include "peerstream/peering.h"
+#include "peerstream/surroundings.h"
 
-/* Work in progress that waits for a peer, and that shutting down must end. */
-struct peering_errand {
-    struct peering_errand *next;
-    void (*abandon)(struct peering_errand *errand); /* Ends it now, or leaves that to db_close(). */
+struct peering_watcher {
+    struct peering_watcher *next;
+    void (*changed)(void *arg, const char *name);
+    void *arg;
 };
 
 struct peerstream {
@@ -43,13 +43,3 @@ struct peerstream {
     bool (*diagnose_tunnels)(void *arg, const char *peer, struct error *finding);
     void *tunnel_arg, *diagnose_arg;
 };
-
-static inline struct tls_identity *own_identity(const struct peerstream *ps)
-{
-    return authority_identity(cluster_authority(ps->cluster));
-}
-
-/* Every member's address, as tokens and address updates list them. */
-NEVER_NULL char **own_addresses(const struct peerstream *ps, struct arena *arena, size_t *count);
-
-extern const struct error shutting_down;

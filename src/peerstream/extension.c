@@ -1,8 +1,8 @@
 #include "peerstream/extension.h"
 
 #include "base/text.h"
-#include "peerstream/core.h"
 #include "peerstream/credentials.h"
+#include "peerstream/surroundings.h"
 
 #define VERSION_WORD "1"
 #define TUNNELS_WORD "tunnels"
@@ -49,7 +49,7 @@ enum extension extension_heard(const struct peering *peering, const struct grpc_
     bool tunnels = peering->stored->dialing != NULL
                        ? announces(call, TUNNELS_WORD) && grpc_call_is_mutual(call)
                        : dialer_knows_tunnels(call) && credentials_are_mutual(peering);
-    return tunnels && peering->ps->tunnel_hooks != NULL ? EXTENSION_WITH_TUNNELS : EXTENSION_BASIC;
+    return tunnels && tunnels_are_offered(peering->ps) ? EXTENSION_WITH_TUNNELS : EXTENSION_BASIC;
 }
 
 const char *extension_tunnels_lack(enum extension agreed, bool mutual)

@@ -1,19 +1,19 @@
 #include "peerstream/invitation.h"
 
-#include "peerstream/core.h"
 #include "peerstream/credentials.h"
+#include "peerstream/surroundings.h"
 
 bool invitation_make(const struct peerstream *ps, const json_t *request, int64_t usual_ttl,
                      struct arena *arena, struct invitation *invitation, struct error *err)
 {
-    const struct authority *authority = cluster_authority(ps->cluster);
+    const struct authority *authority = cluster_authority(peerstream_cluster(ps));
     struct token *token = &invitation->token;
     int64_t ttl = usual_ttl;
 
     *token = (struct token){
         .server_name = (char *)authority_server_name(authority),
         .secret = arena_alloc(arena, UUID_SIZE),
-        .datacenter = (char *)cluster_datacenter(ps->cluster),
+        .datacenter = (char *)cluster_datacenter(peerstream_cluster(ps)),
         .partition = "",
     };
     token->roots = (char **)authority_roots(authority, &token->root_count);

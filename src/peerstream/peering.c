@@ -123,6 +123,26 @@ bool peering_pattern_check(const char *pattern, struct error *err)
                          pattern);
 }
 
+const struct map *peerings_by_name(const struct peerstream *ps)
+{
+    return &ps->by_name;
+}
+
+const struct map *peering_tombstones(const struct peerstream *ps)
+{
+    return &ps->tombstones;
+}
+
+struct peering *peering_find(const struct peerstream *ps, const char *name)
+{
+    return map_get(&ps->by_name, name);
+}
+
+struct peering *peering_dialing_as(const struct peerstream *ps, const char *peer_id)
+{
+    return map_get(&ps->by_peer_id, peer_id);
+}
+
 struct peering *peering_with_id(const struct peerstream *ps, const char *id)
 {
     return map_get(&ps->by_id, id);

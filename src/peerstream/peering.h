@@ -95,15 +95,17 @@ const char *peering_trouble(const struct peering *peering);
 /* The date since which a peering that has had a link has none, or zero. */
 int64_t peering_unlinked_at(const struct peering *peering);
 
-bool peerstream_leads(const struct peerstream *ps);
-bool peerstream_has_followers(const struct peerstream *ps);
-/* Tells this member's watchers that a peering's record or state has changed. */
-void peerstream_announce(const struct peerstream *ps, const char *name);
-
 /* Logs it, and keeps it for the operator. `peering` may be NULL. */
 void peering_note_refusal(struct peering *peering, const char *source, const char *reason);
 
 MUST_USE bool peering_name_check(const char *name, struct error *err);
+/* By name all but the tombstones, and those by ID. */
+const struct map *peerings_by_name(const struct peerstream *ps);
+const struct map *peering_tombstones(const struct peerstream *ps);
+/* NULL unless a peering has this name. */
+struct peering *peering_find(const struct peerstream *ps, const char *name);
+/* The live dialing peering that its acceptor knows by this ID, or NULL. */
+struct peering *peering_dialing_as(const struct peerstream *ps, const char *peer_id);
 /* In any state of life, or NULL. */
 struct peering *peering_with_id(const struct peerstream *ps, const char *id);
 /* ERR_NOT_FOUND unless a peering has this name. */

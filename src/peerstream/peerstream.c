@@ -18,37 +18,6 @@
 #define CHORES_INTERVAL HOUR
 #define ROTATION_POLL 250
 
-struct peering_watcher {
-    struct peering_watcher *next;
-    void (*changed)(void *arg, const char *name);
-    void *arg;
-};
-
-const struct error shutting_down = { ERR_UNAVAILABLE, "the gateway is shutting down" };
-
-bool peerstream_leads(const struct peerstream *ps)
-{
-    return ps->leading;
-}
-
-bool peerstream_has_followers(const struct peerstream *ps)
-{
-    size_t count;
-
-    cluster_members(ps->cluster, &count);
-    return ps->leading && count > 1;
-}
-
-char **own_addresses(const struct peerstream *ps, struct arena *arena, size_t *count)
-{
-    const struct member *members = cluster_members(ps->cluster, count);
-    char **addresses = ARENA_ARRAY(arena, char *, *count);
-
-    for (size_t i = 0; i < *count; i++)
-        addresses[i] = (char *)members[i].address;
-    return addresses;
-}
-
 static void announce_cluster(struct peerstream *ps)
 {
     const struct authority *authority = cluster_authority(ps->cluster);
@@ -141,24 +110,6 @@ struct peerstream *peerstream_new(const struct peerstream_options *options, stru
     grpc_server_add(server, METHOD_EXCHANGE_SECRET, accept_exchange, ps);
     grpc_server_add(server, METHOD_STREAM_RESOURCES, accept_stream, ps);
     return ps;
-}
-
-void peering_watch(struct peerstream *ps, void (*changed)(void *arg, const char *name), void *arg)
-{
-    struct peering_watcher *watcher = NEW(struct peering_watcher);
-
-    *watcher = (struct peering_watcher){ .changed = changed, .arg = arg };
-    LL_APPEND(ps->watchers, watcher);
-}
-
-void peerstream_announce(const struct peerstream *ps, const char *name)
-{
-    const struct peering_watcher *watcher;
-
-    if (ps->stopped)
-        return;
-    LL_FOREACH(ps->watchers, watcher)
-        watcher->changed(watcher->arg, name);
 }
 
 void peerstream_stop(struct peerstream *ps)

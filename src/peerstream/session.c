@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
-#include "peerstream/core.h"
+#include "peerstream/export/exporter.h"
 #include "peerstream/export/review.h"
-#include "peerstream/tunnelling.h"
+#include "peerstream/surroundings.h"
 
 /* Consul needs about 25 s to import 10,000 instances, so a busy peer gets far longer than a silent
  * one. */
@@ -42,11 +42,11 @@ void session_init(struct session *session, struct peering *peering, struct link 
     *session = (struct session){
         .peering = peering,
         .link = link,
-        .next_heartbeat = now + ps->options.heartbeat_interval_ms,
+        .next_heartbeat = now + peerstream_options(ps)->heartbeat_interval_ms,
         .listening_since = now,
     };
-    ledger_init(&session->ledger, &ps->exporter.offer, link, peering->name);
-    exporter_add(&ps->exporter, &session->ledger);
+    ledger_init(&session->ledger, &peerstream_exporter(ps)->offer, link, peering->name);
+    exporter_add(peerstream_exporter(ps), &session->ledger);
     peering->ledger = &session->ledger;
     importer_init(&session->importer, peering, link);
     review_leftovers(&session->ledger, peering->stored->draft_sent, peering->stored->n_draft_sent);
@@ -57,7 +57,7 @@ void session_fini(struct session *session)
 {
     session->peering->ledger = NULL;
     importer_fini(&session->importer);
-    exporter_remove(&session->peering->ps->exporter, &session->ledger);
+    exporter_remove(peerstream_exporter(session->peering->ps), &session->ledger);
     ledger_fini(&session->ledger);
     free(session->reason);
 }
@@ -88,8 +88,6 @@ static void on_request(struct session *session, const Wire__Request *request, in
 
 static void dispatch(struct session *session, const Wire__Message *message, int64_t now)
 {
-    const struct peerstream *ps = session->peering->ps;
-
     switch (message->body_case) {
     case WIRE__MESSAGE__BODY_REQUEST:
         on_request(session, message->request, now);
@@ -115,7 +113,7 @@ static void dispatch(struct session *session, const Wire__Message *message, int6
         break;
     case WIRE__MESSAGE__BODY_CONNECTION_REQUEST:
         if (session->link->tunnels && session->link->dialer)
-            ps->tunnel_hooks->connection_requested(ps->tunnel_arg, session->peering->name);
+            tunnels_hear_request(session->peering->ps, session->peering->name);
         break;
     default: /* A second Open, or a kind that a later version has added. */
         break;
@@ -149,7 +147,7 @@ void session_receive(struct session *session, struct bytes data, int64_t now)
 static int64_t beat(struct session *session, int64_t now)
 {
     if (now >= session->next_heartbeat) {
-        int64_t interval = session->peering->ps->options.heartbeat_interval_ms;
+        int64_t interval = peerstream_options(session->peering->ps)->heartbeat_interval_ms;
 
         link_send(session->link, MESSAGE_OF(HEARTBEAT, .heartbeat = EMPTY_BODY));
         /* From when it was due, so that lateness does not add up. */
@@ -160,7 +158,7 @@ static int64_t beat(struct session *session, int64_t now)
 
 static int64_t watch_silence(struct session *session, int64_t now, int64_t last_data)
 {
-    int64_t timeout = session->peering->ps->options.heartbeat_timeout_ms;
+    int64_t timeout = peerstream_options(session->peering->ps)->heartbeat_timeout_ms;
     int64_t deadline = MAX(last_data, session->listening_since) + timeout;
 
     if (now < deadline) {
@@ -181,7 +179,7 @@ static int64_t watch_silence(struct session *session, int64_t now, int64_t last_
 static int64_t watch_progress(struct session *session, int64_t now, int64_t last_data)
 {
     const struct ledger *ledger = &session->ledger;
-    int64_t timeout = session->peering->ps->options.heartbeat_timeout_ms;
+    int64_t timeout = peerstream_options(session->peering->ps)->heartbeat_timeout_ms;
     int64_t since = MAX(ledger->waiting_since, session->listening_since);
     bool waiting = ledger->sent != NULL || ledger->resume != RESUME_DONE;
 

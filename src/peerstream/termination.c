@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "peerstream/core.h"
 
 #define TOMBSTONE_LIFE (30 * DAY)
 
@@ -110,7 +109,7 @@ void termination_stage_delete(struct batch *batch, const struct peering *peering
 static bool prepare_drop(void *arg, struct batch *batch, struct error *err UNUSED)
 {
     const struct termination *termination = arg;
-    const struct peering *tombstone = map_get(&termination->ps->tombstones, termination->id);
+    const struct peering *tombstone = map_get(peering_tombstones(termination->ps), termination->id);
 
     if (tombstone != NULL)
         peering_remove(batch, tombstone);
@@ -128,7 +127,7 @@ void termination_expire_tombstones(struct peerstream *ps)
 {
     const struct peering *tombstone;
 
-    MAP_FOREACH(&ps->tombstones, tombstone) {
+    MAP_FOREACH(peering_tombstones(ps), tombstone) {
         if (clock_wall() - tombstone->stored->deleted_at_ms > TOMBSTONE_LIFE)
             termination_drop_tombstone(tombstone);
     }

@@ -1,25 +1,10 @@
 #include "peerstream/tunnelling.h"
 
 #include "base/network.h"
-#include "peerstream/core.h"
 #include "peerstream/credentials.h"
 #include "peerstream/dial/route.h"
 #include "peerstream/stream.h"
-
-void peerstream_offer_tunnels(struct peerstream *ps, const struct tunnel_hooks *hooks, void *arg)
-{
-    ps->tunnel_hooks = hooks;
-    ps->tunnel_arg = arg;
-}
-
-void peerstream_diagnose_tunnels(struct peerstream *ps,
-                                 bool (*diagnose)(void *arg, const char *peer,
-                                                  struct error *finding),
-                                 void *arg)
-{
-    ps->diagnose_tunnels = diagnose;
-    ps->diagnose_arg = arg;
-}
+#include "peerstream/surroundings.h"
 
 bool peering_terms(const struct peerstream *ps, const char *peer, struct peering_terms *terms,
                    struct error *err)
@@ -112,7 +97,7 @@ const char *peering_admit_connection(struct peerstream *ps, const char *peer_id,
 {
     struct peering *peering = peering_accepted_as(ps, peer_id);
 
-    if (!ps->leading) {
+    if (!peerstream_leads(ps)) {
         error_set(err, ERR_UNAVAILABLE, "this gateway is not its cluster's leader");
         return NULL;
     }

@@ -5,6 +5,7 @@
 #include "peerstream/credentials.h"
 #include "peerstream/registry.h"
 #include "peerstream/stream.h"
+#include "peerstream/surroundings.h"
 
 #define LONGEST_REMOTE_NAME 128
 

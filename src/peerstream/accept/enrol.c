@@ -155,6 +155,12 @@ static void submit_first(struct peerstream *ps)
     peering_leave_peer(outer);
 }
 
+bool wants_to_enrol(const struct caller *caller)
+{
+    return !is_empty(caller->enrol_as) ||
+           enrolment_with_id(caller->ps->enrolments, caller->peer_id) != NULL;
+}
+
 void enrol_caller(struct caller *caller)
 {
     struct peerstream *ps = caller->ps;

@@ -7,13 +7,12 @@
 #include "peerstream/accept/acceptor.h"
 #include "peerstream/accept/caller.h"
 #include "peerstream/accept/enrol.h"
-#include "peerstream/core.h"
 #include "peerstream/credentials.h"
-#include "peerstream/enrolment/table.h"
+#include "peerstream/surroundings.h"
 
 static void choose_stream_secret(struct caller *caller)
 {
-    const struct authority *authority = cluster_authority(caller->ps->cluster);
+    const struct authority *authority = cluster_authority(peerstream_cluster(caller->ps));
 
     if (caller->claim != NULL && authority_is_ready(authority))
         authority_derive_secret(
@@ -63,8 +62,7 @@ static void on_caught_up(void *arg, const struct error *barrier_err)
         caller_finish(caller, NULL);
     else if (barrier_err != NULL)
         caller_refuse(caller, barrier_err);
-    else if (!is_empty(caller->enrol_as) ||
-             enrolment_with_id(caller->ps->enrolments, caller->peer_id) != NULL)
+    else if (wants_to_enrol(caller))
         enrol_caller(caller);
     else if (!is_repeat(caller) && !credentials_check_token(peering, caller->secret, &err))
         caller_refuse(caller, &err);
@@ -92,10 +90,10 @@ static void judge(struct caller *caller, struct bytes message)
         caller->claim = arena_strdup(&caller->arena, claim);
     choose_stream_secret(caller);
     /* A follower may not have heard of the token yet. */
-    if (caller->ps->leading)
+    if (peerstream_leads(caller->ps))
         on_caught_up(caller, NULL);
     else
-        db_barrier(caller->ps->db, on_caught_up, caller);
+        db_barrier(peerstream_db(caller->ps), on_caught_up, caller);
 }
 
 void accept_exchange(void *arg, struct grpc_call *call)

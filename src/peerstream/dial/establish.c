@@ -1,16 +1,14 @@
 #include "peerstream/dial/establish.h"
 
-#include <utlist.h>
-
 #include "base/json.h"
 #include "base/loop.h"
 #include "grpc/unary.h"
 #include "peerstream/admin.h"
 #include "peerstream/calls.h"
-#include "peerstream/core.h"
 #include "peerstream/credentials.h"
 #include "peerstream/dial/connector.h"
 #include "peerstream/dial/dialer.h"
+#include "peerstream/surroundings.h"
 #include "store/actor.h"
 
 #define EXCHANGE_TIMEOUT (15 * SECOND)
@@ -49,7 +47,7 @@ static void finish(struct establishment *e, const struct error *err)
 {
     json_t *answer = json_object();
 
-    LL_DELETE(e->ps->errands, &e->errand);
+    errand_end(e->ps, &e->errand);
     grpc_unary_cancel(e->exchange);
     connector_free(e->connector);
     route_fini(&e->route);
@@ -90,9 +88,10 @@ bool peering_was_made_by(const struct peering *peering, const struct token *toke
 static bool check_conflicts(const struct establishment *e, const struct peering *live,
                             struct error *err)
 {
-    const struct peering *twin = map_get(&e->ps->by_peer_id, e->peer_id);
+    const struct peering *twin = peering_dialing_as(e->ps, e->peer_id);
 
-    if (streq(e->token.server_name, authority_server_name(cluster_authority(e->ps->cluster))))
+    if (streq(e->token.server_name,
+              authority_server_name(cluster_authority(peerstream_cluster(e->ps)))))
         return failure(err, ERR_INVALID,
                        "this cluster issued that token itself; use it at the other site");
     if (live != NULL && live->stored->accepting != NULL)
@@ -146,14 +145,14 @@ void peering_adopt_token(struct arena *arena, Stored__Peering *stored, const str
 static void succeed_predecessors(const struct establishment *e, struct batch *batch,
                                  Stored__Peering *stored)
 {
-    const struct peering *namesake = map_get(&e->ps->by_name, e->name), *tombstone;
+    const struct peering *namesake = peering_find(e->ps, e->name), *tombstone;
 
     if (namesake != NULL && !peering_is_live(namesake))
         peering_remove(batch, namesake);
     /* Its successor at the other end knows nothing of these, and the draft has no list. */
     else if (namesake != NULL && stored->settings->draft)
         peering_remove_imports(batch, namesake);
-    MAP_FOREACH(&e->ps->tombstones, tombstone) {
+    MAP_FOREACH(peering_tombstones(e->ps), tombstone) {
         const Stored__Dialing *dialing = tombstone->stored->dialing;
 
         if (dialing == NULL || !streq(dialing->peer_id, e->peer_id))
@@ -169,7 +168,7 @@ static void succeed_predecessors(const struct establishment *e, struct batch *ba
 static bool prepare(void *arg, struct batch *batch, struct error *err)
 {
     struct establishment *e = arg;
-    const struct peering *namesake = map_get(&e->ps->by_name, e->name);
+    const struct peering *namesake = peering_find(e->ps, e->name);
     const struct peering *live = namesake && peering_is_live(namesake) ? namesake : NULL;
 
     e->rehearsed = NULL;
@@ -267,12 +266,12 @@ static void on_connected(void *arg, struct grpc_channel *channel, const char *ad
     };
 
     authority_derive_secret(
-        cluster_authority(e->ps->cluster),
+        cluster_authority(peerstream_cluster(e->ps)),
         arena_printf(&e->arena, "claim/%s", token_identity(&e->arena, &e->token)), claim);
     message.peer_id = e->token.peer_id;
     message.establishment_secret = e->token.secret;
     if (is_enrolment(e))
-        message.enrol_as = (char *)cluster_datacenter(e->ps->cluster);
+        message.enrol_as = (char *)cluster_datacenter(peerstream_cluster(e->ps));
     e->address = address;
     e->exchange = grpc_unary_start(channel, &request, on_exchanged, e);
 }
@@ -293,7 +292,7 @@ static void pause_tombstones(const struct establishment *e)
 {
     const struct peering *tombstone;
 
-    MAP_FOREACH(&e->ps->tombstones, tombstone) {
+    MAP_FOREACH(peering_tombstones(e->ps), tombstone) {
         bool same_token = peering_was_made_by(tombstone, &e->token);
 
         /* A peering's token works once, and an enrolment's may bring the same peering again. */
@@ -323,7 +322,7 @@ static void on_not_stored(struct establishment *e, const struct error *cause)
     bool may_pass = cause->kind == ERR_UNAVAILABLE || cause->kind == ERR_INTERNAL;
     struct error err = *cause;
 
-    if (may_pass && !e->ps->stopped && --e->store_attempts > 0) {
+    if (may_pass && !peerstream_has_stopped(e->ps) && --e->store_attempts > 0) {
         timer_start(e->retry, SECOND);
         return;
     }
@@ -340,7 +339,7 @@ static void on_written(void *arg, const struct error *err)
         on_not_stored(e, err);
     else if (err != NULL || e->rehearsed == NULL)
         finish(e, err);
-    else if (e->ps->stopped)
+    else if (peerstream_has_stopped(e->ps))
         finish(e, &shutting_down);
     else
         dial(e);
@@ -374,7 +373,7 @@ void establish(struct peerstream *ps, const json_t *request, unsigned store_atte
         .retry = timer_new(submit, e),
         .store_attempts = store_attempts,
     };
-    LL_PREPEND(ps->errands, &e->errand);
+    errand_begin(ps, &e->errand);
     if (!read_request(e, &err)) {
         finish(e, &err);
         return;

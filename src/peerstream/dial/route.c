@@ -1,7 +1,7 @@
 #include "peerstream/dial/route.h"
 
 #include "base/clock.h"
-#include "peerstream/core.h"
+#include "peerstream/surroundings.h"
 #include "tls/roots.h"
 
 /* Generous, because a hub that has just restarted has thousands of handshakes ahead of ours. */
@@ -67,7 +67,7 @@ bool route_init(struct dial_route *route, const struct peerstream *ps,
         .roots = route_roots(stored, err),
         .server_name = arena_strdup(&route->arena, dialing->server_name),
         .connect_timeout_ms = CONNECT_TIMEOUT,
-        .max_message = ps->options.max_message,
+        .max_message = peerstream_options(ps)->max_message,
     };
     return route->channel.roots != NULL;
 }

@@ -2,8 +2,9 @@
 
 #include "base/log.h"
 #include "base/loop.h"
-#include "peerstream/core.h"
+#include "peerstream/export/ledger.h"
 #include "peerstream/links/last_alive.h"
+#include "peerstream/surroundings.h"
 
 #define BRIEF_OUTAGE (5 * MINUTE)
 
@@ -89,7 +90,7 @@ static bool prepare_save(void *arg, struct batch *batch, struct error *err UNUSE
     struct state_save *save = arg;
     const struct peering *peering = peering_with_id(save->ps, save->id);
 
-    if (peering == NULL || !save->ps->leading || !peering_is_live(peering))
+    if (peering == NULL || !peerstream_leads(save->ps) || !peering_is_live(peering))
         return true;
 
     Stored__Peering *stored = peering_edit(batch, peering);
@@ -110,7 +111,8 @@ static bool prepare_save(void *arg, struct batch *batch, struct error *err UNUSE
 static void on_saved(void *arg, const struct error *err)
 {
     struct state_save *save = arg;
-    struct peering *peering = save->ps->stopped ? NULL : peering_with_id(save->ps, save->id);
+    struct peering *peering =
+        peerstream_has_stopped(save->ps) ? NULL : peering_with_id(save->ps, save->id);
 
     if (peering != NULL && err != NULL) {
         log_throttled(LOG_LEVEL_WARN, "peering %s: cannot save its state: %s", peering->name,
@@ -148,19 +150,20 @@ static void configure_catalog(struct peering *peering)
         if (!source.stale)
             review_in(peering, remaining);
     }
-    catalog_configure_peer(peering->ps->catalog, peering->name, &source);
+    catalog_configure_peer(peerstream_catalog(peering->ps), peering->name, &source);
 }
 
 void saver_review(struct peering *peering)
 {
     static const struct write_ops ops = { prepare_save, on_saved };
 
-    if (peering->ps->stopped || peering->record == NULL || peering_is_tombstone(peering))
+    if (peerstream_has_stopped(peering->ps) || peering->record == NULL ||
+        peering_is_tombstone(peering))
         return;
     configure_catalog(peering);
     if (peering_token_expiry(peering) != 0 && !peering_token_has_expired(peering))
         review_in(peering, peering_token_expiry(peering) + 1 - clock_wall());
-    if (!peering->ps->leading || !peering_is_live(peering))
+    if (!peerstream_leads(peering->ps) || !peering_is_live(peering))
         return;
     if (peering_is_linked(peering))
         last_alive_cover(peering);

@@ -6,6 +6,7 @@
 #include "peerstream/links/follower_notices.h"
 #include "peerstream/links/last_alive.h"
 #include "peerstream/links/saver.h"
+#include "peerstream/surroundings.h"
 
 #define LONGEST_FLAP (10 * MINUTE)
 #define SHORTEST_STEADY MINUTE

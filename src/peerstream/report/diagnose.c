@@ -1,16 +1,14 @@
 /* Which step of reaching a peer fails. A dialer probes each address as far as TLS. The later steps
  * are read off the real stream, since a second one would replace it. */
-#include <utlist.h>
-
 #include "base/duration.h"
 #include "base/loop.h"
-#include "peerstream/core.h"
 #include "peerstream/dial/dialer.h"
 #include "peerstream/dial/peer_flag.h"
 #include "peerstream/dial/route.h"
 #include "peerstream/report.h"
 #include "peerstream/report/leader_topics.h"
 #include "peerstream/stream.h"
+#include "peerstream/surroundings.h"
 
 #define PROBE_TIMEOUT (3 * SECOND)
 #define LONGEST_WAIT (4 * SECOND)
@@ -95,13 +93,9 @@ static bool check_sync(const struct stream *stream, struct error *err)
 
 static bool report_tunnels(json_t *steps, const struct stream *stream)
 {
-    const struct peerstream *ps = stream->peering->ps;
     struct error finding = { 0 };
+    bool ok = tunnels_pass_diagnosis(stream->peering->ps, stream->peering->name, &finding);
 
-    if (ps->diagnose_tunnels == NULL)
-        return true;
-
-    bool ok = ps->diagnose_tunnels(ps->diagnose_arg, stream->peering->name, &finding);
     if (!is_empty(finding.text))
         add_step(steps, "tunnels", stream->address, ok, finding.text);
     return ok;
@@ -166,7 +160,7 @@ static json_t *report(const struct diagnosis *diagnosis, const struct peering *p
 
 static void finish(struct diagnosis *diagnosis, json_t *answer, const struct error *err)
 {
-    LL_DELETE(diagnosis->ps->errands, &diagnosis->errand);
+    errand_end(diagnosis->ps, &diagnosis->errand);
     cluster_answer(diagnosis->question, answer, answer ? NULL : err);
     for (size_t i = 0; diagnosis->probes != NULL && i < diagnosis->route.count; i++)
         grpc_channel_close(diagnosis->probes[i].channel);
@@ -286,7 +280,7 @@ void answer_diagnose(void *arg, const json_t *request, struct question *question
         .timer = timer_new(check_progress, diagnosis),
         .deadline = clock_now() + LONGEST_WAIT,
     };
-    LL_PREPEND(ps->errands, &diagnosis->errand);
+    errand_begin(ps, &diagnosis->errand);
 
     struct peering *peering = subject(diagnosis, &err);
     if (peering != NULL && is_dialing(peering) && !start_probes(diagnosis, peering, &err))
@@ -297,6 +291,6 @@ void answer_diagnose(void *arg, const json_t *request, struct question *question
 
 void peering_diagnose(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg)
 {
-    cluster_ask(ps->cluster, QUESTION_DIAGNOSE, json_pack("{so}", "Name", question_text(name)),
-                done, arg);
+    cluster_ask(peerstream_cluster(ps), QUESTION_DIAGNOSE,
+                json_pack("{so}", "Name", question_text(name)), done, arg);
 }

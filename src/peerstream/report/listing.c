@@ -1,10 +1,10 @@
 /* The records are this member's, held as they were at one moment. What the leader knows of their
  * links is fetched a few at a time, as the rows are taken. */
 #include "base/text.h"
-#include "peerstream/core.h"
 #include "peerstream/report.h"
 #include "peerstream/report/leader_topics.h"
 #include "peerstream/report/status.h"
+#include "peerstream/surroundings.h"
 
 #define LINKS_PER_QUESTION 64
 #define BYTES_PER_LINK (4 * KIB)
@@ -32,7 +32,7 @@ struct peering_listing {
 
 size_t peering_listing_cost(const struct peerstream *ps)
 {
-    size_t count = map_count(&ps->by_name);
+    size_t count = map_count(peerings_by_name(ps));
 
     return count * sizeof(struct listed_peering) + MIN(count, LINKS_PER_QUESTION) * BYTES_PER_LINK;
 }
@@ -81,7 +81,7 @@ static int compare_names(const void *a, const void *b)
 static void choose_rows(void *arg, const struct error *barrier_err UNUSED)
 {
     struct peering_listing *listing = arg;
-    const struct map *peerings = &listing->ps->by_name;
+    const struct map *peerings = peerings_by_name(listing->ps);
     const struct peering *peering;
     json_t *attempt;
     size_t index;
@@ -130,10 +130,10 @@ static void on_attempts(void *arg, json_t *answer, const struct error *err UNUSE
     listing->attempts = json_incref(json_object_get(answer, "Attempts"));
     if (listing->attempts == NULL)
         take_links(listing, answer);
-    if (answer == NULL || listing->ps->leading)
+    if (answer == NULL || peerstream_leads(listing->ps))
         choose_rows(listing, NULL);
     else
-        db_barrier(listing->ps->db, choose_rows, listing);
+        db_barrier(peerstream_db(listing->ps), choose_rows, listing);
 }
 
 /* Takes `request`. Returns whether the answer is still to come. */
@@ -141,7 +141,7 @@ static bool ask(struct peering_listing *listing, json_t *request, cluster_answer
 {
     json_object_set_new(request, "Brief", json_boolean(listing->brief));
     listing->waiting = true;
-    cluster_ask(listing->ps->cluster, QUESTION_STATUS, request, done, listing);
+    cluster_ask(peerstream_cluster(listing->ps), QUESTION_STATUS, request, done, listing);
     listing->owes_resume = listing->waiting;
     return listing->waiting;
 }

@@ -1,10 +1,10 @@
 #include "peerstream/report.h"
 
 #include "base/text.h"
-#include "peerstream/core.h"
 #include "peerstream/dial/peer_flag.h"
 #include "peerstream/report/leader_topics.h"
 #include "peerstream/report/status.h"
+#include "peerstream/surroundings.h"
 #include "peerstream/token.h"
 
 #define MICROSECONDS_PER_ANSWER 2000
@@ -71,7 +71,7 @@ static json_t *answer_here(const struct peerstream *ps, const json_t *request, s
         return json_pack("{so}", "Attempts", rows.list);
     }
     /* A member of release 0.1 asks for all at once. */
-    void **sorted = map_sorted(&ps->by_name);
+    void **sorted = map_sorted(peerings_by_name(ps));
     for (void **peering = sorted; *peering != NULL; peering++)
         add_row(&rows, *peering);
     free(sorted);
@@ -115,7 +115,7 @@ static void inquire(struct peerstream *ps, json_t *request, cluster_answer_fn *d
     struct status_inquiry *inquiry = NEW(struct status_inquiry);
 
     *inquiry = (struct status_inquiry){ ps, json_incref(request), done, arg };
-    cluster_ask(ps->cluster, QUESTION_STATUS, request, on_leader_answered, inquiry);
+    cluster_ask(peerstream_cluster(ps), QUESTION_STATUS, request, on_leader_answered, inquiry);
 }
 
 void peering_read(struct peerstream *ps, const char *name, cluster_answer_fn *done, void *arg)

@@ -1,11 +1,12 @@
 #include "peerstream/report/status.h"
 
-#include "peerstream/core.h"
+#include "catalog/catalog.h"
 #include "peerstream/dial/peer_flag.h"
 #include "peerstream/links/last_alive.h"
 #include "peerstream/report.h"
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"
+#include "peerstream/surroundings.h"
 
 static json_t *text_or_empty(const char *text)
 {
@@ -20,7 +21,7 @@ static json_t *moment_json(int64_t moment)
 static void put_imports(json_t *status, const struct peering *peering, bool brief)
 {
     static const struct map none;
-    const struct source *source = catalog_source(peering->ps->catalog, peering->name);
+    const struct source *source = catalog_source(peerstream_catalog(peering->ps), peering->name);
     const struct map *services = source ? &source->services : &none;
 
     if (brief) {
@@ -94,7 +95,7 @@ static int64_t stale_since(const struct peering *peering)
 {
     int64_t date = peering_unlinked_at(peering);
 
-    if (date == 0 && !peering->ps->leading && peering_is_live(peering) &&
+    if (date == 0 && !peerstream_leads(peering->ps) && peering_is_live(peering) &&
         peering->stored->has_streamed)
         return last_alive_date(peering->ps);
     return date;
@@ -189,7 +190,7 @@ json_t *status_of_peering(const struct peering *peering, bool brief)
 
 static struct peering_figures figures_of(const struct peering *peering)
 {
-    const struct source *source = catalog_source(peering->ps->catalog, peering->name);
+    const struct source *source = catalog_source(peerstream_catalog(peering->ps), peering->name);
     const struct stream *stream = peering->stream;
     const struct traffic *traffic = &peering->traffic;
     struct peering_figures figures = {
@@ -224,7 +225,7 @@ void peering_each(const struct peerstream *ps,
 {
     const struct peering *peering;
 
-    MAP_FOREACH(&ps->by_name, peering) {
+    MAP_FOREACH(peerings_by_name(ps), peering) {
         struct peering_figures figures = figures_of(peering);
 
         visit(arg, &figures);
