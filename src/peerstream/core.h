@@ -30,6 +30,7 @@ struct peerstream {
     struct exporter exporter;
     struct registry *registry;
     struct stream_queue *stream_queue;
+    struct hangups *hangups;
     struct last_alive *last_alive;
     struct follower_notices *notices;
     struct enrolments *enrolments;

@@ -8,6 +8,7 @@
 #include "peerstream/core.h"
 #include "peerstream/dial/peer_flag.h"
 #include "peerstream/enrolment/table.h"
+#include "peerstream/hangups.h"
 #include "peerstream/links/follower_notices.h"
 #include "peerstream/links/last_alive.h"
 #include "peerstream/registry.h"
@@ -97,6 +98,7 @@ struct peerstream *peerstream_new(const struct peerstream_options *options, stru
     ps->catalog = catalog;
     ps->cluster = cluster;
     ps->stream_queue = stream_queue_new();
+    ps->hangups = hangups_new();
     ps->chores = timer_new(do_chores, ps);
     exporter_init(&ps->exporter, db, catalog, cluster_datacenter(cluster));
     ps->registry = registry_new(ps);
@@ -119,6 +121,7 @@ void peerstream_stop(struct peerstream *ps)
     ps->stopped = true;
     set_leading(ps, false);
     registry_finish_restarts(ps);
+    hangups_flush(ps->hangups);
     LL_FOREACH_SAFE(ps->errands, errand, next)
         errand->abandon(errand);
 }
@@ -137,6 +140,7 @@ void peerstream_free(struct peerstream *ps)
     last_alive_free(ps->last_alive);
     registry_free(ps->registry);
     exporter_fini(&ps->exporter);
+    hangups_free(ps->hangups);
     stream_queue_free(ps->stream_queue);
     timer_free(ps->chores);
     free(ps);

@@ -138,9 +138,7 @@ static void enforce(struct peering *peering, const Stored__Peering *before)
     const Stored__Credential *active = now->accepting ? now->accepting->active : NULL;
 
     if (now->life != before->life && peering_is_tombstone(peering)) {
-        dialer_free(peering->dialer);
-        if (peering->stream != NULL)
-            stream_terminate(peering->stream);
+        disconnect(peering, &peering_was_deleted);
     } else if (now->life != before->life || (now->dialing == NULL) != (before->dialing == NULL)) {
         disconnect_with(peering, GRPC_ABORTED, "the peering is terminated");
         forget_history(peering);

@@ -10,6 +10,7 @@
 #include "peerstream/calls.h"
 #include "peerstream/core.h"
 #include "peerstream/credentials.h"
+#include "peerstream/hangups.h"
 #include "peerstream/links/saver.h"
 #include "peerstream/termination.h"
 
@@ -86,11 +87,16 @@ static void stream_free(struct stream *stream)
 static void end(struct stream *stream, const struct grpc_status *status, enum link_event_kind kind)
 {
     struct peering *peering = stream->peering;
+    struct buffer last_words = { 0 };
     struct error cause;
 
     describe_failure(&cause, stream->address, status);
+    if (status == &peering_was_deleted)
+        message_encode(&last_words, stream->link.dialect,
+                       MESSAGE_OF(TERMINATED, .terminated = EMPTY_BODY));
     if (stream->call != NULL)
-        grpc_call_finish(stream->call, status);
+        hangups_add(peering->ps->hangups, stream->call, buffer_bytes(&last_words), status);
+    buffer_fini(&last_words);
     stream_free(stream);
     if (peering_is_linked(peering))
         link_state_change(peering, &(struct link_event){ kind, .cause = cause.text });
@@ -99,14 +105,6 @@ static void end(struct stream *stream, const struct grpc_status *status, enum li
 void stream_close(struct stream *stream, const struct grpc_status *status)
 {
     end(stream, status, LINK_CLOSED);
-}
-
-void stream_terminate(struct stream *stream)
-{
-    if (stream->call != NULL)
-        send_in_dialect(stream->call, stream->link.dialect,
-                        MESSAGE_OF(TERMINATED, .terminated = EMPTY_BODY));
-    end(stream, &peering_was_deleted, LINK_CLOSED);
 }
 
 void stream_replace(struct stream *stream)

@@ -38,10 +38,9 @@ void stream_accept(struct peering *peering, struct grpc_call *call, struct bytes
 void stream_dial(struct peering *peering, struct grpc_channel *channel, const char *address,
                  const struct stream_handler *handler, void *arg);
 
-/* These end it: with a status, after sending Terminated, or in favour of a newer one. The last
- * accepts NULL. */
+/* Ends it. With `peering_was_deleted` of calls.h, the peer is sent Terminated first. */
 void stream_close(struct stream *stream, const struct grpc_status *status);
-void stream_terminate(struct stream *stream);
+/* Ends it in favour of a newer one. Accepts NULL. */
 void stream_replace(struct stream *stream);
 
 /* The streams that have work. Heartbeats cannot wait their turn among long jobs, so these have a
