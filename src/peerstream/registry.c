@@ -130,6 +130,12 @@ static void forget_history(struct peering *peering)
     link_state_change(peering, &(struct link_event){ .kind = LINK_RESET });
 }
 
+static bool same_dialing(const Stored__Dialing *a, const Stored__Dialing *b)
+{
+    return bytes_equal(pb_bytes(a->token_hash), pb_bytes(b->token_hash)) &&
+           streq(a->peer_id, b->peer_id);
+}
+
 /* Ends a link that the record no longer allows. */
 static void enforce(struct peering *peering, const Stored__Peering *before)
 {
@@ -148,8 +154,7 @@ static void enforce(struct peering *peering, const Stored__Peering *before)
         forget_history(peering);
     } else if (was_active != NULL && !credential_equals(was_active, active)) {
         stream_replace(peering->stream);
-    } else if (now->dialing != NULL && !bytes_equal(pb_bytes(now->dialing->token_hash),
-                                                    pb_bytes(before->dialing->token_hash))) {
+    } else if (now->dialing != NULL && !same_dialing(now->dialing, before->dialing)) {
         disconnect_with(peering, GRPC_UNAVAILABLE, "the peering has new credentials");
         forget_history(peering);
     } else if (settings_need_new_stream(before->settings, now->settings)) {

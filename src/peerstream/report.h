@@ -60,5 +60,6 @@ struct peering_figures {
     uint64_t acks_received, ack_time_total_ms;
 };
 
+/* Attempts of `serve --peer` too, which are peers that cannot be reached yet. */
 void peering_each(const struct peerstream *ps,
                   void (*visit)(void *arg, const struct peering_figures *figures), void *arg);

@@ -147,6 +147,17 @@ def test_a_lost_answer_is_given_again_whatever_has_happened_since(hub):
     assert edge.exchange(hub) == DENIED
 
 
+def test_an_edge_that_a_restore_has_lost_enrols_again_by_the_same_token(gateway, hub, tmp_path):
+    token, edge = enrolment(hub, 1), gateway("shop-1")
+    hub.cli("snapshot", "save", tmp_path / "saved")
+    edge.establish("hub", token).json()
+    wait_active(hub, edge)
+    hub.cli("snapshot", "restore", "--yes", tmp_path / "saved")
+    wait_for(lambda: edge.state("hub"), "FAILING")
+    edge.establish("hub", token).json()
+    wait_active(hub, edge)
+
+
 @pytest.mark.parametrize("fields, cause", [
     ({"Name": "Shops"}, "lower-case"), ({"Peers": []}, "Peers"), ({"Peers": ["sh*p-*"]}, "sh*p"),
     ({"Uses": 0}, "Uses"), ({"Uses": "3"}, "Uses"), ({"Uses": 1 << 40}, "Uses"), ({"TTL": "0s"}, "TTL"),

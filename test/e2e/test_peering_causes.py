@@ -35,6 +35,8 @@ def test_an_attempt_of_serve_peer_is_listed_with_its_error(gateway, east, dialer
     wait_for(lambda: west.state("east"), "FAILING")
     assert cause in listed(west)["east"][1] and cause in west.cli("peering", "list").stdout
     assert cause in west.cli("peering", "read", "--name", "east").stdout
+    assert 'peerings{state="FAILING"} 1' in west.http("GET", "/metrics").text
+    assert cause in west.cli("status", status=None).stdout
     assert cause in failures(west, "east")[step]
     assert "--peer" in west.cli("peering", "delete", "--name", "east", status=1).stderr
     if fault == "away":

@@ -57,6 +57,17 @@ def test_delete_spares_a_peering_that_was_made_after_the_list(hub):
     assert names(hub) == ["partner", "shop-3"]
 
 
+def test_the_audit_trail_has_each_change_with_its_caller(hub, west):
+    pair(west, hub)
+    hub.cli("peering", "update", "--name", "shop-*", "--use-tunnels")
+    hub.cli("peering", "delete", "--name", "*", "--yes")
+    trail = [each for each in hub.get("/v1/audit") if each["Kind"] == "peering"][3:]
+    assert [(each["Name"], "--use-tunnels" in (each["After"] or "")) for each in trail[:3]] == [
+        ("west", False), ("shop-1", True), ("shop-2", True)]
+    assert {each["Name"] for each in trail[3:] if not each["After"]} == {*SHOPS, "partner", "west"}
+    assert {each["Address"] for each in trail} == {"127.0.0.1"}
+
+
 @pytest.mark.parametrize("removal", ["delete", "revoke", "filter", "terminate"])
 def test_many_imports_go_with_their_peering(east, far, removal):
     for name, count in (("Big", 3000), ("big", 5), ("small", 1)):

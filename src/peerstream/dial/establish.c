@@ -85,6 +85,17 @@ bool peering_was_made_by(const struct peering *peering, const struct token *toke
     return same;
 }
 
+static bool is_enrolment(const struct establishment *e)
+{
+    return !is_empty(e->token.enrolment);
+}
+
+/* An enrolment answers again, so it is asked in case the acceptor has lost the peering. */
+static bool has_nothing_to_do(const struct establishment *e, const struct peering *live)
+{
+    return peering_was_made_by(live, &e->token) && (!is_enrolment(e) || peering_is_linked(live));
+}
+
 static bool check_conflicts(const struct establishment *e, const struct peering *live,
                             struct error *err)
 {
@@ -172,7 +183,7 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
     const struct peering *live = namesake && peering_is_live(namesake) ? namesake : NULL;
 
     e->rehearsed = NULL;
-    if (peering_was_made_by(live, &e->token))
+    if (has_nothing_to_do(e, live))
         return true;
     if (!check_conflicts(e, live, err) ||
         (namesake == NULL && !peering_reserve(e->ps, &e->reserved, err)))
@@ -210,11 +221,6 @@ static void submit(void *arg)
     e->writing = true;
     peering_submit(e->ps, e->name, NULL, &ops, e);
     actor_enter(outer);
-}
-
-static bool is_enrolment(const struct establishment *e)
-{
-    return !is_empty(e->token.enrolment);
 }
 
 static bool is_usable(const struct establishment *e, const Wire__ExchangeReply *reply)

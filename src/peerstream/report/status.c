@@ -220,14 +220,21 @@ static struct peering_figures figures_of(const struct peering *peering)
     return figures;
 }
 
+struct figures_visitor {
+    void (*visit)(void *arg, const struct peering_figures *figures);
+    void *arg;
+};
+
+static void visit_figures(void *arg, const struct peering *peering)
+{
+    const struct figures_visitor *visitor = arg;
+    struct peering_figures figures = figures_of(peering);
+
+    visitor->visit(visitor->arg, &figures);
+}
+
 void peering_each(const struct peerstream *ps,
                   void (*visit)(void *arg, const struct peering_figures *figures), void *arg)
 {
-    const struct peering *peering;
-
-    MAP_FOREACH(peerings_by_name(ps), peering) {
-        struct peering_figures figures = figures_of(peering);
-
-        visit(arg, &figures);
-    }
+    peering_each_shown(ps, visit_figures, &(struct figures_visitor){ visit, arg });
 }
