@@ -106,7 +106,7 @@ static bool read_options(struct invocation *cli, struct bench_options *o, struct
 }
 
 /* The table has a column for each scenario, and those of these rows that any of them fills. */
-static const struct row {
+static const struct figure_row {
     const char *title, *key, *inner_key;
     int decimals;
 } rows[] = {
@@ -129,7 +129,7 @@ static const struct row {
     { "generator CPU (s)", "GeneratorCPUSeconds", NULL, 3 },
 };
 
-static bool fill_row(struct arena *arena, const struct row *row, const json_t *results,
+static bool fill_row(struct arena *arena, const struct figure_row *row, const json_t *results,
                      const char **cells)
 {
     const json_t *result;

@@ -53,6 +53,7 @@ MUST_USE json_t *peering_inspect_token(const char *token, struct error *err);
 /* This member's own figures, for metrics. Counters run from the start of the process. */
 struct peering_figures {
     const char *name, *state;
+    bool is_attempt;          /* Of `serve --peer`, and no peering yet. */
     int64_t heartbeat_age_ms; /* Since the last one received; -1 without a stream. */
     int64_t stale_ms;         /* How long its imports have been without a link; 0 if it has none. */
     size_t backlog_bytes, pending_resources, imported_instances;
@@ -60,6 +61,5 @@ struct peering_figures {
     uint64_t acks_received, ack_time_total_ms;
 };
 
-/* Attempts of `serve --peer` too, which are peers that cannot be reached yet. */
 void peering_each(const struct peerstream *ps,
                   void (*visit)(void *arg, const struct peering_figures *figures), void *arg);

@@ -58,10 +58,11 @@ def test_a_useless_new_token_is_named_beside_the_peering_that_it_should_replace(
 
 def test_a_token_that_expires_unused_fails_its_peering_and_wakes_a_watcher(east):
     east.token("west", TTL="3s")
-    before = east.http("GET", "/v1/peering/west")
-    assert before.json()["TokenExpiresAt"]
-    if before.json()["State"] == "PENDING":
-        assert east.get(f"/v1/peering/west?index={before.index}&wait=5m")["State"] == "FAILING"
+    reply = east.http("GET", "/v1/peering/west")
+    assert reply.json()["TokenExpiresAt"]
+    while reply.json()["State"] == "PENDING":
+        reply = east.http("GET", f"/v1/peering/west?index={reply.index}&wait=5m")
+    assert reply.json()["State"] == "FAILING"
     assert "generate-token" in listed(east)["west"][1]
     [advice] = failures(east, "west").values()
     assert "expired" in advice and "establish" not in advice

@@ -196,6 +196,7 @@ static struct peering_figures figures_of(const struct peering *peering)
     struct peering_figures figures = {
         .name = peering->name,
         .state = peering_state_name(peering_state(peering)),
+        .is_attempt = peering->record == NULL,
         .heartbeat_age_ms = -1,
         .imported_instances = source ? source->instance_count : 0,
         .bytes_sent = traffic->bytes_sent,
