@@ -24,6 +24,9 @@ void auth_free(struct auth *auth); /* After db_close(), once nothing is watched.
 void auth_reserve_nodes(struct auth *auth, bool (*is_gateway)(void *arg, const char *node),
                         void *arg);
 
+/* Whether a node token is for that node, in any letter case. */
+bool auth_names_node(const struct auth *auth, const char *node);
+
 struct presented {
     const char *token, *authorization; /* X-Consul-Token and Authorization, or NULL. */
     const char *address;               /* The caller's host, without a port. */

@@ -26,7 +26,6 @@ const Stored__Token *token_of_secret(const struct auth *auth, const char *secret
                                      struct error *err);
 const Stored__Token *token_of_actor(const struct auth *auth, const struct actor *actor,
                                     struct error *err);
-bool tokens_name_node(const struct auth *auth, const char *node);
 
 /* rights.c: whether a limited token, which is the present actor's, may make this change. */
 MUST_USE bool rights_allow(const struct auth *auth, const Stored__Token *token,

@@ -87,11 +87,11 @@ static bool holds_only_its_services(const struct judging *judging, const struct 
         if (!may_change_service(judging, instance_service(instance)))
             return false;
     }
-    return node->instances != NULL;
+    return node->instances != NULL || node->checks == NULL;
 }
 
 /* A node's address and its own checks bear on every service there. So a team may add a node, and
- * change one that has its services and no others, unless it is a gateway's or a node token's. */
+ * change one that has no services but its own, unless it is a gateway's or a node token's. */
 static bool may_change_node(const struct judging *judging, const char *name)
 {
     const struct auth *auth = judging->auth;
@@ -99,7 +99,7 @@ static bool may_change_node(const struct judging *judging, const char *name)
 
     if (is_node_token(judging))
         return may_be_on(judging, name);
-    if (judging->token->n_services > 0 && !tokens_name_node(auth, name) &&
+    if (judging->token->n_services > 0 && !auth_names_node(auth, name) &&
         (auth->is_gateway == NULL || !auth->is_gateway(auth->gateway_arg, name)) &&
         (node == NULL || holds_only_its_services(judging, node)))
         return true;
@@ -175,12 +175,33 @@ static bool have_same_meta(const Stored__Exports *a, const Stored__Exports *b)
     return true;
 }
 
+/* An export to nobody grants nothing, but is still not every token's to add or remove. */
+static struct digest others_idle_exports(const struct judging *judging,
+                                         const Stored__Exports *exports)
+{
+    const Stored__Token *token = judging->token;
+    struct digest sum = { 0 };
+
+    for (size_t i = 0; exports != NULL && i < exports->n_exports; i++) {
+        const Stored__Export *export = exports->exports[i];
+
+        if (export->n_consumers == 0 &&
+            (!is_empty(export->from_peer) ||
+             !any_matches(judging, token->exports, token->n_exports, export->name)))
+            sum = digest_add(sum, digest_of(bytes_of_string(arena_printf(
+                                      judging->arena, "%s/%s", export->from_peer, export->name))));
+    }
+    return sum;
+}
+
 static bool judge_exports(struct judging *judging, const Stored__Exports *old,
                           const Stored__Exports *now)
 {
     exports_compare(old, now, judge_grant, judging);
     if (judging->refused)
         return false;
+    if (!digest_equal(others_idle_exports(judging, old), others_idle_exports(judging, now)))
+        return lacks(judging, "change others' exports without consumers in", "default", "--export");
     if (!have_same_meta(old, now))
         return lacks(judging, "change the Meta of the exports entry", "default", "--admin");
     return judging->token->n_exports > 0 ||

@@ -50,7 +50,7 @@ static void count_node(struct auth *auth, const char *node, int change)
     free(key);
 }
 
-bool tokens_name_node(const struct auth *auth, const char *node)
+bool auth_names_node(const struct auth *auth, const char *node)
 {
     char *key = text_lower(xstrdup(node));
     bool named = map_get(&auth->nodes, key) != NULL;

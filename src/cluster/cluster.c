@@ -3,6 +3,7 @@
 #include <strings.h>
 #include <utlist.h>
 
+#include "auth/auth.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "cluster/admin.h"
@@ -313,6 +314,12 @@ bool cluster_has_node(void *arg, const char *node)
             return true;
     }
     return false;
+}
+
+void cluster_share_nodes(struct cluster *cluster, struct auth *auth)
+{
+    cluster->auth = auth;
+    auth_reserve_nodes(auth, cluster_has_node, cluster);
 }
 
 const char *cluster_former_node(const struct cluster *cluster)

@@ -7,6 +7,7 @@
 #include "cluster/authority.h"
 #include "store/etcd_options.h"
 
+struct auth;
 struct catalog;
 struct cluster;
 struct grpc_server;
@@ -25,6 +26,9 @@ struct cluster_options {
 /* Locks the data folder and creates the authority. Call it after catalog_new(). */
 MUST_USE struct cluster *cluster_new(const struct cluster_options *options, struct db *db,
                                      struct catalog *catalog, struct error *err);
+
+/* Lets each know whose nodes are the other's: members', and node tokens'. It is borrowed. */
+void cluster_share_nodes(struct cluster *cluster, struct auth *auth);
 
 /* Call it once every table is added: it opens the db. A lone gateway's records are loaded when it
  * returns. `fatal` is called from the loop, at most once, if this gateway cannot go on: its token

@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "auth/auth.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
@@ -35,11 +36,21 @@ struct mending {
     bool found_any;
 };
 
+/* A removed member's host may come back with a node token, and then the leader runs its checks. */
+static bool is_handed_on(const struct lost_members *lost, const char *node)
+{
+    const struct cluster *cluster = lost->cluster;
+
+    return cluster->auth != NULL && auth_names_node(cluster->auth, node) &&
+           roster_find_node(&cluster->roster, node) == NULL;
+}
+
 static bool is_lost(const struct lost_members *lost, const char *node)
 {
     const struct missing_member *missing = map_get(&lost->missing, node);
 
-    return missing != NULL && clock_now() >= missing->since + missing->grace;
+    return missing != NULL && clock_now() >= missing->since + missing->grace &&
+           !is_handed_on(lost, node);
 }
 
 static const struct check *mark_of(const struct instance *instance)
@@ -177,7 +188,7 @@ static void look(void *arg)
             mend_if_wrong(lost, cluster->members[i].node);
     }
     MAP_FOREACH(&lost->missing, missing) {
-        if (is_lost(lost, MAP_KEY(missing)))
+        if (clock_now() >= missing->since + missing->grace)
             mend_if_wrong(lost, MAP_KEY(missing));
         else
             look_soon(lost);

@@ -9,6 +9,7 @@
 struct cluster {
     struct cluster_options options;
     struct db *db;
+    const struct auth *auth; /* May be NULL. */
     struct data_folder *folder;
     struct authority *authority;
     struct roster roster;

@@ -17,8 +17,6 @@ struct added_table {
 struct entry {
     struct record record;
     const struct added_table *added; /* NULL if nobody added its table. */
-    struct entry *same_bucket;       /* These three are for the one set that it is in. */
-    uint32_t hash, slot;
     uint32_t references : 28;
     bool is_removal : 1;
     bool is_void : 1;     /* A change that leaves the record as it is. */

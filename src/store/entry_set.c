@@ -2,85 +2,116 @@
 
 #include "base/map.h"
 
-/* There are always more buckets than half the capacity, which is a power of two. */
-static struct entry **bucket_of(const struct entry_set *set, uint32_t hash)
-{
-    size_t bucket = hash & (set->capacity - 1);
+#define FEWEST_CELLS 8
 
-    return &set->buckets[bucket < set->bucket_count ? bucket : bucket - set->capacity / 2];
+struct entry_cell {
+    uint32_t hash;
+    uint32_t place; /* In `all`, from 1. Zero in a free cell. */
+};
+
+static uint32_t hash_of(const char *key)
+{
+    return map_hash(key, strlen(key));
 }
 
-/* What points to the key's entry, or else ends its bucket. */
-static struct entry **link_to(const struct entry_set *set, const char *key, uint32_t hash)
+/* The key's cell, or else the free one where it would go. */
+static struct entry_cell *find(const struct entry_set *set, const char *key, uint32_t hash)
 {
-    struct entry **link = bucket_of(set, hash);
+    for (size_t at = hash;; at++) {
+        struct entry_cell *cell = &set->cells[at & (set->cell_count - 1)];
 
-    while (*link != NULL && ((*link)->hash != hash || !streq((*link)->key_and_value, key)))
-        link = &(*link)->same_bucket;
-    return link;
+        if (cell->place == 0 ||
+            (cell->hash == hash && streq(set->all[cell->place - 1]->key_and_value, key)))
+            return cell;
+    }
 }
 
-static void add_bucket(struct entry_set *set)
+static size_t capacity_of(size_t cell_count)
 {
-    if (set->bucket_count == set->capacity) {
-        set->capacity = MAX(2 * set->capacity, 1);
-        set->all = xreallocarray(set->all, set->capacity, sizeof(struct entry *));
-        set->buckets = xreallocarray(set->buckets, set->capacity, sizeof(struct entry *));
+    return cell_count * 5 / 6;
+}
+
+static void make_room(struct entry_set *set)
+{
+    if (set->count < capacity_of(set->cell_count))
+        return;
+
+    size_t count = MAX(2 * set->cell_count, FEWEST_CELLS);
+    struct entry_cell *cells = xcalloc(count, sizeof(*cells));
+    for (size_t i = 0; i < set->cell_count; i++) {
+        size_t at = set->cells[i].hash & (count - 1);
+
+        if (set->cells[i].place == 0)
+            continue;
+        while (cells[at].place != 0)
+            at = (at + 1) & (count - 1);
+        cells[at] = set->cells[i];
     }
-    size_t added = set->bucket_count++, split = added - set->capacity / 2;
-
-    set->buckets[added] = NULL;
-
-    struct entry *entry = set->buckets[split];
-    set->buckets[split] = NULL;
-    for (struct entry *next; entry != NULL; entry = next) {
-        struct entry **bucket = bucket_of(set, entry->hash);
-
-        next = entry->same_bucket;
-        entry->same_bucket = *bucket;
-        *bucket = entry;
-    }
+    free(set->cells);
+    set->cells = cells;
+    set->cell_count = count;
+    set->all = xreallocarray(set->all, capacity_of(count), sizeof(struct entry *));
 }
 
 struct entry *entry_set_get(const struct entry_set *set, const char *key)
 {
-    return set->count > 0 ? *link_to(set, key, map_hash(key, strlen(key))) : NULL;
+    uint32_t place = set->count > 0 ? find(set, key, hash_of(key))->place : 0;
+
+    return place > 0 ? set->all[place - 1] : NULL;
 }
 
 struct entry *entry_set_put(struct entry_set *set, struct entry *entry)
 {
-    if (set->count == set->bucket_count)
-        add_bucket(set);
-    entry->hash = map_hash(entry->record.key, strlen(entry->record.key));
+    uint32_t hash = hash_of(entry->record.key);
 
-    struct entry **link = link_to(set, entry->record.key, entry->hash), *old = *link;
-    entry->same_bucket = old ? old->same_bucket : NULL;
-    entry->slot = old ? old->slot : (uint32_t)set->count++;
-    *link = set->all[entry->slot] = entry;
+    make_room(set);
+
+    struct entry_cell *cell = find(set, entry->record.key, hash);
+    struct entry *old = cell->place > 0 ? set->all[cell->place - 1] : NULL;
+    if (old == NULL)
+        *cell = (struct entry_cell){ hash, (uint32_t)++set->count };
+    set->all[cell->place - 1] = entry;
     return old;
+}
+
+/* Each later cell of the run moves back into the gap, unless that is before its own first choice.
+ */
+static void free_cell(struct entry_set *set, size_t gap)
+{
+    size_t mask = set->cell_count - 1;
+
+    for (size_t at = (gap + 1) & mask; set->cells[at].place != 0; at = (at + 1) & mask) {
+        if (((at - set->cells[at].hash) & mask) >= ((at - gap) & mask)) {
+            set->cells[gap] = set->cells[at];
+            gap = at;
+        }
+    }
+    set->cells[gap].place = 0;
 }
 
 struct entry *entry_set_remove(struct entry_set *set, const char *key)
 {
-    if (set->count == 0)
+    struct entry_cell *cell = set->count > 0 ? find(set, key, hash_of(key)) : NULL;
+
+    if (cell == NULL || cell->place == 0)
         return NULL;
 
-    struct entry **link = link_to(set, key, map_hash(key, strlen(key))), *old = *link;
-    if (old == NULL)
-        return NULL;
-    *link = old->same_bucket;
-    set->all[old->slot] = set->all[--set->count];
-    set->all[old->slot]->slot = old->slot;
+    uint32_t place = cell->place;
+    struct entry *old = set->all[place - 1], *last = set->all[--set->count];
+    find(set, last->record.key, hash_of(last->record.key))->place = place;
+    set->all[place - 1] = last;
+    free_cell(set, (size_t)(cell - set->cells));
     return old;
 }
 
 void entry_set_move_to_end(struct entry_set *set, struct entry *entry)
 {
-    if (set->count == set->bucket_count)
-        add_bucket(set);
-    set->all[entry->slot] = NULL;
-    entry->slot = (uint32_t)set->count++;
-    set->all[entry->slot] = entry;
+    make_room(set);
+
+    struct entry_cell *cell = find(set, entry->record.key, hash_of(entry->record.key));
+    set->all[cell->place - 1] = NULL;
+    set->all[set->count] = entry;
+    cell->place = (uint32_t)++set->count;
 }
 
 void entry_set_fini(struct entry_set *set)
@@ -93,6 +124,6 @@ void entry_set_fini(struct entry_set *set)
 void entry_set_forget(struct entry_set *set)
 {
     free(set->all);
-    free(set->buckets);
+    free(set->cells);
     *set = (struct entry_set){ 0 };
 }

@@ -1,5 +1,5 @@
-/* Entries by key, at two pointers each. It grows by one bucket at a time (linear hashing), so no
- * step costs more in a large set than in a small one. Zeroed means empty. */
+/* Entries by key: an array, and an index into it that holds the hashes, so that neither a search
+ * nor growth visits other entries. Zeroed means empty. */
 #pragma once
 
 #include "store/entry.h"
@@ -7,8 +7,8 @@
 struct entry_set {
     struct entry **all; /* In the order of insertion, until one is removed. */
     size_t count;
-    struct entry **buckets;
-    size_t bucket_count, capacity;
+    struct entry_cell *cells;
+    size_t cell_count; /* A power of two. */
 };
 
 struct entry *entry_set_get(const struct entry_set *set, const char *key);
@@ -16,7 +16,6 @@ struct entry *entry_set_get(const struct entry_set *set, const char *key);
 struct entry *entry_set_put(struct entry_set *set, struct entry *entry);
 /* Returns the entry that was there, or NULL. */
 struct entry *entry_set_remove(struct entry_set *set, const char *key);
-
 /* Leaves NULL in its place in `all`, so nothing may be removed from the set afterwards. */
 void entry_set_move_to_end(struct entry_set *set, struct entry *entry);
 

@@ -122,8 +122,7 @@ def is_within(name, rights, key, before, after):
     def may_change_node(node):
         if "Node" in rights:
             return may_be_on(node)
-        is_new = f"node/{node}" not in before
-        return node != "hub-1" and bool(is_new or services_on(node)) and all(map(may_register, services_on(node)))
+        return node != "hub-1" and all(map(may_register, services_on(node)))
 
     table, _, rest = key.partition("/")
     values = [records[key] for records in (before, after) if key in records]

@@ -27,6 +27,7 @@ def test_a_mixed_cluster_works_and_widens_no_right(guarded, etcd, west):
     new.wrapper = ()
     new.restart()
 
+    count = 0
     for leader in members:
         lead(leader, members)
         name = f"under-{leader.node}"
@@ -43,9 +44,10 @@ def test_a_mixed_cluster_works_and_widens_no_right(guarded, etcd, west):
         saved = old.http("GET", "/v1/snapshot").body
         new.cli("token", "revoke", "--name", name)
         for member in members:
-            member.put("/v1/snapshot?skip-token=" + name, with_instances(saved, 1000 if member is old else 2000))
+            count += 1000
+            member.put("/v1/snapshot?skip-token=" + name, with_instances(saved, count))
             for each in members:
-                assert len(each.get("/v1/health/state/critical?consistent")) == (1000 if member is old else 2000)
+                assert len(each.get("/v1/health/state/critical?consistent")) == count
             assert team.http("GET", "/v1/catalog/services").status == 403
             assert new.get("/v1/tokens") == []
 

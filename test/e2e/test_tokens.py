@@ -114,6 +114,7 @@ def test_a_team_has_a_node_while_it_is_alone_there(hub):
         team.register("orders-api", node=node)
     hub.register("payroll", node="shared")
     team.put("/v1/catalog/register", {"Node": "own", "Address": "192.0.2.7"})
+    team.deregister("orders-api", node="own")
     team.put("/v1/catalog/deregister", {"Node": "own"})
     for node in ("shared", "worker-1", hub.node):
         refusal(team, "PUT", "/v1/catalog/register",
@@ -126,6 +127,17 @@ def test_a_node_token_stays_on_its_node(hub):
     assert "--node host-1" in refusal(host, "PUT", "/v1/catalog/register", {"Node": "host-1", "Address": "192.0.2.1"})
     assert "--register db" in refusal(host, "PUT", "/v1/agent/service/register", {"Name": "db"})
     assert "--node-address" in refusal(host, "PUT", "/v1/catalog/register", {"Node": "worker-1", "Address": "192.0.2.9"})
+
+
+def test_a_removed_members_host_may_come_back_with_a_node_token(guarded, etcd):
+    first = guarded("east", "--etcd", etcd.urls)
+    second = guarded("east", "--join", first.join_token())
+    second.put("/v1/agent/service/register", {"Name": "web", "ID": "old"})
+    second.stop()
+    first.cli("cluster", "remove", second.node)
+    wait_for(lambda: first.health("web"), {"old": "critical"})
+    first.create("host", "--node", second.node).put("/v1/agent/service/register", {"Name": "web", "ID": "new"})
+    wait_for(lambda: first.health("web"), {"old": "passing", "new": "passing"})
 
 
 def test_exports_are_judged_grant_by_grant(hub):
@@ -141,6 +153,9 @@ def test_exports_are_judged_grant_by_grant(hub):
                         (entry(theirs) | {"Meta": {"a": "b"}}, "--admin")]:
         assert f"needs the right {right}" in refusal(team, "PUT", "/v1/config", body)
     refusal(team, "DELETE", EXPORTS)
+    idle = entry(theirs)
+    idle["Services"].append({"Name": "ledger", "Consumers": []})
+    assert team.http("PUT", "/v1/config", idle).status in (400, 403)
     team.cli("services", "unexport", "--name", "orders-api")
     assert [each["Name"] for each in hub.get(EXPORTS)["Services"]] == ["payroll"]
 

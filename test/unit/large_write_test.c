@@ -12,6 +12,7 @@
 #include "base/slices.h"
 #include "catalog.pb-c.h"
 #include "store/encoding.h"
+#include "store/entry_set.h"
 #include "store/replica.h"
 #include "support/memory_store.h"
 
@@ -258,6 +259,27 @@ static void a_snapshot_is_saved_and_restored_in_small_pieces(void **state)
     buffer_fini(&file);
 }
 
+static void the_index_finds_what_is_put_and_not_what_is_removed(void **state UNUSED)
+{
+    struct entry_set set = { 0 };
+    struct entry *expected[500] = { 0 };
+    unsigned seed = 1;
+
+    for (int n = 0; n < 100000; n++) {
+        size_t which = (size_t)rand_r(&seed) % ARRAY_LEN(expected);
+        char *key = xasprintf("%zu", which);
+        struct entry *next = rand_r(&seed) % 5 > 0 ? entry_new_removal(NULL, key) : NULL;
+
+        assert_ptr_equal(entry_set_get(&set, key), expected[which]);
+        assert_ptr_equal(next ? entry_set_put(&set, next) : entry_set_remove(&set, key),
+                         expected[which]);
+        entry_release(expected[which]);
+        expected[which] = next;
+        free(key);
+    }
+    entry_set_fini(&set);
+}
+
 static size_t count_steps(const struct action *actions, size_t count)
 {
     struct buffer packed = { 0 };
@@ -293,6 +315,7 @@ int main(void)
         TEST(closing_at_any_turn_keeps_all_or_nothing),
         TEST(held_records_are_one_version_and_are_freed_when_let_go),
         TEST(a_snapshot_is_saved_and_restored_in_small_pieces),
+        cmocka_unit_test(the_index_finds_what_is_put_and_not_what_is_removed),
         cmocka_unit_test(a_packed_commit_is_cut_where_its_index_rises),
     };
 
