@@ -22,7 +22,7 @@ static bool create_site(struct parts *parts, const struct gateway_options *optio
     api->cluster = cluster_new(&options->cluster, api->db, api->catalog, err);
     if (api->cluster == NULL)
         return false;
-    auth_reserve_nodes(api->auth, cluster_has_node, api->cluster);
+    cluster_share_nodes(api->cluster, api->auth);
     api->kubernetes =
         kubernetes_new(&options->kubernetes, api->db, api->catalog, api->cluster, err);
     if (api->kubernetes == NULL)
