@@ -19,7 +19,7 @@ struct service_page {
 
 static const char *origin_of(const struct service_page *page)
 {
-    return is_empty(*page->peer) ? NULL : *page->peer;
+    return **page->peer == '\0' ? NULL : *page->peer;
 }
 
 struct shown_consumers {
