@@ -240,7 +240,7 @@ def test_explain_and_diagnose_say_why_a_service_cannot_be_reached(shared, east, 
     export(east, "gone", "west")
     wait_for(lambda: west.entries("gone", "east"))
     assert heard(add_listener(west, "gone", "east")) == "reset"
-    assert re.search("flow of ours to gone failed", diagnosis(1))
+    assert "flow of ours to gone failed" in diagnosis(0)
     assert "flow of ours to gone failed" in explanation(west, "gone", "east")
     assert re.search("flow of the peer's to gone failed.*refused", explanation(east, "gone", "west"))
     assert "no flow has failed" in explanation(west, "pg", "east")

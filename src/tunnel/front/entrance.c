@@ -51,8 +51,8 @@ static void note_problem(struct entrance *entrance, const struct error *err)
         log_throttled(LOG_LEVEL_WARN, "%s is not open, and will be tried again: %s",
                       entrance->kind->what, err->text);
         entrance->retry = timer_new(try_again, entrance);
-        entrance->problem = xstrdup(err->text);
     }
+    replace_string(&entrance->problem, err->text);
     timer_start(entrance->retry, backoff_next(&entrance->backoff, FIRST_RETRY, LONGEST_RETRY));
 }
 
@@ -60,15 +60,18 @@ static void try_again(void *arg)
 {
     struct entrance *entrance = arg;
     struct error err;
+    bool is_listening = start_listening(entrance, &err);
+    bool is_news = is_listening || !streq(entrance->problem, err.text);
 
-    if (!start_listening(entrance, &err)) {
+    if (is_listening) {
+        log_throttled(LOG_LEVEL_INFO, "%s on %s is open now", entrance->kind->what,
+                      entrance->address);
+        replace_string(&entrance->problem, NULL);
+    } else {
         note_problem(entrance, &err);
-        return;
     }
-    log_throttled(LOG_LEVEL_INFO, "%s on %s is open now", entrance->kind->what, entrance->address);
-    replace_string(&entrance->problem, NULL);
-    if (entrance->kind->recovered != NULL)
-        entrance->kind->recovered(entrance);
+    if (is_news && entrance->kind->changed != NULL)
+        entrance->kind->changed(entrance);
 }
 
 /* False, with the entrance set up but idle, if the first try fails. */

@@ -11,8 +11,8 @@ struct entrance_kind {
     const char *what; /* "a listener" */
     /* Takes a socket that is fit for tunnels_carry(). */
     void (*accepted)(struct entrance *entrance, int fd);
-    /* A later try has ended its problem. May be NULL. */
-    void (*recovered)(struct entrance *entrance);
+    /* A later try has ended or changed its problem. May be NULL. */
+    void (*changed)(struct entrance *entrance);
 };
 
 /* Zeroed means closed. */

@@ -49,8 +49,8 @@ bool listener_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
     return false;
 }
 
-bool check_recent_flows(const struct tunnels *tunnels, const char *peer, const char *service,
-                        bool inbound, struct error *finding)
+const struct tally *find_recent_failure(const struct tunnels *tunnels, const char *peer,
+                                        const char *service, bool inbound, struct error *finding)
 {
     const struct tally **tallies = tunnels_tallies(tunnels, peer), *latest = NULL;
 
@@ -68,9 +68,10 @@ bool check_recent_flows(const struct tunnels *tunnels, const char *peer, const c
     int64_t age = latest ? MAX(clock_wall() - latest->last_failure_at, 0) : NEVER;
     if (age > MINUTE) {
         snprintf(finding->text, sizeof(finding->text), "no flow has failed within the last minute");
-        return true;
+        return NULL;
     }
-    return failure(finding, ERR_UNAVAILABLE, "a flow of %s to %.80s failed %s ago: %s",
-                   latest->inbound ? "the peer's" : "ours", latest->service,
-                   duration_text(age / SECOND * SECOND).text, latest->last_failure);
+    error_set(finding, ERR_UNAVAILABLE, "a flow of %s to %.80s failed %s ago: %s",
+              latest->inbound ? "the peer's" : "ours", latest->service,
+              duration_text(age / SECOND * SECOND).text, latest->last_failure);
+    return latest;
 }

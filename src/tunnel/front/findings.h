@@ -4,6 +4,7 @@
 #include "tunnel/front/listener.h"
 
 struct catalog;
+struct tally;
 struct tunnels;
 
 /* Whether this peer, or any of the listener's, would be tried for a client that came now. */
@@ -12,7 +13,7 @@ MUST_USE bool peer_can_serve(struct tunnels *tunnels, const struct catalog *cata
 MUST_USE bool listener_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
                                  const Stored__Listener *listener, struct error *err);
 
-/* Whether no flow with this peer has failed within the last minute, in words either way. `service`
- * may be NULL for any, in either direction. */
-MUST_USE bool check_recent_flows(const struct tunnels *tunnels, const char *peer,
-                                 const char *service, bool inbound, struct error *finding);
+/* Tells in `finding` of the last flow with this peer that failed within a minute, or that none did.
+ * Returns that flow's tally, or NULL. `service` may be NULL for any, in either direction. */
+const struct tally *find_recent_failure(const struct tunnels *tunnels, const char *peer,
+                                        const char *service, bool inbound, struct error *finding);

@@ -70,8 +70,12 @@ static bool diagnose(void *arg, const char *peer, struct error *finding)
         return true;
     if (terms.use_tunnels && !peering_has_tunnels(front->ps, peer, finding))
         return failure_in(finding, "--use-tunnels has no effect");
-    return tunnel_ports_check(front->ports, peer, NULL, finding) &&
-           check_recent_flows(front->tunnels, peer, NULL, false, finding);
+    if (!tunnel_ports_check(front->ports, peer, NULL, finding))
+        return false;
+
+    /* Any other failure is one service's, and is told without failing the peering. */
+    const struct tally *failed = find_recent_failure(front->tunnels, peer, NULL, false, finding);
+    return failed == NULL || failed->last_cause != FLOW_NO_LINK || failed->open > 0;
 }
 
 static bool explain(void *arg, const char *peer, const char *service, bool inbound,
@@ -82,7 +86,7 @@ static bool explain(void *arg, const char *peer, const char *service, bool inbou
                            : tunnels_can_reach(front->tunnels, peer, service, finding) &&
                                  tunnel_ports_check(front->ports, peer, service, finding);
 
-    return is_open && check_recent_flows(front->tunnels, peer, service, inbound, finding);
+    return is_open && find_recent_failure(front->tunnels, peer, service, inbound, finding) == NULL;
 }
 
 struct tunnel_front *tunnel_front_new(const struct tunnel_front_options *options, struct db *db,

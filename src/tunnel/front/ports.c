@@ -100,7 +100,7 @@ static uint16_t port_of(void *arg, const struct instance *instance, const char *
     return 0;
 }
 
-static void on_recovered(struct entrance *entrance)
+static void on_problem_changed(struct entrance *entrance)
 {
     const struct port_slot *slot = CONTAINER_OF(entrance, struct port_slot, entrance);
 
@@ -363,7 +363,7 @@ struct tunnel_ports *tunnel_ports_new(const struct tunnel_front_options *options
                                       struct catalog *catalog, struct cluster *cluster,
                                       struct tunnels *tunnels, const struct listeners *listeners)
 {
-    static const struct entrance_kind kind = { "a tunnel port", slot_carry, on_recovered };
+    static const struct entrance_kind kind = { "a tunnel port", slot_carry, on_problem_changed };
     static const struct catalog_observer observer = { .instance_changed = on_instance_changed };
     static const struct table table = {
         .name = TABLE,
