@@ -12,6 +12,17 @@ kind: Namespace
 metadata:
   name: imports
 ---
+# So that peers cannot use up the cluster's Service addresses. A tunnelled instance takes a slice.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: peerstream-imports
+  namespace: imports
+spec:
+  hard:
+    count/services: "1000"
+    count/endpointslices.discovery.k8s.io: "10000"
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:

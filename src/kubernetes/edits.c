@@ -21,10 +21,12 @@ struct kube_editor {
 /* A slice as it is to be. */
 struct kube_draft {
     const struct kube_object *slice; /* NULL for a new one. */
-    struct kube_group *group;        /* NULL if it has none any more. */
+    struct kube_group *group;
     const struct kube_endpoint **endpoints;
     size_t count;
-    bool differs, loses_some;
+    bool differs;
+    const struct kube_endpoint **lost; /* Those that it has, and its group has not. */
+    size_t lost_count;
 };
 
 void kube_edit_free(struct kube_edit *edit)
@@ -166,26 +168,33 @@ static void write_slice(struct kube_editor *editor, const struct kube_draft *dra
  * since it would be in neither between the two writes. */
 static struct kube_draft draft_of(struct kube_editor *editor, const struct kube_object *slice)
 {
-    struct kube_draft draft = { .slice = slice, .loses_some = true };
+    struct arena *arena = editor->arena;
+    const struct kube_group empty = { slice->type, slice->ports, slice->port_count, { 0 } };
+    struct kube_draft draft = {
+        .slice = slice,
+        .group = map_get(&editor->shape->groups,
+                         kube_group_key(arena, slice->type, slice->ports, slice->port_count)),
+        .differs = !streq(slice->owner_uid, editor->service->uid),
+        .lost = ARENA_ARRAY(arena, const struct kube_endpoint *, slice->endpoint_count),
+    };
 
-    draft.group = map_get(&editor->shape->groups, kube_group_key(editor->arena, slice->type,
-                                                                 slice->ports, slice->port_count));
     if (draft.group == NULL)
-        return draft;
+        draft.group = arena_copy(arena, &empty, sizeof(empty));
 
-    size_t most = MAX(slice->endpoint_count, ENDPOINTS_IN_A_SLICE);
-    draft.endpoints = ARENA_ARRAY(editor->arena, const struct kube_endpoint *,
-                                  MIN(map_count(&draft.group->endpoints), most));
-    draft.differs = !streq(slice->owner_uid, editor->service->uid);
+    size_t most = MIN(map_count(&draft.group->endpoints), ENDPOINTS_IN_A_SLICE);
+    draft.endpoints =
+        ARENA_ARRAY(arena, const struct kube_endpoint *, slice->endpoint_count + most);
     for (size_t i = 0; i < slice->endpoint_count; i++) {
-        const struct kube_endpoint *wanted =
-            map_remove(&draft.group->endpoints, slice->endpoints[i].address);
+        const struct kube_endpoint *present = &slice->endpoints[i];
+        const struct kube_endpoint *wanted = map_remove(&draft.group->endpoints, present->address);
 
-        if (wanted != NULL)
+        if (wanted == NULL) {
+            draft.lost[draft.lost_count++] = present;
+        } else {
             draft.endpoints[draft.count++] = wanted;
-        draft.differs |= wanted == NULL || wanted->ready != slice->endpoints[i].ready;
+            draft.differs |= wanted->ready != present->ready;
+        }
     }
-    draft.loses_some = draft.count < slice->endpoint_count;
     return draft;
 }
 
@@ -194,7 +203,7 @@ static void fill(struct kube_draft *draft)
 {
     const struct kube_endpoint *endpoint;
 
-    while (draft->group != NULL && draft->count < ENDPOINTS_IN_A_SLICE &&
+    while (draft->count < ENDPOINTS_IN_A_SLICE &&
            (endpoint = map_first(&draft->group->endpoints)) != NULL) {
         draft->endpoints[draft->count++] = endpoint;
         draft->differs = true;
@@ -234,17 +243,25 @@ static void find_unplaced(struct kube_editor *editor, struct map *unplaced)
     }
 }
 
-/* An instance that gains or loses a port does belong in another slice. The one that it is in waits
- * until it has arrived there. */
-static bool must_wait(struct kube_editor *editor, const struct kube_object *slice,
-                      const struct map *unplaced)
+/* An instance that gains or loses a port does belong in another slice. It stays in this one until
+ * it has arrived there. */
+static void keep_movers(struct kube_editor *editor, struct kube_draft *draft,
+                        const struct map *unplaced)
 {
-    for (size_t i = 0; map_count(unplaced) > 0 && i < slice->endpoint_count; i++)
-        for (size_t j = 0; j < slice->port_count; j++)
-            if (map_get(unplaced, arena_printf(editor->arena, "%s %d", slice->endpoints[i].address,
-                                               slice->ports[j].number)) != NULL)
-                return true;
-    return false;
+    const struct kube_object *slice = draft->slice;
+
+    for (size_t i = 0; i < draft->lost_count; i++) {
+        bool is_moving = false;
+
+        for (size_t j = 0; j < slice->port_count && map_count(unplaced) > 0; j++)
+            is_moving |=
+                map_get(unplaced, arena_printf(editor->arena, "%s %d", draft->lost[i]->address,
+                                               slice->ports[j].number)) != NULL;
+        if (is_moving)
+            draft->endpoints[draft->count++] = draft->lost[i];
+        else
+            draft->differs = true;
+    }
 }
 
 /* Slices that exist come first, since theirs is the news of deaths. */
@@ -261,13 +278,12 @@ static void edit_slices(struct kube_editor *editor, const struct kube_object *sl
             continue;
         drafts = arena_grow(editor->arena, drafts, count, sizeof(*drafts));
         drafts[count] = draft_of(editor, slice);
-        any_loses |= drafts[count++].loses_some;
+        any_loses |= drafts[count++].lost_count > 0;
     }
     if (any_loses)
         find_unplaced(editor, &unplaced);
     for (size_t i = 0; i < count; i++) {
-        if (drafts[i].loses_some && must_wait(editor, drafts[i].slice, &unplaced))
-            continue;
+        keep_movers(editor, &drafts[i], &unplaced);
         fill(&drafts[i]);
         if (drafts[i].count == 0)
             add_deletion(editor, drafts[i].slice);

@@ -12,6 +12,7 @@
 #include "net/backoff.h"
 
 #define MAX_SENDERS 4
+#define MAX_IMPORTS_OF_A_PEER 5000 /* Each takes one of the cluster's Service addresses. */
 #define ECHO_PATIENCE (5 * SECOND)
 
 #define NOT_IMPORTED "NotImported"
@@ -42,6 +43,7 @@ struct kube_inbound {
 
     struct map unscanned; /* Peers whose imports we have not yet been through, to copies of that. */
     struct map_walk scan;
+    struct map crowded; /* Peers with too many imports, as a set. */
     struct kube_import *shaping;
     struct kube_shape shape;
 
@@ -123,22 +125,34 @@ static void await(struct kube_import *import, const struct kube_resource *resour
     free(key);
 }
 
-void kube_inbound_object_changed(struct kube_inbound *inbound, const struct kube_object *object)
-{
-    const char *name = strchr(object->service_key, '/') + 1;
-    struct kube_import *import = kube_is_made_by(object, inbound->site->datacenter)
-                                     ? import_named(inbound, name)
-                                     : map_get(&inbound->imports, name);
-
-    if (import == NULL)
-        return;
-    await(import, object->resource, object->name, false);
-    mark_due(import);
-}
-
 void kube_inbound_cache_settled(struct kube_inbound *inbound)
 {
     sliced_work_wake(inbound->work);
+}
+
+static void scan_later(struct kube_inbound *inbound, const char *peer)
+{
+    free(map_put(&inbound->unscanned, peer, xstrdup(peer)));
+    sliced_work_wake(inbound->work);
+}
+
+static bool is_crowded(struct kube_inbound *inbound, const char *peer)
+{
+    const struct source *source = catalog_source(inbound->site->catalog, peer);
+    bool is = source != NULL && map_count(&source->services) > MAX_IMPORTS_OF_A_PEER;
+    struct error why;
+
+    if (is && map_put(&inbound->crowded, peer, inbound) == NULL) {
+        error_set(&why, ERR_LIMIT,
+                  "this peer has over %d imports, so no more become Services; narrow them with "
+                  "\"peerstream peering update --import\"",
+                  MAX_IMPORTS_OF_A_PEER);
+        kube_problem_set(inbound->site->problems, peer, NOT_IMPORTED, NULL, why.text);
+    } else if (!is && map_remove(&inbound->crowded, peer) != NULL) {
+        kube_problem_set(inbound->site->problems, peer, NOT_IMPORTED, NULL, NULL);
+        scan_later(inbound, peer);
+    }
+    return is;
 }
 
 void kube_inbound_import_changed(struct kube_inbound *inbound, const char *peer,
@@ -148,9 +162,41 @@ void kube_inbound_import_changed(struct kube_inbound *inbound, const char *peer,
 
     kube_import_name(peer, strchr(claimant, '/') + 1, name);
 
-    struct kube_import *import = import_named(inbound, name);
+    struct kube_import *import =
+        is_crowded(inbound, peer) ? map_get(&inbound->imports, name) : import_named(inbound, name);
+    if (import == NULL) {
+        free(claimant);
+        return;
+    }
     free(map_put(&import->claimants, claimant, claimant));
     import->has_news = true;
+    mark_due(import);
+}
+
+/* A crowded peer's imports were passed over, but those that have a Service keep it. */
+static void claim_for_crowded(struct kube_inbound *inbound, const char *claimant)
+{
+    size_t len = strcspn(claimant, "/");
+    char *peer = xstrndup(claimant, len);
+
+    if (claimant[len] == '/' && is_crowded(inbound, peer))
+        kube_inbound_import_changed(inbound, peer, claimant + len + 1);
+    free(peer);
+}
+
+void kube_inbound_object_changed(struct kube_inbound *inbound, const struct kube_object *object)
+{
+    const char *name = strchr(object->service_key, '/') + 1;
+    const char *claimant = kube_annotation(object, KUBE_IMPORT_OF);
+    struct kube_import *import = kube_is_made_by(object, inbound->site->datacenter)
+                                     ? import_named(inbound, name)
+                                     : map_get(&inbound->imports, name);
+
+    if (import == NULL)
+        return;
+    if (claimant != NULL && map_count(&import->claimants) == 0)
+        claim_for_crowded(inbound, claimant);
+    await(import, object->resource, object->name, false);
     mark_due(import);
 }
 
@@ -370,9 +416,8 @@ struct kube_inbound *kube_inbound_new(const struct kube_site *site, const char *
     inbound->work = sliced_work_new("writing imports to Kubernetes", step, inbound);
     inbound->pause = timer_new(on_pause_over, inbound);
     for (const char **peer = peers; *peer != NULL; peer++)
-        map_put(&inbound->unscanned, *peer, xstrdup(*peer));
+        scan_later(inbound, *peer);
     free(peers);
-    sliced_work_wake(inbound->work);
     return inbound;
 }
 
@@ -383,6 +428,7 @@ void kube_inbound_free(struct kube_inbound *inbound)
     map_walk_stop(&inbound->scan);
     kube_shape_fini(&inbound->shape);
     map_fini(&inbound->unscanned, free);
+    map_fini(&inbound->crowded, NULL);
     map_fini(&inbound->due, NULL);
     map_fini(&inbound->imports, import_free);
     sliced_work_free(inbound->work);

@@ -66,75 +66,86 @@ static bool is_wanted(const struct kube_registrar *registrar, const char *id)
                                                   sizeof(*registrar->wanted), compare_id) != NULL;
 }
 
-/* Returns whether the name has instances that are not ours. */
-static bool find_unwanted(struct kube_registrar *registrar, const struct service *present)
+static void remove_if_unwanted(struct kube_registrar *registrar, struct batch *batch,
+                               const struct instance *instance)
 {
-    const struct instance *instance;
-    bool has_others = false;
+    const Stored__Instance *stored = instance_stored(instance);
 
-    if (present == NULL)
-        return false;
-    MAP_FOREACH(&present->instances, instance) {
-        const Stored__Instance *stored = instance_stored(instance);
-
-        if (streq(stored->node, KUBE_NODE) && is_wanted(registrar, stored->service->id))
-            continue;
-        if (stored->origin != STORED__ORIGIN__ORIGIN_KUBERNETES) {
-            has_others = true;
-            continue;
-        }
-        registrar->unwanted = arena_grow(&registrar->arena, registrar->unwanted,
-                                         registrar->unwanted_count, sizeof(char *));
-        registrar->unwanted[registrar->unwanted_count++] =
-            arena_strdup(&registrar->arena, stored->service->id);
-    }
-    return has_others;
+    if (streq(stored->node, KUBE_NODE) && is_wanted(registrar, stored->service->id))
+        return;
+    if (stored->origin == STORED__ORIGIN__ORIGIN_KUBERNETES)
+        catalog_remove_instance(batch, instance);
+    else
+        registrar->has_others = true;
 }
 
-static bool put_part(struct kube_registrar *registrar, struct batch *batch, const char *owner,
-                     const struct kube_offer *offer, struct error *err)
+static bool has_consumer(const Stored__Export *export, const char *consumer)
 {
+    for (size_t i = 0; i < export->n_consumers; i++)
+        if (streq(export->consumers[i], consumer))
+            return true;
+    return false;
+}
+
+/* Or whoever may annotate a Service could open any other service to a peer, by taking its name.
+ * What stands is not withdrawn for an instance that joins later. Returns whether it took any. */
+static bool take_back_new_rights(Stored__Export *export, const Stored__Exports *before)
+{
+    const Stored__Export *standing = before && before->n_exports > 0 ? before->exports[0] : NULL;
+    const Stored__Export asked = *export;
+
+    export->tunnel = asked.tunnel && standing != NULL && standing->tunnel;
+    export->n_consumers = 0;
+    for (size_t i = 0; standing != NULL && i < asked.n_consumers; i++)
+        if (has_consumer(standing, asked.consumers[i]))
+            export->consumers[export->n_consumers++] = asked.consumers[i];
+    return export->n_consumers < asked.n_consumers ||
+           (asked.n_consumers > 0 && export->tunnel != asked.tunnel);
+}
+
+static void put_part(struct kube_registrar *registrar, const struct catalog *catalog,
+                     struct batch *batch)
+{
+    const Stored__Exports *before = part_of(catalog, registrar->name);
     Stored__Export export = STORED__EXPORT__INIT, *list = &export;
     Stored__Exports part = STORED__EXPORTS__INIT;
+    struct error err;
 
-    export.name = offer->name;
-    export.consumers = offer->consumers;
-    export.n_consumers = offer->consumer_count;
-    export.tunnel = offer->tunnel;
+    if (registrar->holder == NULL && before == NULL)
+        return;
+    export.name = registrar->offer.name;
+    export.consumers = registrar->offer.consumers;
+    export.n_consumers = registrar->offer.consumer_count;
+    export.tunnel = registrar->offer.tunnel;
+    registrar->withholds_export = registrar->has_others && take_back_new_rights(&export, before);
     part.exports = &list;
-    part.n_exports = offer->consumer_count > 0 && !registrar->withholds_export;
-    pairs_set(&registrar->arena, &part.meta, &part.n_meta, HOLDER_KEY, registrar->holder);
-    return catalog_set_exports_part(batch, owner, &part, STORED__ORIGIN__ORIGIN_KUBERNETES, err);
+    part.n_exports = export.n_consumers > 0;
+    if (registrar->holder != NULL)
+        pairs_set(&registrar->arena, &part.meta, &part.n_meta, HOLDER_KEY, registrar->holder);
+    if (!catalog_set_exports_part(
+            batch, arena_printf(&registrar->arena, PART_PREFIX "%s", registrar->name),
+            registrar->holder != NULL ? &part : NULL, STORED__ORIGIN__ORIGIN_KUBERNETES, &err))
+        registrar->refusal = err;
 }
 
 bool kube_registrar_begin(struct kube_registrar *registrar, const struct kube_site *site,
                           struct batch *batch, const char *name, const struct kube_object *service,
                           struct error *err)
 {
-    struct arena *arena = &registrar->arena;
     const struct service *present = catalog_service(site->catalog, NULL, name);
-    const char *owner = arena_printf(arena, PART_PREFIX "%s", name);
+    struct arena *arena = &registrar->arena;
 
-    if (service == NULL) {
-        find_unwanted(registrar, present);
-        return part_of(site->catalog, name) == NULL ||
-               catalog_set_exports_part(batch, owner, NULL, STORED__ORIGIN__ORIGIN_KUBERNETES, err);
-    }
-
-    struct kube_offer offer = kube_offer_read(arena, service);
+    registrar->name = name;
+    if (present != NULL)
+        map_walk_start(&registrar->present, &present->instances);
+    if (service == NULL)
+        return true;
     registrar->holder = arena_strdup(arena, service->key);
+    registrar->offer = kube_offer_read(arena, service);
     registrar->wanted =
-        kube_instances(arena, &offer, service, kube_cache_slices(site->cache, service->key),
-                       &registrar->wanted_count);
-    /* Or whoever may annotate a Service could open any other service to a peer, by taking its name.
-     * An export that stands is not withdrawn for an instance that joins later. */
-    if (find_unwanted(registrar, present) && offer.consumer_count > 0) {
-        const Stored__Exports *part = part_of(site->catalog, name);
-
-        registrar->withholds_export = part == NULL || part->n_exports == 0;
-    }
-    return register_on_node(site->catalog, batch, (struct registration){ 0 }, err) &&
-           put_part(registrar, batch, owner, &offer, err);
+        kube_instances(arena, &registrar->offer, service,
+                       kube_cache_slices(site->cache, service->key), &registrar->wanted_count);
+    return register_on_node(site->catalog, batch, (struct registration){ 0 }, err);
 }
 
 static void put_instance(struct kube_registrar *registrar, const struct catalog *catalog,
@@ -149,7 +160,7 @@ static void put_instance(struct kube_registrar *registrar, const struct catalog 
     };
 
     stored.check = &check;
-    check.id = arena_printf(&registrar->arena, "ready:%s", instance->service.id);
+    check.id = arena_printf(batch_arena(batch), "ready:%s", instance->service.id);
     check.name = "Kubernetes readiness";
     check.service_id = instance->service.id;
     check.status = (char *)health_name(instance->ready ? HEALTH_PASSING : HEALTH_CRITICAL);
@@ -163,20 +174,24 @@ static void put_instance(struct kube_registrar *registrar, const struct catalog 
 bool kube_registrar_step(struct kube_registrar *registrar, const struct catalog *catalog,
                          struct batch *batch)
 {
+    const struct instance *instance;
+
+    if (registrar->name == NULL)
+        return false;
     if (registrar->put < registrar->wanted_count) {
         put_instance(registrar, catalog, batch, &registrar->wanted[registrar->put++]);
-        return true;
+    } else if ((instance = map_walk_next(&registrar->present)) != NULL) {
+        remove_if_unwanted(registrar, batch, instance);
+    } else {
+        put_part(registrar, catalog, batch);
+        registrar->name = NULL;
     }
-    if (registrar->unwanted_count == 0)
-        return false;
-
-    const char *id = registrar->unwanted[--registrar->unwanted_count];
-    catalog_remove_instance(batch, catalog_instance(catalog, KUBE_NODE, id));
     return true;
 }
 
 void kube_registrar_fini(struct kube_registrar *registrar)
 {
+    map_walk_stop(&registrar->present);
     arena_fini(&registrar->arena);
     *registrar = (struct kube_registrar){ 0 };
 }

@@ -14,21 +14,23 @@ const char *kube_holder_of(const struct catalog *catalog, const char *name);
 void kube_each_registered(const struct catalog *catalog, void (*visit)(void *arg, const char *name),
                           void *arg);
 
-/* Zeroed means that there is nothing to do. */
+/* Zeroed means that there is nothing to do. It must not move while it has. */
 struct kube_registrar {
     struct arena arena;
-    const char *holder;
+    const char *name;   /* NULL once all is done. */
+    const char *holder; /* NULL if the name's records are to go. */
+    struct kube_offer offer;
     struct kube_instance *wanted;
     size_t wanted_count, put;
-    char **unwanted; /* IDs */
-    size_t unwanted_count;
+    struct map_walk present;
+    bool has_others; /* The name has instances that are not ours. */
 
     /* What could not be done as the Service asks. */
     bool withholds_export;
-    struct error refusal; /* Of an instance, if it has a kind. */
+    struct error refusal; /* If it has a kind. */
 };
 
-/* The first round. With a NULL `service`, the name's records are to go. `name` is borrowed. */
+/* The first round. `service` may be NULL, and `name` is borrowed. */
 MUST_USE bool kube_registrar_begin(struct kube_registrar *registrar, const struct kube_site *site,
                                    struct batch *batch, const char *name,
                                    const struct kube_object *service, struct error *err);

@@ -279,14 +279,16 @@ def test_an_instance_that_gains_a_port_stays_until_its_new_slice_is_there(kube, 
     east = site(between.config, imports="imports")
     web, admin = {"Name": "web", "Port": 80, "Default": True}, {"Name": "admin", "Port": 81}
     west.register("db", Address=A, Port=0, Ports=[web])
+    west.register("db", "mortal", Address=B, Port=0, Ports=[web])
     west.export({"db": ["east"]})
     pair(east, west)
-    wait_for(lambda: kube.endpoints("db-west"), {f"{A}:80": True})
+    wait_for(lambda: kube.endpoints("db-west"), {f"{A}:80": True, f"{B}:80": True})
 
     between.spoil = lambda call: (call.verb, call.resource) == ("create", "endpointslices") and (500, failure(500))
     west.register("db", Address=A, Port=0, Ports=[web, admin])
     wait_for(lambda: "cannot create endpointslices" in problems(east))
-    assert kube.endpoints("db-west") == {f"{A}:80": True}
+    west.deregister("mortal")
+    wait_for(lambda: kube.endpoints("db-west"), {f"{A}:80": True})
     between.spoil = None
     wait_for(lambda: (kube.endpoints("db-west"), len(kube.objects(SLICES))), ({f"{A}:80": True, f"{A}:81": True}, 1))
 

@@ -166,3 +166,20 @@ def test_a_large_import_takes_several_slices_and_no_endpoint_moves(kube, site, g
     assert len(set(before.values())) == 2
     kube.delete(SLICES, "wide-a")
     wait_for(places, {address: before[address] for address in addresses[600:]})
+
+
+@pytest.mark.slow
+def test_a_peer_with_too_many_imports_gets_no_more_services(kube, east, west):
+    west.register("db", Address=A)
+    wait_for(lambda: kube.endpoints("db-west"))
+    west.register_many(((f"filler-{n}", None) for n in range(5000)), Port=0)  # No Service is made without a port.
+    wait_for(lambda: len(east.services("west")), 5001)
+    east.restart()
+    west.register("late", Address=B)
+    west.register("db", Address=C)
+    wait_for(lambda: kube.endpoints("db-west"), {f"{C}:8080": True})
+    wait_synced(east)
+    assert "over 5000 imports" in problems(east) and set(kube.objects(SERVICES)) == {"db-west"}
+
+    west.export({"db": ["east"], "late": ["east"]})
+    wait_for(lambda: (kube.endpoints("late-west"), problems(east)), ({f"{B}:8080": True}, ""))

@@ -137,6 +137,11 @@ def test_a_name_stays_with_the_service_that_has_it(kube, site, west):
 
 
 def test_an_annotation_cannot_export_what_others_registered(kube, site, west):
+    def grants():
+        return [(consumer["Peer"], export.get("Tunnel", False)) for part in east.get("/v1/exported-services/parts")
+                if part["Owner"] == "kubernetes:orders-shop"
+                for export in part["Exports"]["Services"] for consumer in export["Consumers"]]
+
     east = site()
     pair(east, west)
     east.register("vault", Address=C)
@@ -149,6 +154,12 @@ def test_an_annotation_cannot_export_what_others_registered(kube, site, west):
     east.deregister("vault")
     wait_for(lambda: pods(west, "vault", "east"), {A: True})
     east.register("orders-shop", Address=C)
+    for widened in ({"export_to": "west,*"}, {"export_to": "west", "tunnel": "true"}):
+        kube.service("orders", **widened)
+        wait_for(lambda: "shop/orders: orders-shop also has instances" in problems(east))
+        assert grants() == [("west", False)]
+        kube.service("orders", export_to="west")
+        wait_for(lambda: problems(east), "")
     kube.delete(SERVICES, "orders")
     wait_for(lambda: pods(east, "orders-shop"), {C: True})
 
