@@ -110,12 +110,14 @@ static bool judge_node(const struct judging *judging, const Wire__Node *old, con
 {
     const char *fixed = judging->token->node_address;
 
-    if (!may_change_node(judging, (now ? now : old)->name)) {
-        if (old != NULL && now != NULL && !is_node_token(judging))
+    if (now == NULL)
+        return old == NULL || may_change_node(judging, old->name);
+    if (!may_change_node(judging, now->name)) {
+        if (old != NULL && !is_node_token(judging))
             error_prefix(judging->err, "without SkipNodeUpdate this would change the node");
         return false;
     }
-    return now == NULL || is_empty(fixed) || streq(now->address, fixed) ||
+    return is_empty(fixed) || streq(now->address, fixed) ||
            (old != NULL && streq(old->address, now->address)) ||
            lacks_flag(judging, "give its node the address", now->address, "--node-address");
 }

@@ -12,7 +12,8 @@
 
 #define RESEND_MS 20
 /* Losing the leader or etcd ends a write much sooner. */
-#define GIVE_UP_MS (5 * MINUTE)
+#define GIVE_UP_MS MINUTE
+#define BYTES_PER_MORE_MS 512
 
 struct forwarded {
     struct forwarder *forwarder;
@@ -204,6 +205,7 @@ static void forward(void *arg, struct write *write, const struct proposal *propo
     pb_pack(&forwarded->proposal, &message);
     blob_unref(forwarded->actions);
     forwarded->actions = blob_of_buffer(proposal->packed_actions);
+    forwarded->give_up_at += (int64_t)(forwarded->actions->len / BYTES_PER_MORE_MS);
     send_proposal(forwarded);
 }
 

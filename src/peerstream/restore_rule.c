@@ -2,17 +2,13 @@
 #include "peerstream/restore_rule.h"
 
 #include "peering_records.pb-c.h"
+#include "peerstream/credentials.h"
 #include "peerstream/peerstream.h"
-
-static bool same_secret(const Stored__Credential *a, const Stored__Credential *b)
-{
-    return b != NULL && bytes_equal(pb_bytes(a->secret_hash), pb_bytes(b->secret_hash));
-}
 
 static bool still_admits(const Stored__Accepting *present, const Stored__Credential *credential)
 {
-    return credential == NULL || same_secret(credential, present->active) ||
-           same_secret(credential, present->pending);
+    return credential == NULL || credential_equals(credential, present->active) ||
+           credential_equals(credential, present->pending);
 }
 
 /* Whether every secret that the snapshot would make valid is valid now. */

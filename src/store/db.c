@@ -1,10 +1,7 @@
 #include "store/db.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <utlist.h>
 
-#include "base/id.h"
 #include "base/loop.h"
 #include "base/slices.h"
 #include "base/turns.h"
@@ -444,36 +441,6 @@ void db_submit(struct db *db, struct scope scope, const struct write_ops *ops, v
     write->actor = actor_hold(actor_present());
     scopes_claim(&db->scopes, &write->claim, scope);
     wake(db);
-}
-
-struct barrier {
-    void (*done)(void *arg, const struct error *err);
-    void *arg;
-};
-
-static bool prepare_barrier(void *arg UNUSED, struct batch *batch UNUSED, struct error *err UNUSED)
-{
-    return true;
-}
-
-static void barrier_done(void *arg, const struct error *err)
-{
-    struct barrier *barrier = arg;
-
-    barrier->done(barrier->arg, err);
-    free(barrier);
-}
-
-/* An empty write ends only when the leader has confirmed its lead and we have reached its index. */
-void db_barrier(struct db *db, void (*done)(void *arg, const struct error *err), void *arg)
-{
-    static const struct write_ops ops = { prepare_barrier, barrier_done };
-    struct barrier *barrier = NEW(struct barrier);
-    char item[24];
-
-    *barrier = (struct barrier){ done, arg };
-    snprintf(item, sizeof(item), "%" PRIx64, random_below(UINT64_MAX));
-    db_submit(db, (struct scope){ "barrier", item }, &ops, barrier);
 }
 
 void db_set_role(struct db *db, enum db_role role)

@@ -89,7 +89,10 @@ struct entry *entry_new_removal(const struct added_table *added, const char *key
 
 void entry_release(struct entry *entry)
 {
-    if (entry == NULL || --entry->references > 0)
+    if (entry == NULL)
+        return;
+    entry->references--;
+    if (entry->references != 0)
         return;
 
     size_t before = arena_size(entry->added, entry->is_removal);

@@ -14,7 +14,7 @@ def test_each_kind_of_change_is_told_of(hub, tmp_path):
     team.cli("services", "unexport", "--name", "payroll", "--consumer-peers", "partner")
     team.register("payroll")
     team.deregister("payroll")
-    assert team.http("PUT", "/v1/catalog/register", {"Node": "n", "Address": "a", "Service": {"Service": "x"}}).status == 403
+    team.cli("services", "export", "--name", "payroll", "--consumer-peers", "x", "--from-peer", "y", status=1)
     assert [each for each in hub.audit() if each[0] == "hr"] == [
         ("hr", "export", "payroll", "", "to partner, shop-1"),
         ("hr", "export", "payroll", "to shop-1", "to shop-1 (tunnel)"),

@@ -152,6 +152,7 @@ def test_what_is_outside_a_tokens_rights_never_changes(hub, client, steps):
     open_to_some = [route for route in routes if route[1].startswith(("/v1/agent/", "/v1/catalog/", "/v1/config"))]
     creating = [route for route in open_to_some if route[1].endswith(("/register", "/config"))]
     assert len(routes) > len(open_to_some) >= 14
+    weighted = creating * 4 + open_to_some * 2 + [None] * 8 + routes  # None is `apply`.
     hub.token("west")
     tokens = []
     for n in range(12):
@@ -181,7 +182,7 @@ def test_what_is_outside_a_tokens_rights_never_changes(hub, client, steps):
             hub.http(*writer.request(*chance.choice(creating * 3 + open_to_some)))
             before = records()
         name, rights, holder, control = chance.choice(tokens)
-        route = routes[step] if step < len(routes) else chance.choice(creating * 4 + open_to_some * 2 + [None] * 8 + routes)
+        route = routes[step] if step < len(routes) else chance.choice(weighted)
         refused, request = attempt(holder, control, route)
         after = records()
         for key in before.keys() | after.keys():

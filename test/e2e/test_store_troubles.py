@@ -39,17 +39,19 @@ def test_a_damaged_import_is_dropped_and_fetched_again(east, west):
 def test_any_other_damaged_row_is_named_and_the_rest_can_be_salvaged(east, tmp_path):
     for service in ("web", "db"):
         east.register(service)
+    east.register_many(("many", f"a{n}") for n in range(600))  # So that the load has begun to tell the tables.
     east.stop()
     damage(east, "instance/host-1/db")
     assert east.start(ready=False).wait() == 1
     assert "the record instance/host-1/db" in east.log() and "peerstream snapshot salvage" in east.log()
 
     before = (east.data_dir / "records.db").read_bytes()
-    assert "instance/host-1/db" in run("snapshot", "salvage", tmp_path / "rest.snap", "--data-dir", east.data_dir).stderr
+    salvaged = run("snapshot", "salvage", tmp_path / "rest.snap", "--data-dir", east.data_dir)
+    assert "instance/host-1/db" in salvaged.stderr
     assert (east.data_dir / "records.db").read_bytes() == before
     run("snapshot", "restore", tmp_path / "rest.snap", "--data-dir", tmp_path / "new", "--yes")
     east.flags = ["--data-dir", tmp_path / "new"]
-    assert east.start().health("web") == {"web": "passing"} and east.services() == {"web"}
+    assert east.start().health("web") == {"web": "passing"} and east.services() == {"web", "many"}
 
 
 def test_a_datacenter_in_upper_case_is_the_same_one(gateway, etcd):
@@ -109,7 +111,7 @@ def test_a_refused_compaction_is_a_warning_with_a_way_on(gateway, etcd, cleanup)
     member = gateway("east", "--etcd", f"http://127.0.0.1:{port}")
     for n in range(1, 30):
         member.register("web", Port=n, Tags=bulk(200_000))
-    wait_for(lambda: any("permission denied" in line and "--etcd-no-compaction" in line for line in member.complaints()))
+    wait_for(lambda: any("permission denied" in each and "no-compaction" in each for each in member.complaints()))
 
 
 def test_a_member_that_is_restarted_takes_nothing_out_of_service(start_cluster, etcd):

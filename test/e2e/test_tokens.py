@@ -126,7 +126,8 @@ def test_a_node_token_stays_on_its_node(hub):
     host.register("web", node="worker-1")
     assert "--node host-1" in refusal(host, "PUT", "/v1/catalog/register", {"Node": "host-1", "Address": "192.0.2.1"})
     assert "--register db" in refusal(host, "PUT", "/v1/agent/service/register", {"Name": "db"})
-    assert "--node-address" in refusal(host, "PUT", "/v1/catalog/register", {"Node": "worker-1", "Address": "192.0.2.9"})
+    moved = {"Node": "worker-1", "Address": "192.0.2.9"}
+    assert "--node-address" in refusal(host, "PUT", "/v1/catalog/register", moved)
 
 
 def test_a_removed_members_host_may_come_back_with_a_node_token(guarded, etcd):
@@ -173,7 +174,8 @@ def test_an_ended_token_ends_what_waits_on_every_member(guarded, etcd, client, t
     wait_for(lambda: there.http("GET", "/v1/catalog/services").status, 200)
 
     with ThreadPoolExecutor(1) as pool:
-        parked = pool.submit(there.http, "GET", f"/v1/health/service/web?index={there.http('GET', '/v1/health/service/web').index}")
+        index = there.http("GET", "/v1/health/service/web").index
+        parked = pool.submit(there.http, "GET", f"/v1/health/service/web?index={index}")
         log = client(second, metadata=there.metadata).start("GetLog", job_id=job)
         wait_for(lambda: "peerstream_http_blocking_queries 1" in second.http("GET", "/metrics").text)
         if ending == "revoked":
