@@ -7,6 +7,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import selectors
 import socket
 import struct
@@ -113,25 +114,28 @@ def fill(address: str, count: int, per_service: int) -> None:
 
 
 class Poller:
-    """A long-poller of a listing that comes in chunks. It looks only at a reply's head and its end."""
+    """A long-poller that looks only at a reply's head, and for its end."""
 
     def __init__(self, address: str, path: str) -> None:
         self.socket, self.path, self.index = connect(address), path, 0
-        self.head: bytes | None = None
-        self.tail = b""
         self.ask()
 
     def ask(self) -> None:
+        self.head, self.tail, self.received = b"", b"", 0
         self.socket.sendall(f"GET {self.path}?index={self.index} HTTP/1.1\r\n\r\n".encode())
+
+    def has_all(self) -> bool:
+        length = re.search(rb"Content-Length: (\d+)", self.head)
+        return self.received == len(self.head) + 4 + int(length[1]) if length else self.tail == b"\r\n0\r\n\r\n"
 
     def read(self, room: memoryview) -> None:
         length = self.socket.recv_into(room)
-        if self.head is None or length == 0:
-            self.head = bytes(room[:min(length, 500)])
+        if not self.head or length == 0:
+            self.head = bytes(room[:min(length, 500)]).partition(b"\r\n\r\n")[0]
             expect("a long-poller's reply", self.head[:12], b"HTTP/1.1 200")
-        self.tail = (self.tail + room[max(length - 7, 0):length])[-7:]
-        if self.tail == b"\r\n0\r\n\r\n":
-            self.index, self.head = int(self.head.partition(b"X-Consul-Index:")[2].split()[0]), None
+        self.tail, self.received = (self.tail + room[max(length - 7, 0):length])[-7:], self.received + length
+        if self.has_all():
+            self.index = int(self.head.partition(b"X-Consul-Index:")[2].split()[0])
             self.ask()
 
 

@@ -16,7 +16,7 @@
 #include "tls/session.h"
 
 #define LARGEST_TRAILERS (64 * KIB)
-#define LARGEST_WRITE (128 * KIB) /* libevent's own 16 KiB would cut each part into many. */
+#define LARGEST_WRITE (256 * KIB) /* libevent's own 16 KiB would cut each part into many. */
 #define STALL_SECONDS 30
 
 struct http_engine {

@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/duration.h"
 
+/* Sending a part costs each reader more than its bytes do, and a shared one is held only once. */
+#define SHARED_PART_SIZE MIB
 #define TEXT_BUDGET (64 * MIB)
 #define TEXT_FOR_ONE (4 * MIB) /* What a lone long-poller's edition keeps, in case others come. */
 
@@ -37,20 +39,25 @@ static bool write_text(struct edition *edition, struct layout_cursor *cursor, st
     return more;
 }
 
+static bool is_shared(const struct edition *edition)
+{
+    return edition->readers->next != NULL;
+}
+
 static bool shares_more_text(const struct edition *edition)
 {
-    bool is_shared = edition->readers->next != NULL;
-
     if (edition->is_within_part)
         return true;
     return edition->editions->text_bytes < TEXT_BUDGET &&
-           (is_shared || (edition->is_polled && edition->text_bytes < TEXT_FOR_ONE));
+           (is_shared(edition) || (edition->is_polled && edition->text_bytes < TEXT_FOR_ONE));
 }
 
 static void write_shared_text(struct edition *edition)
 {
+    size_t part_size = is_shared(edition) ? SHARED_PART_SIZE : REPLY_PART_SIZE;
+
     edition->is_whole = !write_text(edition, &edition->cursor, &edition->out);
-    edition->is_within_part = !edition->is_whole && edition->out.text.len <= REPLY_PART_SIZE;
+    edition->is_within_part = !edition->is_whole && edition->out.text.len <= part_size;
     if (edition->is_within_part)
         return;
 
