@@ -115,12 +115,12 @@ def cost_table(costs: Sweep) -> str:
     return table(rows)
 
 
-def against_targets(hubs: dict[str, Cost]) -> list[Figure]:
+def against_targets(load: Load, hubs: dict[str, Cost]) -> list[Figure]:
     ours, floor, rival = hubs[OURS], hubs[FLOOR], hubs[GRPC_GO]
     return [
-        Figure("Memory per peer", ours.memory_kib, "KiB", 56),
-        Figure("CPU per update delivered and ACKed", ours.update_us / floor.update_us, "× floor", 2),
-        Figure("CPU per heartbeat sent and received", ours.heartbeat_us / floor.heartbeat_us, "× floor", 2),
+        Figure("Memory per peer", ours.memory_kib, "KiB", 56 if load.mutual else 32),
+        Figure("CPU per update delivered and ACKed", ours.update_us / floor.update_us, "× floor", 1.5),
+        Figure("CPU per heartbeat sent and received", ours.heartbeat_us / floor.heartbeat_us, "× floor", 1.5),
         Figure("One change reaches every peer", ours.spread_ms / floor.spread_ms, "× floor", 2.5),
         Figure("All current after a restart", ours.restart_s / floor.connect_s, "× floor", 3,
                f"{number(ours.restart_s)} s"),
@@ -132,7 +132,7 @@ def against_targets(hubs: dict[str, Cost]) -> list[Figure]:
 
 def judged(costs: Sweep) -> dict[Load, list[Figure]]:
     loads = [load for load in costs if load.peers >= TARGETS_FROM] or list(costs)
-    return {load: against_targets(costs[load]) for load in loads}
+    return {load: against_targets(load, costs[load]) for load in loads}
 
 
 def target_table(columns: dict[Load, list[Figure]]) -> str:
@@ -142,7 +142,8 @@ def target_table(columns: dict[Load, list[Figure]]) -> str:
 
     rows = [["Figure", "Target (at most)", *map(str, columns)]]
     for row in zip(*columns.values()):
-        rows.append([row[0].name, f"{number(row[0].limit or 0)} {row[0].unit}", *map(cell, row)])
+        limits = " or ".join(dict.fromkeys(number(figure.limit or 0) for figure in row))
+        rows.append([row[0].name, f"{limits} {row[0].unit}", *map(cell, row)])
     return table(rows)
 
 

@@ -20,10 +20,10 @@ struct method {
     void *arg;
 };
 
-struct client {
+struct grpc_client {
     struct grpc_connection connection;
     struct grpc_server *server;
-    struct client *prev, *next;
+    struct grpc_client *prev, *next;
     struct timer *expiry; /* Only a stranger has one. */
     int64_t stranger_since;
 };
@@ -35,13 +35,13 @@ struct grpc_server {
     struct map methods;
     grpc_divert_fn *divert;
     void *divert_arg;
-    struct client *strangers, *known; /* Oldest first. */
+    struct grpc_client *strangers, *known; /* Oldest first. */
     size_t stranger_count;
 };
 
-static struct client *client_of(struct grpc_connection *connection)
+static struct grpc_client *client_of(struct grpc_connection *connection)
 {
-    return CONTAINER_OF(connection, struct client, connection);
+    return CONTAINER_OF(connection, struct grpc_client, connection);
 }
 
 /* Calls that have begun may go on: each has a time limit of its own. */
@@ -53,7 +53,7 @@ static void on_expiry(void *arg)
     h2_wake(&connection->h2);
 }
 
-static void enlist(struct client *client)
+static void enlist(struct grpc_client *client)
 {
     struct grpc_server *server = client->server;
 
@@ -68,7 +68,7 @@ static void enlist(struct client *client)
     timer_start(client->expiry, client->connection.was_trusted ? IDLE_TIMEOUT : STRANGER_TIMEOUT);
 }
 
-static void delist(struct client *client)
+static void delist(struct grpc_client *client)
 {
     struct grpc_server *server = client->server;
 
@@ -144,7 +144,7 @@ static void admit(void *arg, int fd, const char *peer_address)
         .trust_changed = on_trust_changed,
     };
     struct grpc_server *server = arg;
-    struct client *client = NEW(struct client);
+    struct grpc_client *client = NEW(struct grpc_client);
     enum tls_protocol protocol = server->divert ? TLS_HTTP2_OR_TUNNEL : TLS_HTTP2;
     SSL *tls = server->identity
                    ? tls_session_server(server->identity, protocol, server->ask_certificates)
@@ -158,7 +158,7 @@ static void admit(void *arg, int fd, const char *peer_address)
 
 /* It is not the client that is slow, and cutting it off could lose it a secret that it has spent.
  */
-static bool waits_for_us(const struct client *client)
+static bool waits_for_us(const struct grpc_client *client)
 {
     const struct h2_stream *stream;
 
@@ -172,7 +172,7 @@ static bool waits_for_us(const struct client *client)
 static bool evict(void *arg)
 {
     struct grpc_server *server = arg;
-    struct client *client;
+    struct grpc_client *client;
 
     DL_FOREACH(server->strangers, client) {
         if (clock_now() - client->stranger_since < PATIENCE)
@@ -244,7 +244,7 @@ void grpc_server_free(struct grpc_server *server)
     lobby_free(server->lobby);
     server->lobby = NULL;
     while (server->known != NULL || server->strangers != NULL) {
-        struct client *client = server->known ? server->known : server->strangers;
+        struct grpc_client *client = server->known ? server->known : server->strangers;
         connection_end_now(&client->connection, "the gateway is shutting down");
     }
     map_fini(&server->methods, free);

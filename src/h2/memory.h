@@ -3,4 +3,5 @@
 
 #include <nghttp2/nghttp2.h>
 
-extern nghttp2_mem h2_memory;
+/* For one session, which must be made with it at once, and frees what it holds. */
+nghttp2_mem h2_memory_new(void);

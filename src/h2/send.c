@@ -163,6 +163,8 @@ void sending_run(struct h2_connection *connection)
 
     if (connection->has_large_frames)
         judge_speed(connection);
+    if (!transport_is_blocked(transport))
+        call_next(connection);
     while (!transport_is_blocked(transport) &&
            (len = nghttp2_session_mem_send(session, &data)) >= 0) {
         if (len > 0)

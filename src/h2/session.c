@@ -158,12 +158,13 @@ void h2_start(struct h2_connection *connection, const struct h2_settings *settin
 {
     nghttp2_session_callbacks *callbacks = callbacks_new();
     nghttp2_option *options = options_new(settings);
+    nghttp2_mem memory = h2_memory_new();
     nghttp2_session *session = NULL;
 
     if (settings->is_server)
-        nghttp2_session_server_new3(&session, callbacks, connection, options, &h2_memory);
+        nghttp2_session_server_new3(&session, callbacks, connection, options, &memory);
     else
-        nghttp2_session_client_new3(&session, callbacks, connection, options, &h2_memory);
+        nghttp2_session_client_new3(&session, callbacks, connection, options, &memory);
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
     connection->session = allocated(session);

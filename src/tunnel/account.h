@@ -18,4 +18,4 @@ void account_leave(struct account **account);
 void account_count_bytes(struct account *account, bool to_peer, size_t len);
 /* It is logged too. */
 void account_note_failure(struct account *account, const struct flow_failure *why);
-void account_free(void *account);
+void account_free(void *arg);

@@ -50,9 +50,10 @@ void byte_queue_add(struct byte_queue *queue, struct bytes data)
     while (data.len > 0) {
         struct queue_block *last = queue->blocks ? queue->blocks->prev : NULL;
 
-        if (last == NULL || last->end == last->size) {
-            last = block_new(last == NULL && data.len <= SMALL_BLOCK_SIZE ? SMALL_BLOCK_SIZE
-                                                                          : BLOCK_SIZE);
+        if (queue->blocks == NULL || last->end == last->size) {
+            last =
+                block_new(queue->blocks == NULL && data.len <= SMALL_BLOCK_SIZE ? SMALL_BLOCK_SIZE
+                                                                                : BLOCK_SIZE);
             DL_APPEND(queue->blocks, last);
         }
 

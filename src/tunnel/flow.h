@@ -55,8 +55,8 @@ void flow_begin(struct flow *flow);
 /* Resets both sides. flow_fail() also counts why, and tells the streams. */
 void flow_reset(struct flow *flow);
 void flow_fail(struct flow *flow, const struct flow_failure *why);
-/* Frees one flow that has ended, and returns whether there are more. */
-bool flows_reap(void *tunnels);
+/* Frees one ended flow of the tunnels, and returns whether there are more. */
+bool flows_reap(void *arg);
 
 /* For the protocol of a data connection. */
 void side_on_data(struct h2_stream *stream, struct bytes data);

@@ -9,7 +9,7 @@
 MUST_USE bool greeting_dial(struct partner *partner, bool serves, unsigned redials,
                             struct error *err);
 /* A grpc_divert_fn, for the tunnels. */
-void greeting_accept(void *tunnels, struct h2_connection *from);
+void greeting_accept(void *arg, struct h2_connection *from);
 
 /* For trunk.c. */
 void greeting_on_opened(struct h2_connection *h2);

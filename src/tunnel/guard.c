@@ -110,14 +110,14 @@ void guard_add(struct guard *guard, int fd, const char *what)
 void guard_remove(struct guard *guard, int fd)
 {
     struct tcp_end bound = tcp_end_local(fd);
-    struct own_socket *list = map_remove(&guard->by_port, key_of(&bound).text), *own;
+    struct own_socket *own, *next;
 
-    LL_SEARCH_SCALAR(list, own, fd, fd);
-    if (own != NULL)
-        LL_DELETE(list, own);
-    free(own);
-    if (list != NULL)
-        map_put(&guard->by_port, key_of(&bound).text, list);
+    LL_FOREACH_SAFE(map_remove(&guard->by_port, key_of(&bound).text), own, next) {
+        if (own->fd == fd)
+            free(own);
+        else
+            own->next = map_put(&guard->by_port, key_of(&bound).text, own);
+    }
 }
 
 /* Connecting to a wildcard reaches loopback. */

@@ -32,7 +32,7 @@ NEVER_NULL struct partner *partner_new(struct tunnels *tunnels, const char *name
 /* Made when first needed. It goes a while after its peering has, if nothing uses it. */
 NEVER_NULL struct partner *partner_named(struct tunnels *tunnels, const char *name);
 /* Its connections have ended. */
-void partner_free(void *partner);
+void partner_free(void *arg);
 
 /* A data connection that takes a flow of ours now, or NULL. */
 struct trunk *partner_trunk(const struct partner *partner);

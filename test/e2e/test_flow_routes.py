@@ -22,7 +22,8 @@ def test_flows_are_shared_by_weight(east, west, cleanup):
     pair(east, west)
     for name, status, weights in (("heavy", "passing", (6, 1)), ("light", "passing", (3, 1)),
                                   ("ailing", "warning", (9, 1)), ("dead", "critical", (9, 9))):
-        place(east, "web", serve(cleanup, name), name, status=status, Weights=dict(zip(("Passing", "Warning"), weights)))
+        weights = dict(zip(("Passing", "Warning"), weights))
+        place(east, "web", serve(cleanup, name), name, status=status, Weights=weights)
     export(east, "web", "west")
     wait_for(lambda: west.entries("web", "east"))
     address = add_listener(west, "web", "east")

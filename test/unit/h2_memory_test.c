@@ -14,43 +14,51 @@
 #include "h2/internal.h"
 #include "h2/memory.h"
 
-static nghttp2_mem real;
-static struct bytes frame_buffer;
+#define PAGE (4 * KIB)
 
-static void *allocate_small(size_t size, void *arg)
+static nghttp2_mem real;
+static size_t large_allocations;
+
+static void *count_malloc(size_t size, void *arg)
 {
-    assert_in_range(size, 0, 16 * KIB - 1);
+    large_allocations += size >= 16 * KIB;
     return real.malloc(size, arg);
 }
 
-/* The block is likely to be one that has just been written to, as after a handshake. */
-static void *reallocate_dirty(void *old, size_t size, void *arg)
+static void *count_realloc(void *old, size_t size, void *arg)
 {
-    if (size < 16 * KIB)
-        return real.realloc(old, size, arg);
-    assert_null(old);
-    assert_null(frame_buffer.data);
+    char *memory = real.realloc(old, size, arg);
 
-    void *volatile used = xmalloc(size);
-    memset(used, 1, size);
-    free(used);
-
-    void *block = real.realloc(old, size, arg);
-    frame_buffer = bytes_of(block, size);
-    return block;
+    large_allocations += size >= 16 * KIB && (uintptr_t)memory / PAGE != (uintptr_t)arg / PAGE;
+    return memory;
 }
 
-static size_t resident_pages(struct bytes block)
+static void the_frame_buffer_begins_on_the_sessions_page(void **state UNUSED)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), count = 0;
-    const uint8_t *headers_end = block.data + 512;
-    unsigned char resident;
+    nghttp2_mem counting = real = h2_memory_new();
+    nghttp2_session_callbacks *callbacks;
+    nghttp2_session *session;
 
-    for (const uint8_t *at = headers_end + -(uintptr_t)headers_end % page;
-         at + page <= block.data + block.len; at += page) {
-        assert_int_equal(mincore((void *)at, page, &resident), 0);
-        count += resident & 1;
-    }
+    counting.malloc = count_malloc;
+    counting.realloc = count_realloc;
+    nghttp2_session_callbacks_new(&callbacks);
+    assert_int_equal(nghttp2_session_server_new3(&session, callbacks, NULL, NULL, &counting), 0);
+    assert_int_equal((uintptr_t)session / PAGE, (uintptr_t)real.mem_user_data / PAGE);
+    assert_int_equal(large_allocations, 0);
+    nghttp2_session_del(session);
+    nghttp2_session_callbacks_del(callbacks);
+}
+
+/* Those after the session's own. */
+static size_t resident_pages(nghttp2_session *session)
+{
+    char *first = (char *)session - (uintptr_t)session % PAGE;
+    unsigned char resident[4];
+    size_t count = 0;
+
+    assert_int_equal(mincore(first + PAGE, sizeof(resident) * PAGE, resident), 0);
+    for (size_t i = 0; i < sizeof(resident); i++)
+        count += resident[i] & 1;
     return count;
 }
 
@@ -75,14 +83,12 @@ static void the_frame_buffer_takes_no_memory_even_after_a_full_frame(void **stat
     struct fields headers = { 0 };
     int ends[2];
 
-    real = h2_memory;
-    h2_memory.malloc = allocate_small;
-    h2_memory.realloc = reallocate_dirty;
+    if (sysconf(_SC_PAGESIZE) != PAGE)
+        skip();
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     h2_init(&connection, &protocol, "test");
     h2_attach(&connection, ends[0], NULL);
     h2_start(&connection, &(struct h2_settings){ 0 });
-    assert_non_null(frame_buffer.data);
 
     h2_stream_init(&stream, &connection);
     fields_add_text(&headers, ":method", "POST");
@@ -90,7 +96,7 @@ static void the_frame_buffer_takes_no_memory_even_after_a_full_frame(void **stat
     h2_stream_wake(&stream);
     sending_run(&connection);
     assert_true(read(ends[1], heard, sizeof(heard)) > (ssize_t)(16 * KIB));
-    assert_int_equal(resident_pages(frame_buffer), 0);
+    assert_int_equal(resident_pages(connection.session), 0);
 
     fields_fini(&headers);
     h2_stream_fini(&stream);
@@ -101,6 +107,7 @@ static void the_frame_buffer_takes_no_memory_even_after_a_full_frame(void **stat
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_frame_buffer_begins_on_the_sessions_page),
         cmocka_unit_test(the_frame_buffer_takes_no_memory_even_after_a_full_frame),
     };
 
