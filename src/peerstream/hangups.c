@@ -23,9 +23,9 @@ struct hangups {
     unsigned in_this_turn;
 };
 
-static void hangup_free(struct hangup *hangup)
+static void hangup_free(struct hangups *hangups, struct hangup *hangup)
 {
-    DL_DELETE(hangup->hangups->waiting, hangup);
+    DL_DELETE(hangups->waiting, hangup);
     arena_fini(&hangup->arena);
     free(hangup);
 }
@@ -37,7 +37,7 @@ static void hang_up_first(struct hangups *hangups)
     if (first->last_words.len > 0)
         grpc_call_send(first->call, first->last_words, NULL);
     grpc_call_finish(first->call, &first->status);
-    hangup_free(first);
+    hangup_free(hangups, first);
     hangups->in_this_turn++;
 }
 
@@ -58,9 +58,11 @@ static void on_next_turn(void *arg)
     hang_up_some(hangups);
 }
 
-static void on_closed(void *hangup, const struct grpc_status *status UNUSED)
+static void on_closed(void *arg, const struct grpc_status *status UNUSED)
 {
-    hangup_free(hangup);
+    struct hangup *hangup = arg;
+
+    hangup_free(hangup->hangups, hangup);
 }
 
 static struct bytes copy_bytes(struct arena *arena, struct bytes data)

@@ -72,7 +72,8 @@ def test_each_edge_becomes_a_peering_of_its_own_with_the_enrolment_s_settings(ga
     for edge in (first, second):
         wait_active(hub, edge)
         seen = hub.peering(edge.datacenter)
-        assert (seen["Enrolment"], seen["Meta"], seen["ID"]) == ("shops", {"chain": "north"}, edge.peering("hub")["PeerID"])
+        assert (seen["Enrolment"], seen["Meta"]) == ("shops", {"chain": "north"})
+        assert seen["ID"] == edge.peering("hub")["PeerID"]
         assert seen["Settings"]["Import"] == ["till"] and seen["Settings"]["UseTunnels"]
         assert seen["StreamStatus"]["MutualTLS"]
 
@@ -172,7 +173,8 @@ def test_an_enrolment_keeps_to_the_limit_of_peerings_and_to_mutual_tls(gateway):
     hub = gateway("hub", "--max-peerings", "1")
     assert Edge(enrolment(hub, 9, "strict", RequireMTLS=True), "shop-1").exchange(hub) == DENIED
     token = enrolment(hub, 9)
-    assert [Edge(token, name).exchange(hub) for name in ("shop-1", "shop-2")] == [OK, grpc.StatusCode.RESOURCE_EXHAUSTED]
+    assert Edge(token, "shop-1").exchange(hub) == OK
+    assert Edge(token, "shop-2").exchange(hub) == grpc.StatusCode.RESOURCE_EXHAUSTED
     assert spent(hub) == 1
     assert hub.http("POST", "/v1/enrolments", {"Name": "shops", "Peers": ["*"], "Uses": 1}).status == 409
 

@@ -22,7 +22,8 @@ def listed(gateway):
 
 
 @pytest.mark.parametrize("fault, step, cause", [
-    ("expired", "authentication", "has expired"), ("spent", "authentication", "already used"), ("away", "connect", "refused")])
+    ("expired", "authentication", "has expired"), ("spent", "authentication", "already used"),
+    ("away", "connect", "refused")])
 def test_an_attempt_of_serve_peer_is_listed_with_its_error(gateway, east, dialer, tmp_path, fault, step, cause):
     token = east.token("west", TTL="1ms" if fault == "expired" else "1h")
     (tmp_path / "token").write_text(token)

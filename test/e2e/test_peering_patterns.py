@@ -25,8 +25,8 @@ def names(hub, query=""):
 
 
 def test_update_changes_all_that_match_and_keeps_their_other_notes(hub):
-    assert "2 peerings" in hub.cli("peering", "update", "--name", "shop-*", "--stale-after", "5m", "--meta", "region=north",
-                                   "--meta", "old=").stdout
+    assert "2 peerings" in hub.cli("peering", "update", "--name", "shop-*", "--stale-after", "5m",
+                                   "--meta", "region=north", "--meta", "old=").stdout
     assert {each["Name"]: (each["Settings"]["StaleAfter"], each["Meta"]) for each in hub.get("/v1/peerings")} == {
         "partner": ("never", {"own": "partner", "old": "x"}),
         **{name: ("5m0s", {"own": name, "region": "north"}) for name in SHOPS}}

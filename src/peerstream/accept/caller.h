@@ -33,8 +33,9 @@ void caller_await(struct peerstream *ps, struct grpc_call *call,
 void caller_finish(struct caller *caller, const struct grpc_status *status);
 /* The same for an error, which is noted for the operator. */
 void caller_refuse(struct caller *caller, const struct error *err);
-/* The same for an exchange, as its write's `done`: answers with the new secret, or refuses. */
-void caller_answer_exchange(void *caller, const struct error *err);
+/* The same for an exchange, as the `done` of a write whose `arg` is the caller: answers with the
+ * new secret, or refuses. */
+void caller_answer_exchange(void *arg, const struct error *err);
 
 /* The accepting peering that it names, in any state of life, or NULL. */
 struct peering *caller_peering(const struct caller *caller);

@@ -166,8 +166,12 @@ void enrol_caller(struct caller *caller)
     struct peerstream *ps = caller->ps;
     struct error err;
 
-    /* Judged here too, so that a stranger never gets as far as the queue. */
-    if (!is_repeat(caller) && judge(caller, &err) == NULL) {
+    /* Judged here too, so that only one who will spend a use gets as far as the queue. */
+    if (is_repeat(caller)) {
+        caller_answer_exchange(caller, NULL);
+        return;
+    }
+    if (judge(caller, &err) == NULL) {
         caller_refuse(caller, &err);
         return;
     }

@@ -13,7 +13,7 @@
 
 #define EXCHANGE_TIMEOUT (15 * SECOND)
 #define TOMBSTONE_PAUSE MINUTE
-#define STORE_ATTEMPTS 5
+#define STORE_ATTEMPTS 4
 /* For a token that may be spent: one of our gateways answers it again, and a Consul does not. */
 #define TRY_AGAIN "try the same token again, and get a new one if that is refused"
 
@@ -38,6 +38,7 @@ struct establishment {
     struct connector *connector;
     struct grpc_unary *exchange;
     struct timer *retry;
+    struct backoff backoff;
     unsigned store_attempts;
     bool writing, reserved;
     bool answer_lost; /* So the acceptor may have spent the token. */
@@ -329,7 +330,7 @@ static void on_not_stored(struct establishment *e, const struct error *cause)
     struct error err = *cause;
 
     if (may_pass && !peerstream_has_stopped(e->ps) && --e->store_attempts > 0) {
-        timer_start(e->retry, SECOND);
+        timer_start(e->retry, backoff_next(&e->backoff, 500, 5 * SECOND));
         return;
     }
     error_prefix(&err, "the peering was not stored; " TRY_AGAIN);

@@ -6,7 +6,7 @@
 #include "peerstream/token.h"
 
 /* peering_establish(). The exchange spends the token, so storing its result is tried this many
- * times, a second apart. */
+ * times. */
 void establish(struct peerstream *ps, const json_t *request, unsigned store_attempts,
                cluster_answer_fn *done, void *arg);
 

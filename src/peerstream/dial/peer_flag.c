@@ -64,7 +64,7 @@ static void on_established(void *arg, json_t *answer UNUSED, const struct error 
         on_failed(flag, err);
 }
 
-/* A peering that has since been ended is not made again behind the operator's back. */
+/* Even if that peering has since ended, for as long as a record of it is left. */
 static void settle_if_used(struct peer_flag *flag)
 {
     const struct peerstream *ps = flag->attempt.ps;

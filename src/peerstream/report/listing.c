@@ -179,7 +179,7 @@ static json_t *link_seen_here(const struct peering_listing *listing, const Store
 
 static json_t *row_json(const struct peering_listing *listing, const struct listed_peering *row)
 {
-    if (row->attempt != NULL)
+    if (row->record == NULL)
         return json_incref(row->attempt);
 
     json_t *told = json_object_get(listing->links, stored_of(row)->id);
