@@ -108,7 +108,8 @@ static bool read_client_ca(struct arena *arena, const json_t *request, const cha
         return false;
     if (strstr(pem, "PRIVATE KEY") != NULL)
         return failure(err, ERR_INVALID, "%s holds a private key; give certificates only", key);
-    settings->client_cas = arena_copy(arena, &pem, sizeof(pem));
+    settings->client_cas = ARENA_NEW(arena, char *);
+    settings->client_cas[0] = pem;
     settings->n_client_cas = is_empty(pem) ? 0 : 1;
     return roots_check(settings->client_cas, settings->n_client_cas, err) ||
            failure_in(err, "%s", key);

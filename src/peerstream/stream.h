@@ -36,7 +36,7 @@ struct stream {
  * first message is a subscription, which is passed on here. */
 void stream_accept(struct peering *peering, struct grpc_call *call, struct bytes subscription);
 void stream_dial(struct peering *peering, struct grpc_channel *channel, const char *address,
-                 const struct stream_handler *handler, void *arg);
+                 const struct stream_handler *dialer, void *arg);
 
 /* Ends it. With `peering_was_deleted` of calls.h, the peer is sent Terminated first. */
 void stream_close(struct stream *stream, const struct grpc_status *status);
