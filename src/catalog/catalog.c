@@ -166,3 +166,25 @@ const char **catalog_peers(const struct catalog *catalog)
     }
     return names;
 }
+
+void catalog_configure_peer(struct catalog *catalog, const char *peer,
+                            const struct source_settings *settings)
+{
+    struct source *source = source_obtain(catalog, peer);
+    struct source_state *state = SOURCE_STATE(source);
+    struct source_settings before = source->settings;
+    /* At the start nobody is kept waiting, and nobody must see a far address meanwhile. */
+    bool all_at_once = !state->known;
+
+    state->known = settings != NULL;
+    source->settings = settings ? *settings : (struct source_settings){ 0 };
+
+    bool detours = source->settings.use_tunnels != before.use_tunnels;
+    enum change change = source->settings.stale != before.stale ? CHANGE_HEALTH : CHANGE_NONE;
+    if (source->settings.use_wan_addresses != before.use_wan_addresses)
+        change = CHANGE_NODE;
+    if (source->instance_count > 0 && (detours || change != CHANGE_NONE))
+        refresh_source(catalog, source, change, detours, all_at_once);
+    if (state->stamp.pending == CHANGE_NONE && source_prune(catalog, source))
+        catalog->absent_index = MAX(catalog->absent_index, catalog->index);
+}

@@ -51,7 +51,7 @@ struct service {
     struct source *source;
     struct map instances; /* By instance_key(). */
     size_t proxy_count;   /* Instances that have a kind: proxies and gateways. */
-    size_t health_counts[HEALTH_CRITICAL + 1];
+    size_t health_counts[HEALTH_CRITICAL + 1]; /* As far as observers have heard. */
 };
 
 /* The lists below are utlist's: walk them with DL_FOREACH. */

@@ -93,6 +93,10 @@ void mark_instances_of(struct catalog *catalog, struct node *node, enum change c
     struct instance *instance;
 
     mark_node(catalog, node, change);
+    if (NODE_STATE(node)->is_crowded) {
+        refresh_node(catalog, node, change);
+        return;
+    }
     DL_FOREACH(node->instances, instance)
         mark_instance(catalog, instance, change);
 }

@@ -1,8 +1,9 @@
 /* Makes, links and frees the catalog's objects. */
-#include <strings.h>
 #include <utlist.h>
 
 #include "catalog/internal.h"
+
+#define MOST_SPELLINGS 16
 
 struct source *source_obtain(struct catalog *catalog, const char *peer)
 {
@@ -88,13 +89,30 @@ struct spelling *spelling_join(struct service *service, const char *name)
 
 void spelling_leave(struct service *service, const char *name)
 {
-    struct spelling *spelling = (struct spelling *)service_spelling(service, name);
+    struct spelling **link = &SERVICE_STATE(service)->spellings;
 
+    while (!streq((*link)->name, name))
+        link = &(*link)->next;
+
+    struct spelling *spelling = *link;
     if (--spelling->count > 0)
         return;
-    LL_DELETE(SERVICE_STATE(service)->spellings, spelling);
-    free(spelling);
+    *link = spelling->next;
     choose_name(service);
+    free(spelling);
+}
+
+bool spelling_check(const struct service *service, const char *name, struct error *err)
+{
+    const struct spelling *spelling;
+    size_t count;
+
+    LL_COUNT(service_spellings(service), spelling, count);
+    return count < MOST_SPELLINGS || service_spelling(service, name) != NULL ||
+           failure(err, ERR_LIMIT,
+                   "\"%.80s\" is over the limit of %d names that differ only in letter case; spell "
+                   "it as the others do",
+                   name, MOST_SPELLINGS);
 }
 
 struct node *node_obtain(struct source *source, const char *name)
@@ -136,7 +154,8 @@ static void node_free(struct node *node)
 {
     spellings_remove(&SOURCE_STATE(node->source)->node_spellings, node->name);
     map_remove(&node->source->nodes, node->name);
-    map_fini(&NODE_STATE(node)->id_counts, free);
+    map_fini(&NODE_STATE(node)->ids, free);
+    refresh_free(NODE_STATE(node)->refresh);
     free(NODE_STATE(node)->bare);
     free(node->name);
     free(NODE_STATE(node));
@@ -191,48 +210,53 @@ static bool has_capital(const char *text)
     return strpbrk(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != NULL;
 }
 
+/* The instances of a node that have one ID, in any letter case. */
+struct id_holders {
+    size_t count;
+    uintptr_t mixed; /* Their addresses, by exclusive or: of a single one, its address. */
+};
+
 bool instance_has_rival(const struct instance *instance)
 {
     const char *id = id_of(instance);
-    const size_t *count = map_get(&NODE_STATE(instance->node)->id_counts, fold(id).text);
+    const struct id_holders *holders = map_get(&NODE_STATE(instance->node)->ids, fold(id).text);
 
-    return count != NULL && *count > 1 && has_capital(id);
+    return holders != NULL && holders->count > 1 && has_capital(id);
 }
 
-/* Returns how many others on its node have that ID, in any letter case. */
-static size_t count_id(const struct instance *instance, bool present)
+/* Returns the other that has that ID, if there is just one. */
+static struct instance *count_id(const struct instance *instance, bool present)
 {
-    struct map *counts = &NODE_STATE(instance->node)->id_counts;
+    struct map *ids = &NODE_STATE(instance->node)->ids;
     struct folded id = fold(id_of(instance));
-    size_t *count = map_get(counts, id.text);
+    struct id_holders *holders = map_get(ids, id.text);
 
-    if (count == NULL)
-        map_put(counts, id.text, count = NEW(size_t));
+    if (holders == NULL)
+        map_put(ids, id.text, holders = NEW(struct id_holders));
 
-    size_t others = present ? (*count)++ : --*count;
-    if (*count == 0)
-        free(map_remove(counts, id.text));
-    return others;
+    struct id_holders before = *holders;
+    holders->count = present ? before.count + 1 : before.count - 1;
+    holders->mixed ^= (uintptr_t)instance;
+
+    struct id_holders others = present ? before : *holders;
+    if (holders->count == 0)
+        free(map_remove(ids, id.text));
+    return others.count == 1 ? (struct instance *)others.mixed : NULL;
 }
 
 /* Call it while the instance is not on its node's list. */
 static void note_rivals(struct catalog *catalog, const struct instance *instance, bool present)
 {
-    struct node *node = instance->node;
     struct instance *other;
 
-    if (map_count(&NODE_STATE(node)->id_counts) == 0) {
+    if (map_count(&NODE_STATE(instance->node)->ids) == 0) {
         if (!has_capital(id_of(instance)))
             return;
-        DL_FOREACH(node->instances, other)
+        DL_FOREACH(instance->node->instances, other)
             count_id(other, true);
     }
-    if (count_id(instance, present) != 1)
-        return;
-    DL_FOREACH(node->instances, other) {
-        if (strcasecmp(id_of(other), id_of(instance)) == 0)
-            mark_instance(catalog, other, CHANGE_HEALTH);
-    }
+    if ((other = count_id(instance, present)) != NULL)
+        mark_instance(catalog, other, CHANGE_HEALTH);
 }
 
 void instance_link(struct catalog *catalog, struct instance *instance, struct service *service,
@@ -248,7 +272,7 @@ void instance_link(struct catalog *catalog, struct instance *instance, struct se
     NODE_STATE(node)->instance_count++;
     service->source->instance_count++;
     service->proxy_count += !is_empty(instance_service(instance)->kind);
-    service->health_counts[instance_health(instance)]++;
+    service->health_counts[INSTANCE_STATE(instance)->health]++;
 }
 
 void instance_unlink(struct catalog *catalog, struct instance *instance)
@@ -261,7 +285,7 @@ void instance_unlink(struct catalog *catalog, struct instance *instance)
     NODE_STATE(instance->node)->instance_count--;
     service->source->instance_count--;
     service->proxy_count -= !is_empty(instance_service(instance)->kind);
-    service->health_counts[instance_health(instance)]--;
+    service->health_counts[INSTANCE_STATE(instance)->health]--;
 }
 
 /* Local instances are freed by local_fini(), since they may be in no service. */

@@ -19,6 +19,9 @@ struct spelling {
 const struct spelling *service_spellings(const struct service *service);
 const struct spelling *service_spelling(const struct service *service, const char *name);
 
+/* Whether the service, which may be NULL, has this spelling or room for it. */
+MUST_USE bool spelling_check(const struct service *service, const char *name, struct error *err);
+
 /* The entry has a node and a service, and is normalised. Returns its import_size(). */
 size_t import_put(struct batch *batch, const char *peer, const char *service,
                   const Wire__Entry *entry, struct digest digest);

@@ -148,20 +148,30 @@ static enum health worst_of(const struct check *list, enum health worst)
     return worst;
 }
 
+static enum health present_health(const struct instance *instance)
+{
+    enum health own = INSTANCE_STATE(instance)->import_health;
+
+    if (instance->service->source->settings.stale)
+        return HEALTH_CRITICAL;
+    return worst_of(instance->checks, worst_of(instance->node->checks, own));
+}
+
 void instance_rate(struct instance *instance)
 {
     struct instance_state *state = INSTANCE_STATE(instance);
-    struct service *service = instance->service;
-    enum health health = service->source->settings.stale ? HEALTH_CRITICAL : state->import_health;
 
-    service->health_counts[state->health]--;
-    state->health = worst_of(instance->checks, worst_of(instance->node->checks, health));
-    service->health_counts[state->health]++;
+    instance->service->health_counts[state->health]--;
+    state->health = present_health(instance);
+    instance->service->health_counts[state->health]++;
 }
 
 enum health instance_health(const struct instance *instance)
 {
-    return INSTANCE_STATE(instance)->health;
+    bool may_lag = NODE_STATE(instance->node)->refresh != NULL ||
+                   SOURCE_STATE(instance->service->source)->refresh != NULL;
+
+    return may_lag ? present_health(instance) : INSTANCE_STATE(instance)->health;
 }
 
 enum health instance_real_health(const struct instance *instance)
@@ -226,10 +236,7 @@ struct endpoint service_endpoint(const struct source *source, const Wire__Node *
 
 struct endpoint instance_endpoint(const struct instance *instance)
 {
-    const Wire__Entry *entry = imported_entry(instance);
-
-    /* Only a peer's are read by their `wan` addresses, so ours need no node. */
-    return service_endpoint(instance->service->source, entry ? entry->node : NULL,
+    return service_endpoint(instance->service->source, instance_node(instance),
                             instance_service(instance));
 }
 

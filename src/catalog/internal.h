@@ -32,7 +32,7 @@ struct source_state {
     struct stamp stamp;
     struct spellings node_spellings;
     bool known; /* A peering has configured it. */
-    struct source_refresh *refresh;
+    struct catalog_refresh *refresh;
 };
 
 /* What decides which grants cover a service. */
@@ -59,8 +59,9 @@ struct node_state {
     struct map by_key;
     size_t instance_count;
     bool is_crowded;
-    struct map id_counts; /* By ID in lower case. Empty until an instance's ID has a capital. */
-    bool noteworthy;      /* Observers are to hear of it. */
+    struct catalog_refresh *refresh;
+    struct map ids;  /* By ID in lower case. Empty until an instance's ID has a capital. */
+    bool noteworthy; /* Observers are to hear of it. */
 };
 
 struct instance_state {
@@ -184,8 +185,12 @@ const struct record *import_record(const struct instance *instance); /* The db's
 /* Takes up detour_record() anew. */
 void import_show(struct catalog *catalog, struct instance *instance);
 
-/* settings.c */
-void refresh_free(struct source_refresh *refresh); /* Accepts NULL. */
+/* refresh.c: marking many instances, the first of them at once and the rest in slices. */
+void refresh_source(struct catalog *catalog, struct source *source, enum change change,
+                    bool detours, bool all_at_once);
+/* Marks the instances of a crowded node. */
+void refresh_node(struct catalog *catalog, struct node *node, enum change change);
+void refresh_free(struct catalog_refresh *refresh); /* Accepts NULL. */
 
 /* grant_index.c */
 extern const Stored__Exports no_exports;

@@ -81,8 +81,3 @@ const struct service **view_services(const struct catalog *catalog, const char *
         view ? catalog_failover_service(catalog, name) : catalog_service(catalog, NULL, name);
     return services;
 }
-
-bool view_shows(const struct catalog *catalog, const char *view, const struct service *service)
-{
-    return !view_is_merged(view) || catalog_failover_service(catalog, service->key) == service;
-}

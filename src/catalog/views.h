@@ -25,6 +25,3 @@ const struct service *catalog_failover_service(const struct catalog *catalog, co
 NEVER_NULL const struct source **view_sources(const struct catalog *catalog, const char *view);
 NEVER_NULL const struct service **view_services(const struct catalog *catalog, const char *view,
                                                 const char *name);
-
-/* For a service of one of view_sources(): false if another takes its place. */
-bool view_shows(const struct catalog *catalog, const char *view, const struct service *service);

@@ -273,7 +273,9 @@ bool catalog_register(const struct catalog *catalog, struct batch *batch,
 
     if (!put_node(catalog, batch, registration, err))
         return false;
-    if (service != NULL && !put_instance(batch, registration, present, err))
+    if (service != NULL &&
+        (!spelling_check(catalog_service(catalog, NULL, service->name), service->name, err) ||
+         !put_instance(batch, registration, present, err)))
         return false;
     /* The puts below undo these removals. */
     if (present != NULL && registration->replace_checks)
@@ -301,16 +303,59 @@ void catalog_remove_instance(struct batch *batch, const struct instance *instanc
     batch_remove(batch, xstrdup(instance->record->key));
 }
 
+/* Of a node with many instances. */
+struct node_removal {
+    struct map_walk instances;
+    const struct catalog *catalog;
+    char *name;
+};
+
+static void remove_bare_node(struct batch *batch, const struct node *node)
+{
+    remove_checks(batch, node->checks);
+    batch_remove(batch, DB_KEY(node_table.name, node->name));
+}
+
+static bool remove_one_instance(void *arg, struct batch *batch)
+{
+    struct node_removal *removal = arg;
+    const struct instance *instance = map_walk_next(&removal->instances);
+    const struct node *node = instance ? NULL : catalog_node(removal->catalog, NULL, removal->name);
+
+    if (instance != NULL && instance->record != NULL)
+        catalog_remove_instance(batch, instance);
+    if (node != NULL)
+        remove_bare_node(batch, node);
+    return instance != NULL;
+}
+
+static void node_removal_free(void *arg)
+{
+    struct node_removal *removal = arg;
+
+    map_walk_stop(&removal->instances);
+    free(removal->name);
+    free(removal);
+}
+
 void catalog_remove_node(struct batch *batch, const struct node *node)
 {
     const struct instance *instance;
 
     if (node == NULL)
         return;
+    if (NODE_STATE(node)->is_crowded) {
+        struct node_removal *removal = NEW(struct node_removal);
+
+        removal->catalog = CONTAINER_OF(SOURCE_STATE(node->source), struct catalog, local);
+        removal->name = xstrdup(node->name);
+        map_walk_start(&removal->instances, &NODE_STATE(node)->by_key);
+        batch_defer(batch, remove_one_instance, node_removal_free, removal);
+        return;
+    }
     DL_FOREACH(node->instances, instance)
         catalog_remove_instance(batch, instance);
-    remove_checks(batch, node->checks);
-    batch_remove(batch, DB_KEY(node_table.name, node->name));
+    remove_bare_node(batch, node);
 }
 
 /* The length of the valid character at the start of `text`, or zero. */

@@ -35,7 +35,7 @@ struct scope registration_scope(struct arena *arena, const struct registration *
 MUST_USE bool catalog_register(const struct catalog *catalog, struct batch *batch,
                                const struct registration *registration, struct error *err);
 
-/* Each accepts NULL, and removes what belongs to it too. */
+/* Each accepts NULL, and removes what belongs to it too. A large node goes in later rounds. */
 void catalog_remove_node(struct batch *batch, const struct node *node);
 void catalog_remove_instance(struct batch *batch, const struct instance *instance);
 void catalog_remove_check(struct batch *batch, const struct check *check);

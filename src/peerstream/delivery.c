@@ -2,9 +2,10 @@
 
 #include <utlist.h>
 
-#include "peerstream/core.h"
+#include "peerstream/export/exporter.h"
 #include "peerstream/export/item.h"
 #include "peerstream/stream.h"
+#include "peerstream/surroundings.h"
 
 static enum delivery_state state_of(const struct item *item, uint64_t index, struct error *reason)
 {
@@ -33,7 +34,7 @@ static enum delivery_state state_of_service(const struct sheet *sheet, const str
 enum delivery_state peering_delivery(const struct peerstream *ps, const char *peer,
                                      const char *service, uint64_t index, struct error *reason)
 {
-    const struct peering *peering = map_get(&ps->by_name, peer);
+    const struct peering *peering = peering_find(ps, peer);
 
     if (peering == NULL || !peering_is_live(peering))
         return DELIVERY_NO_PEER;
@@ -41,7 +42,8 @@ enum delivery_state peering_delivery(const struct peerstream *ps, const char *pe
         return DELIVERY_OFFLINE;
 
     const struct ledger *ledger = &peering->stream->session.ledger;
-    if (index > db_index(ps->db) || !ledger_is_reviewed(ledger) || ledger->resume != RESUME_DONE)
+    if (index > db_index(peerstream_db(ps)) || !ledger_is_reviewed(ledger) ||
+        ledger->resume != RESUME_DONE)
         return DELIVERY_PENDING;
 
     enum delivery_state worst = DELIVERY_DONE;
@@ -66,6 +68,6 @@ enum delivery_state peering_delivery(const struct peerstream *ps, const char *pe
 
 void peerstream_explain_tunnels(struct peerstream *ps, tunnel_explain_fn *explain, void *arg)
 {
-    ps->exporter.explain_tunnel = explain;
-    ps->exporter.explain_tunnel_arg = arg;
+    peerstream_exporter(ps)->explain_tunnel = explain;
+    peerstream_exporter(ps)->explain_tunnel_arg = arg;
 }

@@ -131,7 +131,7 @@ def test_named_ports_cross_with_their_default(east, far, dialer):
 
 def test_the_longest_names_are_registered_exported_and_imported(east, west):
     name, instance, node = (letter * 1024 for letter in "sin")
-    east.put("/v1/catalog/register", {"Node": node, "Address": "192.0.2.1", "Service": {"Service": name, "ID": instance}})
+    east.register(name, instance, status=None, node=node)
     east.export({name: ["west"]})
     pair(east, west)
     wait_for(lambda: west.health(name, "east"), {instance: "passing"})

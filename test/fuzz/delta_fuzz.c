@@ -41,12 +41,12 @@ static struct growth held(const struct catalog *catalog)
     return (struct growth){ (int64_t)source->instance_count, (int64_t)source->stored_bytes };
 }
 
-static void apply(struct peerstream *ps, struct step *step)
+static void apply(struct db *db, struct step *step)
 {
     static const struct write_ops ops = { prepare, on_done };
-    struct growth expected = held(ps->catalog);
+    struct growth expected = held(step->staging.catalog);
 
-    db_submit(ps->db, (struct scope){ 0 }, &ops, step);
+    db_submit(db, (struct scope){ 0 }, &ops, step);
     loop_run();
     if (step->accepted && step->kind % 3 == 2)
         return;
@@ -55,34 +55,35 @@ static void apply(struct peerstream *ps, struct step *step)
         expected.bytes += step->staging.growth.bytes;
     }
 
-    struct growth found = held(ps->catalog);
+    struct growth found = held(step->staging.catalog);
     if (found.instances != expected.instances || found.bytes != expected.bytes ||
-        (size_t)found.instances > ps->options.max_import_count)
+        (size_t)found.instances > step->staging.options->max_import_count)
         abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct peerstream ps = { .options = { .max_import_count = 8, .max_import_bytes = KIB } };
-    const struct peering peering = { .ps = &ps, .name = "far" };
+    const struct peerstream_options options = { .max_import_count = 8, .max_import_bytes = KIB };
+    const struct peering peering = { .name = "far" };
     struct bytes input = bytes_of(data, size);
+    struct db *db = db_new();
+    struct catalog *catalog = catalog_new(db);
     struct error err;
 
-    ps.db = db_new();
-    ps.catalog = catalog_new(ps.db);
-    if (!db_open(ps.db, memory_store_new(NULL), &err))
+    if (!db_open(db, memory_store_new(NULL), &err))
         abort();
     for (;;) {
-        struct step step = { .staging.peering = &peering };
+        struct step step = { .staging = {
+                                 .peering = &peering, .catalog = catalog, .options = &options } };
         uint64_t len;
 
         if (!take_u8(&input, &step.kind) || !take_varint(&input, &len) ||
             !take_bytes(&input, len, &step.value))
             break;
-        apply(&ps, &step);
+        apply(db, &step);
     }
-    db_close(ps.db);
-    catalog_free(ps.catalog);
-    db_free(ps.db);
+    db_close(db);
+    catalog_free(catalog);
+    db_free(db);
     return 0;
 }

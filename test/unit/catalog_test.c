@@ -9,6 +9,8 @@
 #include "catalog/pairs.h"
 #include "support/catalog_rig.h"
 
+#define MANY 10000
+
 static enum health health_of(const struct rig *rig, const char *node, const char *id)
 {
     const struct instance *instance = catalog_instance(rig->catalog, node, id);
@@ -238,6 +240,72 @@ static void a_crowded_node_finds_its_instances_and_their_checks(void **state)
     assert_null(catalog_node(rig->catalog, NULL, "host"));
 }
 
+static bool put_many(void *catalog, struct batch *batch, struct error *err)
+{
+    Wire__Node node = sample_node("host");
+    bool ok = true;
+
+    for (int i = 0; ok && i < MANY; i++) {
+        Wire__Service service = sample_service("web", arena_printf(batch_arena(batch), "%d", i));
+
+        ok = catalog_register(catalog, batch,
+                              &(struct registration){ .node = &node, .service = &service }, err);
+    }
+    return ok;
+}
+
+struct hearing {
+    size_t total, this_time, most_at_once;
+};
+
+static void count_instance(void *arg, const char *peer UNUSED, const char *service UNUSED,
+                           const char *key UNUSED)
+{
+    struct hearing *hearing = arg;
+
+    hearing->total++;
+    hearing->most_at_once = MAX(hearing->most_at_once, hearing->this_time + 1);
+    hearing->this_time++;
+}
+
+static void count_afresh(void *hearing)
+{
+    ((struct hearing *)hearing)->this_time = 0;
+}
+
+static void a_large_node_fails_and_goes_in_slices(void **state)
+{
+    static const struct catalog_observer observer = { .instance_changed = count_instance,
+                                                      .settled = count_afresh };
+    struct rig *rig = *state;
+    struct hearing hearing = { 0 };
+
+    assert_true(rig_write(rig, put_many, rig->catalog));
+    catalog_observe(rig->catalog, &observer, &hearing);
+    assert_true(put_check(rig, "host", sample_check("disk", "", "critical")));
+    assert_int_equal(health_of(rig, "host", "9999"), HEALTH_CRITICAL);
+    for (int turn = 0; turn < MANY && hearing.total < MANY; turn++)
+        rig_settle(rig);
+    assert_int_equal(hearing.total, MANY);
+    rig_remove(rig, "host", NULL);
+    assert_null(catalog_service(rig->catalog, NULL, "web"));
+    assert_in_range(hearing.most_at_once, 1, MANY / 2);
+}
+
+static void a_name_has_a_limit_on_its_spellings(void **state)
+{
+    struct rig *rig = *state;
+
+    for (int n = 0; n <= 16; n++) {
+        char name[] = "bills";
+
+        for (int place = 0; place < 5; place++)
+            name[place] = (char)(name[place] - (n >> place & 1) * ('a' - 'A'));
+        assert_int_equal(rig_put(rig, "host", name, name, NULL), n < 16);
+    }
+    assert_int_equal(rig->err.kind, ERR_LIMIT);
+}
+
 static void note_instance(void *arg, const char *peer, const char *service, const char *key)
 {
     buffer_printf(arg, "%s:%s%s ", peer ? peer : "", service, key);
@@ -362,6 +430,8 @@ int main(void)
         RIGGED(what_consul_would_refuse_is_refused),
         RIGGED(output_is_cleaned_and_cut_between_characters),
         RIGGED(a_crowded_node_finds_its_instances_and_their_checks),
+        RIGGED(a_large_node_fails_and_goes_in_slices),
+        RIGGED(a_name_has_a_limit_on_its_spellings),
         RIGGED(names_are_found_in_any_case),
         RIGGED(observers_hear_of_just_the_instances_that_changed),
         RIGGED(totals_follow_imports),

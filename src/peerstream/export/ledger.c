@@ -242,7 +242,8 @@ static void begin_sending(struct ledger *ledger, int64_t now)
     item->nonce = ++ledger->last_nonce;
     item->size = (uint32_t)MIN(payload->size, MOST_SENT_BYTES);
     item->time = now;
-    item->sent_index = db_index(ledger->offer->db);
+    /* What is sent in the middle of a large commit may lack the rest of it. */
+    item->sent_index = db_index(ledger->offer->db) - db_is_between_rounds(ledger->offer->db);
     item_enter(ledger, item, ITEM_SENT);
     ledger->sending.payload = payload;
     ledger->sending.next_part = 0;

@@ -24,19 +24,19 @@ struct feed *shelf_next(const struct shelf *shelf, uint64_t *bits)
 
 static void shelve(struct offer *offer, struct feed *feed)
 {
-    struct shelf *shelf = offer->roomy;
+    struct shelf *shelf = map_first(&offer->roomy);
 
     if (shelf == NULL) {
         shelf = NEW(struct shelf);
         snprintf(shelf->key, sizeof(shelf->key), "%" PRIx64, offer->shelves_made++);
-        DL_APPEND(offer->roomy, shelf);
+        map_put(&offer->roomy, shelf->key, shelf);
     }
     feed->shelf = shelf;
     feed->slot = (unsigned)__builtin_ctzll(~shelf->used);
     shelf->feeds[feed->slot] = feed;
     shelf->used |= feed_bit(feed);
     if (shelf->used == UINT64_MAX)
-        DL_DELETE(offer->roomy, shelf);
+        map_remove(&offer->roomy, shelf->key);
 }
 
 static void discard(struct offer *offer, struct feed *feed)
@@ -50,14 +50,11 @@ static void discard(struct offer *offer, struct feed *feed)
         map_put(&offer->feeds, key.text, namesakes);
     else
         map_remove(&offer->feeds, key.text);
-    if (shelf->used == UINT64_MAX)
-        DL_APPEND(offer->roomy, shelf);
     shelf->used &= ~feed_bit(feed);
     feed_free(feed);
-    if (shelf->used == 0) {
-        DL_DELETE(offer->roomy, shelf);
-        free(shelf);
-    }
+    map_put(&offer->roomy, shelf->key, shelf);
+    if (shelf->used == 0)
+        free(map_remove(&offer->roomy, shelf->key));
 }
 
 void offer_fini(struct offer *offer)

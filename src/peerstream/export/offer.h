@@ -11,7 +11,6 @@ struct shelf {
     uint64_t used;
     uint64_t changed, vanished; /* In the commit that is settling. */
     struct sheet *sheets;       /* Of the peers that have to do with any of its feeds. */
-    struct shelf *prev, *next;  /* Among those with room. */
     char key[17];
 };
 
@@ -20,7 +19,7 @@ struct offer {
     const struct catalog *catalog;
     const char *datacenter;
     struct map feeds; /* By name in lower case: the first of a list, of all origins and forms. */
-    struct shelf *roomy;
+    struct map roomy; /* The shelves that are not full, by their keys. */
     uint64_t shelves_made;
     size_t unanswered;                 /* Responses, to all peers together. */
     struct payload *roots, *addresses; /* NULL until the cluster is ready. */

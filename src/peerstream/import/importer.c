@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "catalog/imports.h"
 #include "peerstream/calls.h"
-#include "peerstream/core.h"
 #include "peerstream/import/entry.h"
 #include "peerstream/settings.h"
+#include "peerstream/surroundings.h"
 
 #define MOST_PENDING_BYTES (4 * MIB)
 #define COST_OF_A_WRITE KIB /* Counted on top of its bytes, so that tiny ones are bounded too. */
@@ -78,7 +78,7 @@ static void note_emptiness(struct importer *importer, const struct import *impor
     const struct peering *peering = importer->peering;
     bool is_empty_export =
         !import->is_delete &&
-        catalog_service(peering->ps->catalog, peering->name, import->name) == NULL;
+        catalog_service(peerstream_catalog(peering->ps), peering->name, import->name) == NULL;
 
     free(map_remove(&importer->empty, import->name));
     if (is_empty_export && map_count(&importer->empty) == MOST_EMPTY_KEPT)
@@ -163,6 +163,8 @@ static bool prepare(void *arg, struct batch *batch, struct error *err)
         return failure(err, ERR_UNAVAILABLE, "the stream has ended");
     reserve(import, (struct growth){ 0 });
     staging->peering = importer->peering;
+    staging->catalog = peerstream_catalog(importer->peering->ps);
+    staging->options = peerstream_options(importer->peering->ps);
     staging->batch = batch;
     staging->extended = importer->link->extended;
     staging->tunnels = importer->link->tunnels;
@@ -239,7 +241,8 @@ static void on_written(void *arg, const struct error *err)
 
 static void gather_part(struct importer *importer, struct bytes part)
 {
-    if (importer->parts.len + part.len > importer->peering->ps->options.max_import_bytes) {
+    if (importer->parts.len + part.len >
+        peerstream_options(importer->peering->ps)->max_import_bytes) {
         importer->parts_overflowed = true;
         buffer_fini(&importer->parts);
     }
@@ -260,7 +263,7 @@ static bool take_change(struct importer *importer, struct import *import, struct
     return failure(err, ERR_LIMIT,
                    "the service is over the importer's limit of %zu bytes from one peer; export "
                    "less, or raise its --max-import-bytes",
-                   importer->peering->ps->options.max_import_bytes);
+                   peerstream_options(importer->peering->ps)->max_import_bytes);
 }
 
 static bool carries(const struct importer *importer, const Wire__Response *response,
@@ -351,7 +354,7 @@ void importer_take(struct importer *importer, const Wire__Response *response)
 
 static const struct source *imports_of(const struct importer *importer)
 {
-    return catalog_source(importer->peering->ps->catalog, importer->peering->name);
+    return catalog_source(peerstream_catalog(importer->peering->ps), importer->peering->name);
 }
 
 static ProtobufCBinaryData digest_field(struct arena *arena, struct digest digest)

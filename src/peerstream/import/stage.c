@@ -1,15 +1,11 @@
 #include "peerstream/import/stage.h"
 
-#include <utlist.h>
-
 #include "base/text.h"
-#include "peerstream/core.h"
 #include "peerstream/import/entry.h"
 #include "peerstream/settings.h"
 #include "peerstream/token.h"
 
 #define INSTANCES_PER_ROUND 64
-#define MOST_SPELLINGS 16
 
 struct staging_progress {
     struct arena arena;
@@ -136,7 +132,7 @@ static bool too_many(const struct staging *staging, struct error *err)
     return failure(err, ERR_LIMIT,
                    "over the importer's limit of %zu instances or services from one peer; export "
                    "less, or raise its --max-import-count",
-                   staging->peering->ps->options.max_import_count);
+                   staging->options->max_import_count);
 }
 
 /* What does not grow is always taken, so that a peer that is over a limit can get under it. While
@@ -144,8 +140,7 @@ static bool too_many(const struct staging *staging, struct error *err)
 static bool check_limits(const struct staging *staging, const struct spelling *going,
                          struct error *err)
 {
-    const struct peerstream *ps = staging->peering->ps;
-    const struct source *source = catalog_source(ps->catalog, staging->peering->name);
+    const struct source *source = catalog_source(staging->catalog, staging->peering->name);
     struct growth growth = staging->growth, total = staging->in_flight;
 
     if (going != NULL) {
@@ -154,13 +149,13 @@ static bool check_limits(const struct staging *staging, const struct spelling *g
     }
     total.instances += growth.instances + (source ? (int64_t)source->instance_count : 0);
     total.bytes += growth.bytes + (source ? (int64_t)source->stored_bytes : 0);
-    if (growth.instances > 0 && (size_t)total.instances > ps->options.max_import_count)
+    if (growth.instances > 0 && (size_t)total.instances > staging->options->max_import_count)
         return too_many(staging, err);
-    if (growth.bytes > 0 && (size_t)total.bytes > ps->options.max_import_bytes)
+    if (growth.bytes > 0 && (size_t)total.bytes > staging->options->max_import_bytes)
         return failure(err, ERR_LIMIT,
                        "over the importer's limit of %zu bytes from one peer; export less, or "
                        "raise its --max-import-bytes",
-                       ps->options.max_import_bytes);
+                       staging->options->max_import_bytes);
     return true;
 }
 
@@ -198,17 +193,11 @@ static bool stage_next(struct update *update, struct error *err)
 static bool check_start(const struct update *update, const struct service *service,
                         struct error *err)
 {
-    const struct spelling *spelling;
-    size_t spellings;
+    size_t count = update->change->n_entries;
 
-    if (update->change->n_entries > update->staging->peering->ps->options.max_import_count)
+    if (count > update->staging->options->max_import_count)
         return too_many(update->staging, err);
-    LL_COUNT(service_spellings(service), spelling, spellings);
-    if (update->held == NULL && update->change->n_entries > 0 && spellings >= MOST_SPELLINGS)
-        return failure(err, ERR_LIMIT,
-                       "over the limit of %d services whose names differ only in letter case",
-                       MOST_SPELLINGS);
-    return true;
+    return count == 0 || spelling_check(service, update->name, err);
 }
 
 static bool check_end(const struct update *update, struct error *err)
@@ -226,7 +215,7 @@ static bool stage_update(struct staging *staging, const char *name,
                          const Wire__ServiceChange *change, struct error *err)
 {
     const struct peering *peering = staging->peering;
-    const struct service *service = catalog_service(peering->ps->catalog, peering->name, name);
+    const struct service *service = catalog_service(staging->catalog, peering->name, name);
     struct update update = {
         .staging = staging,
         .progress = staging->progress,
@@ -308,7 +297,7 @@ bool stage_list(struct staging *staging, struct bytes value, struct error *err)
         pb_unpack(&listed->arena, &wire__service_list__descriptor, value, err);
 
     if (list == NULL ||
-        (list->n_names > peering->ps->options.max_import_count && !too_many(staging, err))) {
+        (list->n_names > staging->options->max_import_count && !too_many(staging, err))) {
         listed_free(listed);
         return false;
     }
@@ -316,7 +305,7 @@ bool stage_list(struct staging *staging, struct bytes value, struct error *err)
         qsort(list->names, list->n_names, sizeof(char *), compare_strings);
     listed->list = list;
     listed->covers_sidecars = !staging->extended;
-    import_sweep(staging->batch, catalog_source(peering->ps->catalog, peering->name), list_keeps,
+    import_sweep(staging->batch, catalog_source(staging->catalog, peering->name), list_keeps,
                  listed_free, listed);
     return true;
 }

@@ -12,6 +12,8 @@ struct growth {
 
 struct staging {
     const struct peering *peering;
+    const struct catalog *catalog;
+    const struct peerstream_options *options;
     struct batch *batch;
     bool extended, tunnels;
     struct growth in_flight;           /* Of the peer's other writes in this commit. */

@@ -5,12 +5,13 @@
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/text.h"
-#include "peerstream/core.h"
+#include "peerstream/export/exporter.h"
 #include "peerstream/export/item.h"
 #include "peerstream/report.h"
 #include "peerstream/report/leader_topics.h"
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"
+#include "peerstream/surroundings.h"
 
 PRINTF_LIKE(2, 3) static json_t *verdict(bool ok, const char *format, ...)
 {
@@ -25,7 +26,7 @@ PRINTF_LIKE(2, 3) static json_t *verdict(bool ok, const char *format, ...)
 
 static json_t *explain_unexported(const struct peering *peering, const char *name)
 {
-    const struct catalog *catalog = peering->ps->catalog;
+    const struct catalog *catalog = peerstream_catalog(peering->ps);
     const struct service *service = catalog_service(catalog, NULL, name);
 
     if (service == NULL && catalog_service(catalog, peering->name, name) != NULL)
@@ -76,7 +77,7 @@ static json_t *explain_delivery(const struct ledger *ledger, const struct permit
 
 static json_t *explain_flows(const struct peering *peering, const char *name, bool inbound)
 {
-    const struct exporter *exporter = &peering->ps->exporter;
+    const struct exporter *exporter = peerstream_exporter(peering->ps);
     struct error finding = { 0 };
     bool ok = exporter->explain_tunnel == NULL ||
               exporter->explain_tunnel(exporter->explain_tunnel_arg, peering->name, name, inbound,
@@ -127,7 +128,7 @@ static json_t *explain_export(const struct peering *peering, const char *name)
 {
     struct permit permit;
 
-    if (!catalog_permit(peering->ps->catalog, peering->name, name, &permit))
+    if (!catalog_permit(peerstream_catalog(peering->ps), peering->name, name, &permit))
         return explain_unexported(peering, name);
 
     json_t *result =
@@ -183,7 +184,8 @@ static json_t *explain_arrival(const struct peering *peering, const char *name,
 
 static json_t *explain_import(const struct peering *peering, const char *name)
 {
-    const struct service *service = catalog_service(peering->ps->catalog, peering->name, name);
+    const struct service *service =
+        catalog_service(peerstream_catalog(peering->ps), peering->name, name);
     json_t *result = explain_arrival(peering, name, service);
 
     if (service != NULL)
@@ -212,7 +214,7 @@ void peering_explain(struct peerstream *ps, const char *name, const char *servic
                      cluster_answer_fn *done, void *arg)
 {
     cluster_ask(
-        ps->cluster, QUESTION_EXPLAIN,
+        peerstream_cluster(ps), QUESTION_EXPLAIN,
         json_pack("{so so}", "Name", question_text(name), "Service", question_text(service)), done,
         arg);
 }
