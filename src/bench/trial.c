@@ -54,7 +54,7 @@ void trial_end(struct trial *trial)
     trial->ended = true;
 }
 
-void trial_set(struct trial *trial, const char *key, double value)
+static void trial_set(struct trial *trial, const char *key, double value)
 {
     if (isfinite(value))
         json_object_set_new(trial->result, key, json_real(round(value * 1e4) / 1e4));

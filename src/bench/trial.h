@@ -27,7 +27,6 @@ void trial_end(struct trial *trial);
 
 /* Fills the result. `idle_bytes` is what the hub held before it had the peers. */
 void trial_report(struct trial *trial, int64_t idle_bytes);
-void trial_set(struct trial *trial, const char *key, double value);
 void trial_set_count(struct trial *trial, const char *key, size_t count);
 
 /* Zeros if the hub's process was not named. */
