@@ -80,6 +80,7 @@ static void answer(struct flow *flow, const Tunnel__Refusal *refusal)
         h2_stream_let_go(&flow->near.stream); /* A reset would discard the answer. */
 }
 
+/* It promises that no service has had any of the client's bytes. Where in doubt, flow_fail(). */
 static void refuse(struct flow *flow, const struct flow_failure *why, bool try_again)
 {
     Tunnel__Refusal refusal = wire_refusal(why, try_again);
@@ -317,7 +318,7 @@ void opening_on_lost(struct flow *flow, const struct flow_failure *why, bool was
     if (was_unseen || (flow->sent_early == 0 && !flow->far.sent_end))
         on_refused(flow, why, true);
     else
-        refuse(flow, why, false);
+        flow_fail(flow, why);
 }
 
 static void on_timeout(void *arg)
@@ -334,7 +335,7 @@ static void on_timeout(void *arg)
         give_up_origin(flow, &why);
     } else {
         (void)flow_failure(&why, FLOW_NO_LINK, "the request for it was never answered");
-        refuse(flow, &why, false);
+        flow_fail(flow, &why);
     }
 }
 

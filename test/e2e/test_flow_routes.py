@@ -177,6 +177,22 @@ def test_a_relayed_flow_needs_both_rights(relayed, east, west, who):
     assert is_turned_away(web.address) and not web.has_caller()
 
 
+def test_bytes_that_may_have_arrived_are_never_sent_to_the_next_peer(relayed, gateway, east, west, cleanup):
+    (hub, web), spare, second = relayed, gateway("spare"), Counter(cleanup)
+    pair(spare, west)
+    offer(spare, "web", second, west)
+    address = add_listener(west, "web", "hub,spare")
+    web.flow(address)
+    for each in (west, east):
+        each.pause()
+    client = cleanup.enter_context(connect(address))
+    client.sendall(b"pay once")
+    west.resume()
+    wait_for(lambda: gauge(hub, "memory_bytes"), len(b"pay once"))
+    east.kill()
+    assert is_reset(client) and not second.has_caller()
+
+
 def test_a_hub_connects_to_a_consuls_instance_only_inside_its_networks(east, west, far, cleanup):
     pair(east, west)
     web, resource = Counter(cleanup), service("web", {"web-1": "passing"})
