@@ -27,7 +27,7 @@ def test_a_mixed_cluster_works_and_widens_no_right(guarded, etcd, west):
     new.wrapper = ()
     new.restart()
 
-    count = 0
+    count, revoked = 0, []
     for leader in members:
         lead(leader, members)
         name = f"under-{leader.node}"
@@ -43,9 +43,10 @@ def test_a_mixed_cluster_works_and_widens_no_right(guarded, etcd, west):
         # The last release restores without a word of tokens, and must not bring one back.
         saved = old.http("GET", "/v1/snapshot").body
         new.cli("token", "revoke", "--name", name)
+        revoked.append(name)
         for member in members:
             count += 1000
-            member.put("/v1/snapshot?skip-token=" + name, with_instances(saved, count))
+            member.put("/v1/snapshot?skip-token=" + ",".join(revoked), with_instances(saved, count))
             for each in members:
                 assert len(each.get("/v1/health/state/critical?consistent")) == count
             assert team.http("GET", "/v1/catalog/services").status == 403
