@@ -213,7 +213,7 @@ static struct description describe(struct arena *arena, const void *message)
     if (record->next != NULL)
         state = arena_printf(arena, "%s; root %s follows by %s", state, id_of(arena, record->next),
                              date_text(record->next_signs_at_ms).text);
-    return (struct description){ "authority", record->trust_domain, state };
+    return (struct description){ "authority", "roots", state };
 }
 
 static const char *keep(struct authority *authority, const char *text)
