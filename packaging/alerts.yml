@@ -8,7 +8,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} peerings of {{ $labels.instance }} have no link"
+          summary: "{{ $value }} peerings of {{ $labels.instance }} are failing"
           action: Run "peerstream peering list", and then "peering diagnose".
 
       - alert: PeerstreamStaleImports

@@ -4,7 +4,7 @@
 # Name the site, and then:  systemctl enable --now peerstream
 # After a change to services, exports or listeners:  systemctl reload peerstream
 
-## This site's name. The first start fixes it.
+## This site's name, as its peers and DNS will know it.
 # datacenter = "east"
 
 ## Only a gateway that others dial needs these two.

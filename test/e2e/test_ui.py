@@ -313,3 +313,14 @@ def test_one_pass_in_firefox(east, west, tmp_path, spawn, cleanup):
     west.stop()
     wait_for(lambda: firefox.column("detail", "Health"), ["was warning"])
     assert firefox.in_view("#detail-trouble, #detail-top button")
+
+
+def test_a_page_of_thousands_of_services_is_the_sorted_one(gateway, tmp_path):
+    names = [f"S{n * 7919 % 5000:04}" for n in range(5000)]
+    (tmp_path / "east.json").write_text(json.dumps({"services": [{"name": name} for name in names]}))
+    east = gateway("east", "--config", tmp_path / "east.json")
+    east.export({"absent": ["west"], "s0001": ["west"]})
+    for offset in (0, 700, 4995):
+        page = east.get(f"/ui/exports?offset={offset}&limit=12")
+        assert [row["Name"] for row in page["Rows"]] == ["absent", *sorted(names)][offset:offset + 12]
+        assert page["Total"] == 5001

@@ -5,6 +5,7 @@
 #include "catalog/grants.h"
 
 #define MAX_CONSUMERS_SHOWN 6
+#define MAX_SURPLUS_NAMES 1024
 
 struct service_page {
     const struct catalog *catalog;
@@ -12,7 +13,8 @@ struct service_page {
     const char **peer; /* The one being walked, and then the rest up to a NULL. "" is our own. */
     bool walking;
     struct map_walk walk;
-    struct map found; /* Copies of the names that match in this source, by their lower case. */
+    size_t match_count; /* In this source. */
+    struct map found;   /* Copies of the first of those names, by their lower case. */
     uint64_t total;
     json_t *rows;
 };
@@ -90,34 +92,55 @@ static bool matches(const struct service_page *page, const char *name)
     return search.found || goes_to(page, search.phrase, name);
 }
 
-static void offer(struct service_page *page, const char *name)
+/* Those that sort after the page's end would only make the last sort long. */
+static void drop_surplus(struct service_page *page)
+{
+    uint64_t end = page->query.offset + page->query.limit, wanted = end - MIN(page->total, end);
+
+    if (map_count(&page->found) / 2 <= wanted + MAX_SURPLUS_NAMES)
+        return;
+    void **names = map_sorted(&page->found);
+
+    for (size_t i = wanted; names[i] != NULL; i++)
+        free(map_remove(&page->found, text_lower(names[i])));
+    free(names);
+}
+
+static void offer(struct service_page *page, const char *key, const char *name)
 {
     if (!matches(page, name))
         return;
-    char *key = text_lower(xstrdup(name));
-
-    if (map_get(&page->found, key) == NULL)
-        map_put(&page->found, key, xstrdup(name));
-    free(key);
+    page->match_count++;
+    free(map_put(&page->found, key, xstrdup(name)));
+    drop_surplus(page);
 }
 
-static void offer_exported(struct service_page *page, const Stored__Exports *exports)
+static void offer_absent(struct service_page *page, const Stored__Exports *exports,
+                         struct map *seen)
 {
     for (size_t i = 0; i < exports->n_exports; i++) {
-        const Stored__Export *export = exports->exports[i];
+        Stored__Export *export = exports->exports[i];
 
-        if (is_empty(export->from_peer) && !pattern_is_wild(export->name))
-            offer(page, export->name);
+        if (!is_empty(export->from_peer) || pattern_is_wild(export->name) ||
+            catalog_service(page->catalog, NULL, export->name) != NULL)
+            continue;
+        char *key = text_lower(xstrdup(export->name));
+
+        if (map_put(seen, key, export) == NULL)
+            offer(page, key, export->name);
+        free(key);
     }
 }
 
-static void offer_all_exported(struct service_page *page)
+static void offer_all_absent(struct service_page *page)
 {
     const struct record *part;
+    struct map seen = { 0 };
 
-    offer_exported(page, catalog_exports(page->catalog));
+    offer_absent(page, catalog_exports(page->catalog), &seen);
     MAP_FOREACH(catalog_exports_parts(page->catalog), part)
-        offer_exported(page, record_message(part));
+        offer_absent(page, record_message(part), &seen);
+    map_fini(&seen, NULL);
 }
 
 static bool has_rows_among_next(const struct service_page *page, size_t count)
@@ -138,7 +161,8 @@ static void add_found(struct service_page *page)
             json_array_append_new(page->rows, row_of(page, names[i]));
         free(names);
     }
-    page->total += count;
+    page->total += page->match_count;
+    page->match_count = 0;
     map_fini(&page->found, free);
 }
 
@@ -172,11 +196,11 @@ static enum reply_progress step(void *arg, struct writer *out, struct error *err
 
     const struct service *service = map_walk_next(&page->walk);
     if (service != NULL) {
-        offer(page, service->name);
+        offer(page, service->key, service->name);
         return REPLY_MORE;
     }
     if (origin_of(page) == NULL)
-        offer_all_exported(page);
+        offer_all_absent(page);
     add_found(page);
     page->walking = false;
     page->peer++;
