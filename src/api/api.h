@@ -1,4 +1,5 @@
-/* What a route's handler is given, beside the calls of http/request.h. */
+/* What a route's handler is given, beside the calls of http/request.h. While it runs, its
+ * caller is the present actor. */
 #pragma once
 
 #include "base/access.h"
@@ -24,8 +25,6 @@ struct api {
 const struct api *request_api(const struct request *request);
 /* What the route's nth wildcard matched, from 0: decoded, valid text, and never empty. */
 const char *request_argument(const struct request *request, size_t nth);
-/* Who is calling. It is the present actor while the handler runs. */
-struct actor *request_actor(const struct request *request);
 /* `?dc` or `?peer` in lower case, or NULL if it is absent or empty. */
 const char *request_place(struct request *request, const char *name);
 

@@ -105,11 +105,6 @@ const char *request_argument(const struct request *request, size_t nth)
     return call_of(request)->arguments[nth];
 }
 
-struct actor *request_actor(const struct request *request)
-{
-    return call_of(request)->actor;
-}
-
 const char *request_place(struct request *request, const char *name)
 {
     const char *value = request_param(request, name);

@@ -66,11 +66,16 @@ void reply_whole(struct request *request, int status, const char *content_type, 
     blob_unref(body);
 }
 
-void request_reply_blob(struct request *request, const char *content_type, struct blob *body)
+static void reply_short_json(struct request *request, const json_t *value)
 {
-    if (reply_is_indented(request, content_type))
+    struct writer out = { 0 };
+
+    write_json(&out, NULL, value);
+
+    struct blob *body = blob_of_buffer(&out.text);
+    if (reply_is_indented(request, JSON_TYPE))
         body = indent_json(&(struct indentation){ 0 }, body);
-    reply_whole(request, STATUS_OK, content_type, body);
+    reply_whole(request, STATUS_OK, JSON_TYPE, body);
 }
 
 /* A list or an object that is being written. */
@@ -118,10 +123,7 @@ void request_reply_json(struct request *request, json_t *value)
     struct error err;
 
     if (items <= LONG_JSON) {
-        struct writer out = { 0 };
-
-        write_json(&out, NULL, value);
-        request_reply_blob(request, JSON_TYPE, blob_of_buffer(&out.text));
+        reply_short_json(request, value);
     } else if (request_charge(request, items * JSON_ITEM_SIZE, &err)) {
         struct long_json *json = ARENA_NEW(&request->arena, struct long_json);
 
@@ -131,11 +133,6 @@ void request_reply_json(struct request *request, json_t *value)
         request_fail(request, &err);
     }
     json_decref(value);
-}
-
-void request_reply_empty(struct request *request)
-{
-    reply_whole(request, STATUS_OK, NULL, NULL);
 }
 
 void request_reply(struct request *request, int status, const char *content_type, struct bytes body)
@@ -196,7 +193,7 @@ void request_on_answer(void *arg, json_t *answer, const struct error *err)
 void request_on_done(void *arg, const struct error *err)
 {
     if (err == NULL)
-        request_reply_empty(arg);
+        reply_whole(arg, STATUS_OK, NULL, NULL);
     else
         request_fail(arg, err);
 }

@@ -54,13 +54,9 @@ void request_add_header(struct request *request, const char *name, const char *v
 
 /* Replies 200. Takes `value`, which must not change any more: a long one is written in slices. */
 void request_reply_json(struct request *request, json_t *value);
-/* Replies 200 with no body. */
-void request_reply_empty(struct request *request);
 /* The body is copied. */
 void request_reply(struct request *request, int status, const char *content_type,
                    struct bytes body);
-/* Replies 200 with a body that may be large, and takes that reference. */
-void request_reply_blob(struct request *request, const char *content_type, struct blob *body);
 
 /* The error's text, with the status for its kind. */
 void request_fail(struct request *request, const struct error *err);
