@@ -166,7 +166,7 @@ static void a_link_flaps_until_it_has_outlasted_its_drops(void **state UNUSED)
 
 static void add_crowd(void)
 {
-    char name[16];
+    char name[32];
 
     for (int i = 0; i < CROWD; i++) {
         snprintf(name, sizeof(name), "crowd-%03d", i);
@@ -226,7 +226,7 @@ static void a_listing_shows_the_records_of_one_moment(void **state UNUSED)
 
 static void many_imports_are_removed_in_slices(void **state UNUSED)
 {
-    char id[16];
+    char id[32];
 
     for (int i = 0; i < 2 * SLICE_MAX_STEPS; i++) {
         snprintf(id, sizeof(id), "web-%d", i);
