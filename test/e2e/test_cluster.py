@@ -344,7 +344,7 @@ def test_a_full_etcd_refuses_writes_until_it_has_room(gateway, start_etcd):
 
     wait_for(lambda: b"space exceeded" in etcdctl(etcd, "put", "other", stdin=b"x" * 500_000).stderr)
     reply = member.http("PUT", "/v1/catalog/register", NODE)
-    assert (reply.status, "space exceeded" in reply.text) == (503, True)
+    assert (reply.status, "space quota" in reply.text) == (503, True)
     assert member.services() == {"web"}
 
     revision = json.loads(etcdctl(etcd, "del", "other", "-w", "json").stdout)["header"]["revision"]
