@@ -248,9 +248,10 @@ def test_a_log_follows_at_its_end_and_holds_still_elsewhere(browser, job):
     def evaluate(expression):
         return browser.evaluate(f"{{ const box = document.querySelector('#log-lines'); {expression} }}")
 
+    log(f"line {n}" for n in range(1, 300))
     browser.visit(east, "#job=lb-1")
-    for first in (1, 301):
-        print_and_wait(first, first + 299)
+    for first, last in [(300, 300), (301, 600)]:
+        print_and_wait(first, last)
         assert evaluate("box.scrollTop > 0 && box.scrollHeight - box.scrollTop - box.clientHeight < 4")
     evaluate("box.scrollTop = 100; getSelection().selectAllChildren(box.children[9].lastChild)")
     selected = browser.evaluate("String(getSelection())")

@@ -3,6 +3,7 @@ import { byId, element } from "./dom.js";
 import { number } from "./parts.js";
 
 let lastLine = 0;
+let following = true;
 
 export const lastLogLine = () => lastLine;
 
@@ -10,6 +11,7 @@ export function clearLog() {
   byId("log-lines").replaceChildren();
   byId("log").hidden = true;
   lastLine = 0;
+  following = true;
 }
 
 function gap(from, to) {
@@ -22,9 +24,15 @@ function logLine({ Number: position, Time, Level, Text }) {
     element("span", { class: "note", title: Time }, position), element("bdi", {}, Text));
 }
 
-export function addToLog(lines) {
-  const box = byId("log-lines"), atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 4;
+// A box that is not shown has no size, so this is also for when its panel has opened.
+export function followLog() {
+  if (following) byId("log-lines").scrollTop = byId("log-lines").scrollHeight;
+}
 
+export function addToLog(lines) {
+  const box = byId("log-lines");
+
+  if (box.clientHeight > 0) following = box.scrollHeight - box.scrollTop - box.clientHeight < 4;
   byId("log").hidden = false;
   for (const line of lines) {
     if (line.Number <= lastLine) continue;
@@ -32,5 +40,5 @@ export function addToLog(lines) {
     box.append(logLine(line));
     lastLine = line.Number;
   }
-  if (atEnd) box.scrollTop = box.scrollHeight;
+  followLog();
 }

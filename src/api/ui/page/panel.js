@@ -1,7 +1,7 @@
 // The panel for one peering, service or job.
 import { byId, element, show } from "./dom.js";
 import { get, isOld } from "./gateway.js";
-import { addToLog, clearLog, lastLogLine } from "./log.js";
+import { addToLog, clearLog, followLog, lastLogLine } from "./log.js";
 import { badge, endpoint, link, list, note, pagedList, pageOf, staleMark } from "./parts.js";
 import { chosen, offsetOf, panelKey, turnTo } from "./view.js";
 
@@ -117,5 +117,7 @@ export function showPanel(signedOut) {
   show(byId("detail-title"), chosen(kind));
   show(byId("detail-body"), loaded.value ? KINDS[kind].cards(loaded.value)
     : note(loaded.refusal ?? "Waiting for the gateway…", loaded.refusal && "bad"));
-  if (!dialog.open) dialog.showModal();
+  if (dialog.open) return;
+  dialog.showModal();
+  followLog();
 }
