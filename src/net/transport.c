@@ -15,7 +15,7 @@
 
 #define RECORD_SIZE (16 * KIB)
 #define RECORD_OVERHEAD 64
-#define RECORDS_PER_SEND 4
+#define RECORDS_PER_SEND 8
 #define BYTES_PER_TURN (256 * KIB) /* Each way, for one connection. */
 #define HANDSHAKE_US_PER_TURN 4000
 
