@@ -37,7 +37,10 @@ static void make_room(struct entry_set *set)
         return;
 
     size_t count = MAX(2 * set->cell_count, FEWEST_CELLS);
-    struct entry_cell *cells = xcalloc(count, sizeof(*cells));
+    struct entry_cell *cells = xreallocarray(NULL, count, sizeof(*cells));
+
+    /* Each page from calloc() would fault twice, since it is read before it is written. */
+    explicit_bzero(cells, count * sizeof(*cells));
     for (size_t i = 0; i < set->cell_count; i++) {
         size_t at = set->cells[i].hash & (count - 1);
 
