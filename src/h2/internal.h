@@ -3,7 +3,8 @@
 
 #include "h2/connection.h"
 
-#define LARGE_FRAME_SIZE (64 * KIB)
+/* With the overhead of TLS, just under two of the 64 KiB pieces in which the kernel sends. */
+#define LARGE_FRAME_SIZE (126 * KIB)
 
 void dialing_stop(struct h2_connection *connection);
 

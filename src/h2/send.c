@@ -6,8 +6,8 @@
 #include "h2/internal.h"
 
 #define FRAME_HEADER_SIZE 9
-/* So that full frames fill whole TLS records. */
-#define SMALL_PAYLOAD (16 * KIB - FRAME_HEADER_SIZE)
+
+#define SMALL_PAYLOAD (16 * KIB - FRAME_HEADER_SIZE) /* One TLS record. */
 #define LARGE_PAYLOAD (LARGE_FRAME_SIZE - FRAME_HEADER_SIZE)
 #define LAP_MS 250
 #define FAST_BYTES_PER_MS (10 * KIB)
@@ -47,13 +47,16 @@ static bool call_next(struct h2_connection *connection)
     return true;
 }
 
+static size_t full_payload(const struct h2_connection *connection)
+{
+    return connection->is_fast ? LARGE_PAYLOAD : SMALL_PAYLOAD;
+}
+
 static ssize_t choose_room(nghttp2_session *session UNUSED, uint8_t type UNUSED, int32_t id UNUSED,
                            int32_t connection_window UNUSED, int32_t stream_window UNUSED,
                            uint32_t max_frame UNUSED, void *arg)
 {
-    const struct h2_connection *connection = arg;
-
-    return connection->is_fast ? LARGE_PAYLOAD : SMALL_PAYLOAD;
+    return (ssize_t)full_payload(arg);
 }
 
 static ssize_t fill_frame(nghttp2_session *session UNUSED, int32_t id, uint8_t *out UNUSED,
@@ -97,7 +100,7 @@ static int write_frame(nghttp2_session *session UNUSED, nghttp2_frame *frame UNU
     memcpy(frame_bytes, header, FRAME_HEADER_SIZE);
     transport_write(&connection->transport, bytes_of(frame_bytes, FRAME_HEADER_SIZE + len));
     connection->lap.sent += len;
-    if (len == SMALL_PAYLOAD && !connection->is_fast)
+    if (len > full_payload(connection) / 2)
         transport_flush(&connection->transport);
     return transport_is_blocked(&connection->transport) ? NGHTTP2_ERR_PAUSE : 0;
 }

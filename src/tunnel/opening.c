@@ -28,6 +28,7 @@ struct opening {
     Tunnel__Request *request; /* NULL until it has come. */
     const char **origins;     /* The peers to try, the present one first. NULL is ourselves. */
     size_t origins_left;
+    uint32_t hops_told; /* By the peer. The request adds those that only a trail shows. */
     bool wants_proxy_header;
     struct timer *timer;
 
@@ -168,12 +169,30 @@ static bool pass_to(struct flow *flow, struct partner *partner, struct flow_fail
 
 /* By way of a socket. */
 
+static bool count_hops(const struct flow *flow, struct error *err)
+{
+    Tunnel__Request *request = flow->opening->request;
+
+    request->hops = flow->opening->hops_told +
+                    trail_hops(flow->tunnels, (const struct tcp_end *)request->client.data,
+                               (const struct tcp_end *)request->listener.data);
+    return request->hops < MAX_HOPS ||
+           failure(err, ERR_CONFLICT,
+                   "it runs in a loop: an instance of %s has the address of a listener or tunnel "
+                   "port that leads back to it",
+                   request->service);
+}
+
 static bool may_connect(void *arg, const struct sockaddr *target, struct error *err)
 {
     const struct flow *flow = arg;
     const char *origin = flow->opening->origins[0];
 
     flow->opening->target = tcp_end_of(target);
+    /* Again, since a request can come in the same turn as the news that its client has connected.
+     */
+    if (!count_hops(flow, err))
+        return false;
     if (origin != NULL && !peering_may_reach(flow->tunnels->ps, origin, target))
         return failure(err, ERR_DENIED, "that is outside the --reachable-networks of %s", origin);
     return guard_allows(&flow->tunnels->guard, target, err);
@@ -226,6 +245,10 @@ static void on_dialed(void *arg, const struct dial_result *result)
     opening->dial = NULL;
     if (result->fd >= 0) {
         on_connected(flow, result->fd);
+        return;
+    }
+    if (result->err.kind == ERR_CONFLICT) {
+        give_up_origin(flow, &(struct flow_failure){ FLOW_LOOP, result->err });
         return;
     }
     if (!is_forbidden && !result->refused)
@@ -387,8 +410,6 @@ static bool admit(struct flow *flow, struct partner *from, struct permit *permit
 {
     const struct tunnels *tunnels = flow->tunnels;
     Tunnel__Request *request = flow->opening->request;
-    uint32_t hops_before = trail_hops(tunnels, (const struct tcp_end *)request->client.data,
-                                      (const struct tcp_end *)request->listener.data);
     bool is_permitted = choice_permit(tunnels, from->name, request->service, permit, why);
     /* A pattern may cover any name, so only those in the catalog get a tally. */
     const struct service *known = permit->service
@@ -399,12 +420,11 @@ static bool admit(struct flow *flow, struct partner *from, struct permit *permit
     if (!is_permitted)
         return false;
     request->service = flow->inbound->tally.service;
-    request->hops = MIN(request->hops, MAX_HOPS) + hops_before;
-    if (request->hops >= MAX_HOPS)
-        return flow_failure(why, FLOW_LOOP,
-                            "it runs in a loop: an instance of %s has the address of a listener or "
-                            "tunnel port that leads back to it",
-                            request->service);
+    flow->opening->hops_told = MIN(request->hops, MAX_HOPS);
+    if (!count_hops(flow, &why->err)) {
+        why->cause = FLOW_LOOP;
+        return false;
+    }
     if (from->open_flows[true] > tunnels->options.max_flows)
         return flow_failure(why, FLOW_LIMIT, "%s has %zu flows open, which is --max-flows",
                             from->name, tunnels->options.max_flows);

@@ -8,7 +8,7 @@ import struct
 import hpack
 import pytest
 
-from support.flows import Counter, gauge, read_exactly
+from support.flows import Counter, gauge, hasty, read_exactly
 from support.ports import endpoint
 from support.raw_http2 import DATA, END_HEADERS, HEADERS, RESET, SETTINGS, RawClient, frame, tls_client
 from support.schema import load
@@ -44,6 +44,11 @@ class DataConnection(RawClient):
         if answer[":status"] == "200":
             return "open"
         return load("tunnel").Refusal.FromString(base64.b64decode(answer["peerstream-refusal-bin"] + "==")).cause
+
+
+@pytest.fixture
+def gateway(gateway):
+    return hasty(gateway)
 
 
 @pytest.fixture

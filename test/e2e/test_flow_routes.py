@@ -9,13 +9,18 @@ import struct
 
 import pytest
 
-from support.flows import (Counter, Tunnel, causes, fill, gauge, is_reset, is_turned_away, passes, read_exactly,
-                           read_to_end, tally)
+from support.flows import (Counter, Tunnel, causes, fill, gauge, hasty, is_reset, is_turned_away, passes,
+                           read_exactly, read_to_end, tally)
 from support.gateway import leader_among, pair
 from support.peer import SERVICE, service
 from support.ports import endpoint, free_address, free_port
 from support.tunnels import add_listener, connect, export, heard, offer, place, serve
 from support.waiting import stays, wait_for
+
+
+@pytest.fixture
+def gateway(gateway):
+    return hasty(gateway)
 
 
 def test_flows_are_shared_by_weight(east, west, cleanup):

@@ -9,8 +9,8 @@ import threading
 
 import pytest
 
-from support.flows import (Tunnel, abort, causes, deaf_service, fill, gauge, is_reset, is_turned_away, passes,
-                           read_exactly, read_to_end, tally)
+from support.flows import (Tunnel, abort, causes, deaf_service, fill, gauge, hasty, is_reset, is_turned_away,
+                           passes, read_exactly, read_to_end, tally)
 from support.gateway import pair
 from support.ports import endpoint, free_address, free_port
 from support.tunnels import add_listener, connect, export, offer, place
@@ -18,6 +18,11 @@ from support.waiting import stays, wait_for
 
 QUICK = ("--heartbeat-interval", "100ms", "--heartbeat-timeout", "2s")
 MIB = 1 << 20
+
+
+@pytest.fixture
+def gateway(gateway):
+    return hasty(gateway)
 
 
 @pytest.fixture(params=["acceptor exports", "dialer exports"])
@@ -225,7 +230,7 @@ def test_a_loop_between_two_gateways_ends_by_itself(east, west):
         add_listener(other, "web", one.datacenter, address=addresses[other])
     assert is_turned_away(addresses[west])
     wait_for(lambda: gauge(east, "open_flows") + gauge(west, "open_flows"), 0)
-    assert tally(west)["Flows"] < 100 and "runs in a loop" in east.log() + west.log()
+    assert tally(west)["Flows"] <= 17 and "runs in a loop" in east.log() + west.log()
 
 
 def test_a_connection_that_dies_in_silence_is_noticed_and_dialled_again(gateway, relay, roles, cleanup):
@@ -274,8 +279,10 @@ def test_flows_outlive_the_catalogs_stream_a_reload_and_a_renewal(east, west, re
 
 
 @pytest.mark.parametrize("stopping", ["east", "west"])
-def test_sigterm_lets_open_flows_finish_and_takes_no_new_one(web, request, stopping):
-    stopping, content = request.getfixturevalue(stopping), os.urandom(4 * MIB)
+def test_sigterm_lets_open_flows_finish_and_takes_no_new_one(gateway, cleanup, stopping):
+    sites = {name: gateway(name, "--tunnel-drain", "1m") for name in ("east", "west")}
+    pair(*sites.values())
+    web, stopping, content = Tunnel(cleanup, *sites.values()), sites[stopping], os.urandom(4 * MIB)
     client, server = web.flow()
     stopping.signal(signal.SIGTERM)
     wait_for(lambda: "open flows" in stopping.log())

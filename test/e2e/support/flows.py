@@ -45,6 +45,14 @@ class Tunnel(Counter):
         return super().flow(address or self.address)
 
 
+def hasty(start):
+    """For the `gateway` fixture: unless told otherwise, they do not wait for the flows that a test leaves open."""
+    def start_hasty(datacenter, *flags, **options):
+        return start(datacenter, *flags, *(() if "--tunnel-drain" in flags else ("--tunnel-drain", "100ms")), **options)
+
+    return start_hasty
+
+
 def deaf_service(cleanup):
     """One that drops SYNs, because its queue is full."""
     service = Counter(cleanup, backlog=0)
