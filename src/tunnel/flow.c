@@ -217,11 +217,15 @@ static size_t read_socket(struct side *side, uint8_t *out, size_t room)
 {
     size_t len = 0;
 
+    /* Large reads make the kernel grow the socket's buffer, which a stalled flow would fill. */
+    if (side->bytes_read < PROOF_OF_A_READER)
+        room = MIN(room, WINDOW_LEAST);
     while (len < room && side->readable && !side->got_end) {
         ssize_t got = recv(side_socket(side), out + len, room - len, 0);
 
         if (got > 0) {
             len += (size_t)got;
+            side->bytes_read += (size_t)got;
         } else if (got < 0 && errno == EAGAIN) {
             side->readable = false;
         } else {

@@ -23,6 +23,7 @@ struct side {
     struct event event;
     struct byte_queue inbox; /* What came from this side and waits for the other. */
     struct window window;    /* For the same. */
+    uint64_t bytes_read;     /* From a socket. */
     bool got_end, sent_end;
     bool readable, writable; /* A socket is, until it says otherwise. */
     bool was_reset;          /* A socket's last words are being passed on. */

@@ -6,8 +6,6 @@
 #include "base/loop.h"
 #include "tunnel/byte_queue.h"
 
-/* The kernel takes about half of this for a reader that reads nothing. */
-#define PROOF_OF_A_READER (512 * KIB)
 /* On a short link, waking the two processes takes longer than a PING on an idle one. */
 #define LEAST_ROUND_TRIP_US 500
 

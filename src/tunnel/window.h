@@ -9,6 +9,8 @@
 #define WINDOW_LEAST (16 * KIB) /* What every stream starts with, by SETTINGS. */
 #define WINDOW_USUAL (256 * KIB)
 #define WINDOW_MOST (16 * MIB)
+/* The kernel takes about half of this for a reader that reads nothing. */
+#define PROOF_OF_A_READER (512 * KIB)
 
 struct flow_budget {
     size_t limit;
