@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "base/loop.h"
 #include "base/slices.h"
 #include "base/turns.h"
@@ -13,6 +14,9 @@
 
 enum {
     WRITES_PER_TURN = 1024,
+    /* Writes that are costly to prepare end the turn sooner, but still share a sync. */
+    FEWEST_WRITES_PER_TURN = 16,
+    PREPARING_US = 3 * SLICE_MAX_US,
     ROUNDS_AT_ONCE = 8, /* So that a write which turns out small is like any other. */
     MOST_FORWARDED = 128,
 };
@@ -276,6 +280,8 @@ static void pump(void *arg)
 
     if (db->committing != NULL)
         return;
+
+    int64_t end = clock_now_us() + PREPARING_US;
     turn_note_work("preparing writes");
     db->pumping = true;
     for (int n = 0; n < WRITES_PER_TURN && can_start_next(db) && has_room_for_next(db); n++) {
@@ -287,6 +293,8 @@ static void pump(void *arg)
             finish(write, db_why_leaderless(db, &leaderless));
         else
             start(db, write);
+        if (n >= FEWEST_WRITES_PER_TURN && clock_now_us() >= end)
+            break;
     }
     db->pumping = false;
     if (db->committing != NULL) {

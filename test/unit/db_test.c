@@ -303,7 +303,7 @@ static void a_long_queue_is_taken_a_slice_at_a_time(void **state)
         submit(f, "area", changes[i].key, &changes[i]);
     }
     run(f, 0);
-    assert_in_range(memory_disk_commits(f->disk), 2, COUNT / 500);
+    assert_in_range(memory_disk_commits(f->disk), 2, COUNT / 16);
     assert_non_null(find(f, "19999"));
     arena_fini(&keys);
     free(changes);
