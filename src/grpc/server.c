@@ -1,5 +1,6 @@
 #include "grpc/server.h"
 
+#include <malloc.h>
 #include <utlist.h>
 
 #include "base/log.h"
@@ -12,6 +13,7 @@
 /* A connection is a stranger while none of its calls is trusted. When others are waiting, it has
  * only so long to prove itself. */
 #define MAX_STRANGERS 512
+#define CROWD 64
 #define PATIENCE (3 * SECOND)
 #define IDLE_TIMEOUT (5 * MINUTE) /* Between the calls of one that was trusted. */
 
@@ -37,6 +39,7 @@ struct grpc_server {
     void *divert_arg;
     struct grpc_client *strangers, *known; /* Oldest first. */
     size_t stranger_count;
+    bool had_crowd;
 };
 
 static struct grpc_client *client_of(struct grpc_connection *connection)
@@ -62,7 +65,7 @@ static void enlist(struct grpc_client *client)
         return;
     }
     DL_APPEND(server->strangers, client);
-    server->stranger_count++;
+    server->had_crowd |= ++server->stranger_count >= CROWD;
     client->stranger_since = clock_now();
     client->expiry = timer_new(on_expiry, &client->connection);
     timer_start(client->expiry, client->connection.was_trusted ? IDLE_TIMEOUT : STRANGER_TIMEOUT);
@@ -81,6 +84,12 @@ static void delist(struct grpc_client *client)
     client->expiry = NULL;
     if (server->stranger_count-- == MAX_STRANGERS && server->lobby != NULL)
         lobby_call_next(server->lobby);
+#ifdef __GLIBC__
+    /* A crowd's handshakes leave free pages between the connections, which glibc would keep. */
+    if (server->had_crowd && server->stranger_count == 0)
+        malloc_trim(0);
+#endif
+    server->had_crowd &= server->stranger_count > 0;
 }
 
 static void on_trust_changed(struct grpc_connection *connection)
