@@ -33,7 +33,7 @@ static void add_peer(void *arg, const struct peering_figures *peering)
 {
     struct plan *plan = arg;
 
-    if (!streq(peering->state, "TERMINATED"))
+    if (!peering->is_attempt && !streq(peering->state, "TERMINATED"))
         LIST_ADD(&plan->arena, plan, peers, arena_strdup(&plan->arena, peering->name));
 }
 

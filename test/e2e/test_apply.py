@@ -224,6 +224,15 @@ def test_offline_peers_are_awaited_or_named(east, west, site):
     east.cli("apply", "--wait", folder)
 
 
+def test_a_peer_flag_that_has_not_paired_is_no_peer_to_a_plan(gateway, west, site, tmp_path):
+    (tmp_path / "token").write_text(west.token("hub"))
+    west.stop()
+    hub = gateway("hub", "--peer", f"west=@{tmp_path / 'token'}", control=True)
+    wait_for(lambda: hub.state("west"), "FAILING")
+    planned = hub.cli("plan", site(service(), exports(web=["west"])))
+    assert "no peer named west" in planned.stdout + planned.stderr
+
+
 def test_a_token_and_its_confirmations_survive_a_crash(east, west, gateway, client):
     north = gateway("north")
     pair(east, west)
