@@ -209,6 +209,7 @@ char *warning_of_loopback(struct arena *arena, const Stored__Exports *exports, c
 {
     if (!host_is_loopback(host) || !is_seen_without_tunnel(exports, service))
         return NULL;
-    return arena_printf(arena, "%s is at the loopback address %s, which other machines cannot reach",
-                        id, address_text(host, port).text);
+    return arena_printf(arena,
+                        "%s is at the loopback address %s, which other machines cannot reach", id,
+                        address_text(host, port).text);
 }

@@ -35,7 +35,7 @@ struct by_peer {
     struct peer_slot {
         const char *peer; /* Borrowed. */
         void *value;
-    } *slots;
+    } * slots;
     size_t count;
 };
 

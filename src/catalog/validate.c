@@ -178,9 +178,10 @@ static bool export_validate(const Stored__Export *export, struct error *err)
                        "or a prefix such as \"edge-*\"",
                        export->from_peer);
     if (export->proxy_protocol && !export->tunnel)
-        return failure(err, ERR_INVALID,
-                       "\"%.80s\" has ProxyProtocol without Tunnel; only a tunnel sends that header",
-                       export->name);
+        return failure(
+            err, ERR_INVALID,
+            "\"%.80s\" has ProxyProtocol without Tunnel; only a tunnel sends that header",
+            export->name);
     for (size_t i = 0; i < export->n_consumers; i++) {
         if (!is_peer_pattern(export->consumers[i]))
             return failure(err, ERR_INVALID,

@@ -71,7 +71,8 @@ static uint64_t index_in_view(const struct catalog *catalog, struct topic topic)
             by_peer_matching(map_get(&catalog->namesakes, fold(topic.name).text), topic.peer);
 
         for (size_t i = 0; i < run.count; i++)
-            index = MAX(index, stamped_index(&SERVICE_STATE(run.slots[i].value)->stamp, topic.kind));
+            index =
+                MAX(index, stamped_index(&SERVICE_STATE(run.slots[i].value)->stamp, topic.kind));
         return index;
     }
     const struct source **sources = view_sources(catalog, topic.peer);
@@ -210,7 +211,7 @@ void watches_wake(struct catalog *catalog, struct topic topic)
         wake_view(catalog, topic, NULL);
     } else {
         EACH_KEY_FOR(topic.peer, &catalog->watched_patterns, view)
-            wake_view(catalog, topic, view);
+        wake_view(catalog, topic, view);
     }
     if (topic.peer == NULL || map_get(&catalog->failover_peers, topic.peer) != NULL)
         wake_view(catalog, topic, MERGED_VIEW);

@@ -24,7 +24,8 @@ struct topic {
 };
 
 /* At least 1. It rises with each change to the topic and never falls, not even over a restart. For
- * a topic that does not exist, or has several sources, it may also rise when something else is removed. */
+ * a topic that does not exist, or has several sources, it may also rise when something else is
+ * removed. */
 uint64_t catalog_index(const struct catalog *catalog, struct topic topic);
 
 struct watch;

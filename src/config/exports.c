@@ -34,7 +34,8 @@ static bool read_subject(struct reader *reader, const json_t *object, Stored__Ex
     if (!read_name(reader, object, "FromPeer", NULL, &export->from_peer))
         return false;
     return is_empty(export->from_peer) || is_peer_pattern(export->from_peer) ||
-           failure(reader->err, ERR_INVALID, "\"%s\" must be a peer's name, or a prefix such as \"edge-*\", not \"%.80s\"",
+           failure(reader->err, ERR_INVALID,
+                   "\"%s\" must be a peer's name, or a prefix such as \"edge-*\", not \"%.80s\"",
                    reader->key, export->from_peer);
 }
 
@@ -50,7 +51,8 @@ static bool read_rights(struct reader *reader, const json_t *object, Stored__Exp
 
 static bool read_export(struct reader *reader, const json_t *object, Stored__Export *export)
 {
-    static const char *const keys[] = { "Name", "Consumers", "FromPeer", "Tunnel", "ProxyProtocol", COMMON_KEYS, NULL };
+    static const char *const keys[] = { "Name",          "Consumers", "FromPeer", "Tunnel",
+                                        "ProxyProtocol", COMMON_KEYS, NULL };
     struct blocks consumers = { 0 };
 
     stored__export__init(export);
