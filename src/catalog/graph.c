@@ -241,6 +241,7 @@ static struct instance *count_id(const struct instance *instance, bool present)
     struct id_holders others = present ? before : *holders;
     if (holders->count == 0)
         free(map_remove(ids, id.text));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): see struct id_holders.
     return others.count == 1 ? (struct instance *)others.mixed : NULL;
 }
 

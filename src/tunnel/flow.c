@@ -85,7 +85,7 @@ static void reset_with(struct flow *flow, uint32_t code)
     end(flow);
 }
 
-void flow_reset(struct flow *flow)
+static void flow_reset(struct flow *flow)
 {
     reset_with(flow, NGHTTP2_CONNECT_ERROR);
 }

@@ -53,8 +53,7 @@ void flow_detach_far(struct flow *flow);
 /* The far side has taken it. */
 void flow_begin(struct flow *flow);
 
-/* Resets both sides. flow_fail() also counts why, and tells the streams. */
-void flow_reset(struct flow *flow);
+/* Counts why, tells the streams, and resets both sides. */
 void flow_fail(struct flow *flow, const struct flow_failure *why);
 /* Frees one ended flow of the tunnels, and returns whether there are more. */
 bool flows_reap(void *arg);
