@@ -25,8 +25,12 @@ static void abandon_attempt(struct dial *dial)
 {
     if (dial->connecting != NULL)
         event_free(dial->connecting);
-    if (dial->result.fd >= 0)
+    if (dial->result.fd >= 0) {
+        /* The other side may have accepted already, and must not take this for a clean end. */
+        setsockopt(dial->result.fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
+                   sizeof(struct linger));
         close(dial->result.fd);
+    }
     dial->connecting = NULL;
     dial->result.fd = -1;
 }
