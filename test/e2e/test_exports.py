@@ -169,7 +169,7 @@ def test_explain_tells_the_same_of_a_consul(east, far):
 def test_the_last_releases_command_widens_no_tunnel(east):
     export(east, "pg", "west", "--tunnel")
     subprocess.run([released_binary(), "services", "export", "--name", "pg", "--consumer-peers", "partner"],
-                   env=east.client_env(), check=True, capture_output=True)
+                   env=east.client_env, check=True, capture_output=True)
     assert rights(east) == {("pg", "west"): {"Tunnel"}, ("pg", "partner"): set()}
 
 

@@ -158,7 +158,7 @@ static void consumers_are_those_that_get_it(void **state)
 
 static void note_change(void *arg, const struct grant *before, const struct grant *after)
 {
-    const struct grant *grant = after ? after : before;
+    const struct grant *grant = allocated((void *)(after ? after : before));
 
     buffer_printf(arg, "%c%s:%s ",
                   before == NULL  ? '+'
