@@ -5,7 +5,7 @@
 #ifdef __SANITIZE_ADDRESS__
 #define CACHE_SIZE 0 /* So that any test finds a message that is kept too long. */
 #else
-#define CACHE_SIZE (2 * MIB)
+#define CACHE_SIZE (128 * KIB)
 #endif
 
 struct message_cache {

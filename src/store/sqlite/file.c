@@ -165,7 +165,8 @@ static bool connect_to_file(struct sqlite_file *file, struct error *err)
         return unreadable(file, err);
     /* Closing would fold the log into a file that we may yet refuse. */
     sqlite3_db_config(file->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log, NULL);
-    return execute(file, "PRAGMA locking_mode = EXCLUSIVE", err);
+    /* Reads come from memory, so the cache serves only commits, and the kernel keeps the rest. */
+    return execute(file, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256", err);
 }
 
 static bool check_format(const struct sqlite_file *file, struct error *err)
