@@ -5,6 +5,7 @@
 #include "cli/api.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/plan.h"
 
 #define ROOTS_PATH "/v1/connect/ca/roots"
 #define ROTATION_POLL_INTERVAL 250
@@ -50,14 +51,60 @@ static bool run_roots(struct invocation *cli, struct error *err)
     return true;
 }
 
+static bool holds_up_rotation(const json_t *peering)
+{
+    const json_t *stream = json_field(peering, "StreamStatus"), *resource;
+    const char *state = field_text(peering, "State");
+    size_t i;
+
+    if (streq(state, "FAILING")) /* A token that expired unused has no peer behind it. */
+        return json_field(peering, "TokenExpiresAt") == NULL ||
+               json_field(stream, "StaleSince") != NULL;
+    json_array_foreach(json_field(stream, "Unacknowledged"), i, resource) {
+        if (streq(json_string_value(resource), "roots"))
+            return true;
+    }
+    return streq(state, "ESTABLISHING") ||
+           json_field(json_field(stream, "Rejected"), "roots") != NULL;
+}
+
+/* Names the peers that are awaited, unless that is no news. `said` is what it last returned. */
+static const char *show_awaited(struct invocation *cli, const char *said)
+{
+    struct error unused;
+    const json_t *peerings = api_get(cli, "/v1/peerings?brief", &unused), *peering;
+    char **names = xcalloc(json_array_size(peerings) + 1, sizeof(char *));
+    size_t count = 0, i;
+
+    json_array_foreach(peerings, i, peering) {
+        if (holds_up_rotation(peering))
+            names[count++] = (char *)field_text(peering, "Name");
+    }
+    char *awaited = some_names(names, count, count);
+    if (count > 0 && !streq(awaited, said)) {
+        print_note("Waiting for %s. To wait less, rotate again with a shorter --overlap.", awaited);
+        said = arena_strdup(&cli->arena, awaited);
+    }
+    free(awaited);
+    free(names);
+    return said;
+}
+
 static bool await_rotation(struct invocation *cli, const char *retiring_id, struct error *err)
 {
+    int64_t started = clock_now(), show_after = SECOND;
+    const char *said = "";
+
     for (;;) {
         const json_t *reply = api_get(cli, ROOTS_PATH, err);
         if (reply == NULL)
             return failure_in(err, "the rotation goes on, but cannot be followed");
         if (!streq(field_text(reply, "ActiveRootID"), retiring_id))
             return true;
+        if (clock_now() - started >= show_after) {
+            said = show_awaited(cli, said);
+            show_after *= 2; /* A hub's list is long. */
+        }
         cli_pause(ROTATION_POLL_INTERVAL);
     }
 }

@@ -5,7 +5,7 @@ import ssl
 import pytest
 
 from support.dates import clock_ahead
-from support.gateway import leader_among, pair, wait_active
+from support.gateway import BINARY, SANITIZERS, leader_among, pair, wait_active
 from support.peer import ROOTS, resource_of
 from support.ports import endpoint
 from support.waiting import stays, wait_for
@@ -80,6 +80,22 @@ def test_the_new_root_signs_only_once_every_peer_has_acknowledged_it(east, far):
 
     far.ack(both)
     assert list(resource_of(far.accept("roots")).pems) == roots_of(east) == [resource_of(both).pems[1]]
+
+
+def test_a_wait_names_the_peers_that_hold_it_up(east, west, far, gateway, spawn):
+    pair(east, gateway("north"))
+    pair(east, west)
+    west.stop()
+    east.token("west")
+    east.token("unused")
+    east.token("expired", TTL="1s")
+    wait_for(lambda: [east.peering(name)["State"] for name in ("west", "expired")], ["FAILING"] * 2)
+    far.subscribe(ROOTS).accept("roots")
+
+    waiting = spawn(BINARY, "ca", "rotate", "--wait", env=SANITIZERS | east.client_env)
+    wait_for(lambda: "Waiting for far, west. To wait less, rotate again with a shorter --overlap." in waiting.log())
+    east.cli("ca", "rotate", "--overlap", "0s")
+    assert waiting.wait() == 0
 
 
 def test_unused_tokens_still_work(east, west, dialer):
