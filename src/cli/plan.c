@@ -50,9 +50,12 @@ static bool add_operand(struct arena *arena, Peerstream__V1__DesiredState *desir
 
     if (count < 0)
         return add_file(arena, desired, path, err);
+
+    const char *slash = text_has_suffix(path, "/") ? "" : "/";
     for (int i = 0; i < count; i++) {
-        ok = ok &&
-             add_file(arena, desired, arena_printf(arena, "%s/%s", path, entries[i]->d_name), err);
+        const char *file = arena_printf(arena, "%s%s%s", path, slash, entries[i]->d_name);
+
+        ok = ok && add_file(arena, desired, file, err);
         free(entries[i]);
     }
     free(entries);

@@ -90,14 +90,20 @@ static bool expected(struct document_parser *parser, const char *what)
     return failure(parser->err, ERR_INVALID, "expected %s, not '%c'", what, parser->lexer.kind);
 }
 
-/* NULL for 010, which HCL takes for 8 and its author for 10. */
+/* As 010 has, which HCL takes for 8 and its author for 10. */
+static bool has_leading_zero(const char *word)
+{
+    const char *digits = word + (word[0] == '-');
+
+    return digits[0] == '0' && isdigit((unsigned char)digits[1]);
+}
+
 static json_t *number_of(const char *word)
 {
     const char *digits = word + (word[0] == '-');
     char *end;
 
-    if (!isdigit((unsigned char)digits[0]) ||
-        (digits[0] == '0' && isdigit((unsigned char)digits[1])))
+    if (!isdigit((unsigned char)digits[0]) || has_leading_zero(word))
         return NULL;
     errno = 0;
     long long whole = strtoll(word, &end, 0);
@@ -117,7 +123,8 @@ static json_t *parse_word(struct document_parser *parser)
 
     if (value == NULL)
         error_set(parser->err, ERR_INVALID,
-                  "this value is not a number, true or false; put it in double quotes");
+                  "this value is not a number, true or false; %sput it in double quotes",
+                  has_leading_zero(word) ? "drop its leading zero, or " : "");
     return value;
 }
 

@@ -44,8 +44,6 @@ static bool plan_settings(struct plan *plan, const char *name, const json_t *set
             LIST_ADD(&plan->arena, change, details,
                      show_setting(&plan->arena, &peering_settings[i], settings));
     }
-    LIST_ADD(&plan->arena, change, peers, resource->id);
-    change->peer_count = 1;
     return true;
 }
 

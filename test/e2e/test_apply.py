@@ -76,7 +76,7 @@ def test_a_plan_names_changes_and_peers_and_changes_nothing(east, site):
     assert {key: change["Peers"] for key, change in planned.items()} == {
         ("update", "service", "web"): ["edge-1", "edge-2"], ("create", "service", "db"): ["edge-2"],
         ("remove", "service", "old"): ["other"], ("create", "export", "db"): ["edge-2"],
-        ("remove", "export", "old"): ["other"], ("update", "peering", "other"): ["other"]}
+        ("remove", "export", "old"): ["other"], ("update", "peering", "other"): []}
     assert planned["update", "service", "web"]["Details"] == ["port: 8080 -> 9090"]
     assert planned["update", "peering", "other"]["Details"] == ['stale_after = "1m"']
     assert "Plan: 2 to create, 2 to update, 2 to remove." in east.cli("plan", folder).stdout
@@ -86,6 +86,17 @@ def test_a_plan_names_changes_and_peers_and_changes_nothing(east, site):
     assert (ports(east), ports(east, "old"), exported(east)) == ([9090], [], {"web": ["edge-*"], "db": ["edge-2"]})
     assert east.peering("other")["Settings"]["StaleAfter"].startswith("1m")
     assert east.cli("apply", folder).stdout == "No changes.\n"
+
+
+def test_a_peerings_settings_affect_no_peer(east, west, site):
+    pair(east, west)
+    west.stop()
+    said = east.cli("apply", "--wait", site('peering "west" { stale_after = "1m" }')).stdout
+    assert "affects" not in said and said.endswith("No peer is affected.\n")
+
+
+def test_a_folder_may_end_in_a_slash(east, site):
+    assert "/site/0.hcl:1" in east.cli("apply", f"{site('service {')}/", status=1).stderr
 
 
 def test_likely_mistakes_draw_a_warning_each_time(east, site):
@@ -133,6 +144,7 @@ def test_applied_checks_run_and_a_second_apply_leaves_them_alone(east, site):
 @pytest.mark.parametrize("text, complaint", [
     ('service {\n name = "db"\n prot = 1\n}', "1.hcl:3"),
     ("service {", "1.hcl:1"),
+    (service("db", "010"), "leading zero"),
     ('servcie { name = "web" }', "servcie"),
     (service("db") + 'servcie { name = "web" }', "servcie"),
     (service("new"), "new"),
