@@ -321,19 +321,33 @@ static void warn_about_export(const struct exports_change *change)
     }
 }
 
+static bool is_turned_off(const struct invocation *cli, const char *flag)
+{
+    return flag_is_given(cli, flag) && !flag_is_on(cli, flag);
+}
+
+static const char *rights_text(const struct invocation *cli)
+{
+    if (is_turned_off(cli, "tunnel"))
+        return ", without a tunnel or a PROXY header";
+    if (flag_is_on(cli, "proxy-protocol"))
+        return ", with a tunnel and a PROXY header";
+    if (is_turned_off(cli, "proxy-protocol"))
+        return flag_is_on(cli, "tunnel") ? ", with a tunnel but no PROXY header"
+                                         : ", without a PROXY header";
+    return flag_is_on(cli, "tunnel") ? ", with a tunnel" : "";
+}
+
 static bool run_export(struct invocation *cli, struct error *err)
 {
     struct exports_change change = change_of(cli);
-    bool closes = flag_is_given(cli, "tunnel") && !flag_is_on(cli, "tunnel");
+    bool closes = is_turned_off(cli, "tunnel");
 
     if (!edit_entry(&change, add_grants, err) || (closes && !check_withdrawn(&change, true, err)))
         return false;
     print_line("Exported %s to %s%s",
                subject_text(&change, joined(cli, change.names, change.name_count)),
-               joined(cli, change.peers, change.peer_count),
-               closes                      ? ", without a tunnel"
-               : flag_is_on(cli, "tunnel") ? ", with a tunnel"
-                                           : "");
+               joined(cli, change.peers, change.peer_count), rights_text(cli));
     warn_about_export(&change);
     return true;
 }

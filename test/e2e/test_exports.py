@@ -38,12 +38,12 @@ def is_tunnelled(importer, peer, service):
 
 
 def test_a_tunnel_is_a_right_of_each_consumer(east):
-    export(east, "pg", "a,b", "--tunnel", "--proxy-protocol")
+    assert "with a tunnel and a PROXY header" in export(east, "pg", "a,b", "--tunnel", "--proxy-protocol").stdout
     export(east, "pg", "b,c")
     assert rights(east) == {("pg", "a"): {"Tunnel", "ProxyProtocol"}, ("pg", "b"): {"Tunnel", "ProxyProtocol"},
                             ("pg", "c"): set()}
-    export(east, "pg", "a", "--proxy-protocol=false")
-    export(east, "PG", "b", "--tunnel=false")
+    assert "without a PROXY header" in export(east, "pg", "a", "--proxy-protocol=false").stdout
+    assert "without a tunnel or a PROXY header" in export(east, "PG", "b", "--tunnel=false").stdout
     assert rights(east) == {("pg", "a"): {"Tunnel"}, ("pg", "b"): set(), ("pg", "c"): set()}
     assert "needs --tunnel" in export(east, "pg", "c", "--proxy-protocol", status=2).stderr
 
