@@ -18,7 +18,7 @@ static void get_keys(struct request *request)
     blocking_read(request, (struct interest){ 0 }, answer_nothing, NULL);
 }
 
-static void refuse_write(struct request *request)
+static void refuse(struct request *request)
 {
     struct http_refusal refusal;
 
@@ -30,11 +30,16 @@ static void refuse_write(struct request *request)
 const struct route kv_routes[] = {
     { .method = "GET", .path = "/v1/kv/", .handle = get_keys },
     { .method = "GET", .path = "/v1/kv/**", .handle = get_keys },
-    { "PUT", "/v1/kv/", refuse_write, .for_limited_tokens = true },
-    { "PUT", "/v1/kv/**", refuse_write, .for_limited_tokens = true },
-    { "DELETE", "/v1/kv/", refuse_write, .for_limited_tokens = true },
-    { "DELETE", "/v1/kv/**", refuse_write, .for_limited_tokens = true },
-    { "PUT", "/v1/txn", refuse_write, .for_limited_tokens = true },
-    { "PUT", "/v1/session/**", refuse_write, .for_limited_tokens = true },
+    { "PUT", "/v1/kv/", refuse, .for_limited_tokens = true },
+    { "PUT", "/v1/kv/**", refuse, .for_limited_tokens = true },
+    { "DELETE", "/v1/kv/", refuse, .for_limited_tokens = true },
+    { "DELETE", "/v1/kv/**", refuse, .for_limited_tokens = true },
+    { "PUT", "/v1/txn", refuse, .for_limited_tokens = true },
+    { .method = "GET", .path = "/v1/session/**", .handle = refuse },
+    { "PUT", "/v1/session/**", refuse, .for_limited_tokens = true },
+    { "POST", "/v1/session/**", refuse, .for_limited_tokens = true },
+    { "PATCH", "/v1/session/**", refuse, .for_limited_tokens = true },
+    { "DELETE", "/v1/session/**", refuse, .for_limited_tokens = true },
+    { "OPTIONS", "/v1/session/**", refuse, .for_limited_tokens = true },
     { 0 },
 };

@@ -228,7 +228,9 @@ def test_keys_read_as_in_an_empty_store_and_cannot_be_written(east):
         east.register("web")
         assert parked(east) == 1
     assert east.http("GET", "/v1/kv/a?index=1&wait=10ms").status == 404
-    for method, path in [("PUT", "kv/a"), ("DELETE", "kv/?recurse"), ("PUT", "session/create"), ("PUT", "txn")]:
+    for method, path in [("PUT", "kv/a"), ("DELETE", "kv/?recurse"), ("PUT", "txn"),
+                         ("GET", "session/list"), ("GET", "session/node/x"),
+                         *((each, "session/create") for each in ("PUT", "POST", "PATCH", "DELETE", "OPTIONS"))]:
         reply = east.http(method, f"/v1/{path}", b"x")
         assert (reply.status, "keeps no keys" in reply.text) == (501, True)
 
