@@ -8,7 +8,8 @@
 
 const struct flag serve_flags[] = {
     { "datacenter", "NAME", .help = "This cluster's name (default: as at the last start, or dc1)" },
-    { "node", "NAME", .help = "This gateway's name (default: the host name at first start)" },
+    { "node", "NAME",
+      .help = "This gateway's name (default: as at the last start, or the host name)" },
     { "data-dir", "DIR", "Where its state is kept", .fallback = "./peerstream-data" },
     { "config", "FILE|DIR", "Settings, services, exports and tasks, in JSON or HCL",
       .kind = FLAG_REPEATED },

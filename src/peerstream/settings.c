@@ -151,7 +151,7 @@ const struct peering_setting peering_settings[] = {
     { "UseWANAddresses", "use-wan-addresses", NULL, "WAN addresses",
       "Give out the peer's instances by their wan addresses", SWITCH(use_wan_addresses) },
     { "Addresses", "addresses", "A,B", "Manual addresses",
-      "Dial these, in place of the peer's own addresses; \"\" clears them", SETTING_LIST,
+      "Only on the side that dials: dial these, not the peer's own; \"\" clears them", SETTING_LIST,
       .read = read_addresses, .show = show_addresses, .restarts_stream = true },
     { "RequireMTLS", "require-mtls", NULL, "Requires mTLS",
       "Refuse the peer if it has no client certificate", SWITCH(require_mtls),
