@@ -141,6 +141,8 @@ static enum standing standing_of(const struct service *service)
 {
     if (map_count(&service->instances) == 0)
         return STANDING_ABSENT;
+    if (service_is_spent(service))
+        return STANDING_SPENT;
     return service_is_plain(service) ? STANDING_PLAIN : STANDING_OTHER;
 }
 

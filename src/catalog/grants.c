@@ -11,11 +11,19 @@ bool service_is_plain(const struct service *service)
 
 bool instance_may_leave(const struct instance *instance)
 {
-    const Wire__Entry *entry = instance_as_imported(instance);
+    if (instance->service->source->peer == NULL)
+        return true;
 
-    return entry == NULL ||
-           (pairs_get(entry->service->meta, entry->service->n_meta, ORIGIN_META_KEY) == NULL &&
-            pairs_get(entry->node->meta, entry->node->n_meta, ORIGIN_META_KEY) == NULL);
+    const Wire__Service *service = instance_service(instance);
+    const Wire__Node *node = instance_node(instance);
+    return pairs_get(service->meta, service->n_meta, ORIGIN_META_KEY) == NULL &&
+           pairs_get(node->meta, node->n_meta, ORIGIN_META_KEY) == NULL;
+}
+
+bool service_is_spent(const struct service *service)
+{
+    return service != NULL && map_count(&service->instances) > 0 &&
+           SERVICE_STATE(service)->leaver_count == 0;
 }
 
 static bool add_rights(struct permit *permit, const struct grant_rule *rule)
@@ -87,38 +95,65 @@ static bool permit_absent(const struct case_file *file, struct permit *permit)
     return permit->name != NULL;
 }
 
-bool catalog_permit(const struct catalog *catalog, const char *peer, const char *name,
-                    struct permit *permit)
+/* False if no grant is for this peer. */
+static bool open_case(struct case_file *file, const struct catalog *catalog, const char *peer,
+                      const char *key)
 {
-    struct folded key = fold(name);
-    struct case_file file;
     const char *consumer;
 
-    file.catalog = catalog;
-    file.peer = peer;
-    file.count = 0;
+    file->catalog = catalog;
+    file->peer = peer;
+    file->count = 0;
     EACH_KEY_FOR(peer, &catalog->grants.consumer_lengths, consumer)
     {
         const struct map *row = map_get(&catalog->grants.by_consumer, consumer);
 
         if (row == NULL)
             continue;
-        file.cells[file.count].named = streq(name, EVERY_SERVICE) ? NULL : map_get(row, key.text);
-        file.cells[file.count++].every = map_get(row, EVERY_SERVICE);
+        file->cells[file->count].named = streq(key, EVERY_SERVICE) ? NULL : map_get(row, key);
+        file->cells[file->count++].every = map_get(row, EVERY_SERVICE);
     }
-    if (file.count == 0)
+    return file->count > 0;
+}
+
+/* The first that is covered, of the imports that are spent or of those that are not. */
+static bool permit_import(const struct case_file *file, const char *key, bool spent,
+                          struct permit *permit)
+{
+    const struct by_peer *imported = map_get(&file->catalog->namesakes, key);
+
+    for (size_t i = 0; imported != NULL && i < imported->count; i++) {
+        const struct service *service = imported->slots[i].value;
+
+        if (service_is_spent(service) == spent && permit_service(file, service, permit))
+            return true;
+    }
+    return false;
+}
+
+bool catalog_permit(const struct catalog *catalog, const char *peer, const char *name,
+                    struct permit *permit)
+{
+    struct folded key = fold(name);
+    struct case_file file;
+
+    if (!open_case(&file, catalog, peer, key.text))
         return false;
 
     const struct service *own = map_get(&catalog->local.source.services, key.text);
-    if (own != NULL && permit_service(&file, own, permit))
-        return true;
+    return (own != NULL && permit_service(&file, own, permit)) ||
+           permit_import(&file, key.text, false, permit) || permit_absent(&file, permit);
+}
 
-    const struct by_peer *imported = map_get(&catalog->namesakes, key.text);
-    for (size_t i = 0; imported != NULL && i < imported->count; i++) {
-        if (permit_service(&file, imported->slots[i].value, permit))
-            return true;
-    }
-    return permit_absent(&file, permit);
+const char *catalog_spent_origin(const struct catalog *catalog, const char *peer, const char *name)
+{
+    struct folded key = fold(name);
+    struct case_file file;
+    struct permit permit;
+
+    if (open_case(&file, catalog, peer, key.text) && permit_import(&file, key.text, true, &permit))
+        return permit.origin;
+    return NULL;
 }
 
 void catalog_each_grant_to(const struct catalog *catalog, const char *peer,
@@ -185,17 +220,6 @@ static bool receives(const struct catalog *catalog, const char *consumer, const 
     return false;
 }
 
-static bool has_instance_that_may_leave(const struct service *service)
-{
-    const struct instance *instance;
-
-    MAP_FOREACH(&service->instances, instance) {
-        if (instance_may_leave(instance))
-            return true;
-    }
-    return false;
-}
-
 void catalog_each_consumer(const struct catalog *catalog, const char *origin, const char *name,
                            void (*visit)(void *arg, const char *consumer, bool tunnel), void *arg)
 {
@@ -207,8 +231,7 @@ void catalog_each_consumer(const struct catalog *catalog, const char *origin, co
                                  every && service_is_plain(service) ? every : &none };
     const struct grant_cell *cell;
 
-    if (origin != NULL && (!catalog_relays(catalog, origin) ||
-                           (service != NULL && !has_instance_that_may_leave(service))))
+    if (origin != NULL && (!catalog_relays(catalog, origin) || service_is_spent(service)))
         return;
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
         MAP_FOREACH(rows[i], cell) {

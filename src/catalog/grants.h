@@ -7,11 +7,11 @@
 #include "catalog/exports.h"
 
 /* What one peer gets under one name. Ours wins over a relayed one, and then the first origin by
- * name. Nothing goes back to where it came from. */
+ * name that has an instance that may leave. Nothing goes back to where it came from. */
 struct permit {
     const char *name;              /* As it is spelt for the peer. */
     const char *origin;            /* Without a service, this may be a pattern. */
-    const struct service *service; /* NULL if it is exported by name, and has no instances. */
+    const struct service *service; /* NULL if it is exported by name, and has none to give. */
     bool tunnel, proxy_protocol;   /* By any grant that covers that very service. */
 };
 
@@ -20,6 +20,8 @@ struct permit {
  * instance_may_leave() holds are seen or reached. */
 MUST_USE bool catalog_permit(const struct catalog *catalog, const char *peer, const char *name,
                              struct permit *permit);
+/* An origin whose service the peer is granted, but whose instances may not leave; or NULL. */
+const char *catalog_spent_origin(const struct catalog *catalog, const char *peer, const char *name);
 
 /* Whether EVERY_SERVICE covers it: it is no proxy or gateway, nor `consul`. Accepts NULL. */
 bool service_is_plain(const struct service *service);

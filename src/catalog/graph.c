@@ -1,6 +1,7 @@
 /* Makes, links and frees the catalog's objects. */
 #include <utlist.h>
 
+#include "catalog/grants.h"
 #include "catalog/internal.h"
 
 #define MOST_SPELLINGS 16
@@ -273,6 +274,7 @@ void instance_link(struct catalog *catalog, struct instance *instance, struct se
     NODE_STATE(node)->instance_count++;
     service->source->instance_count++;
     service->proxy_count += !is_empty(instance_service(instance)->kind);
+    SERVICE_STATE(service)->leaver_count += instance_may_leave(instance);
     service->health_counts[INSTANCE_STATE(instance)->health]++;
 }
 
@@ -286,6 +288,7 @@ void instance_unlink(struct catalog *catalog, struct instance *instance)
     NODE_STATE(instance->node)->instance_count--;
     service->source->instance_count--;
     service->proxy_count -= !is_empty(instance_service(instance)->kind);
+    SERVICE_STATE(service)->leaver_count -= instance_may_leave(instance);
     service->health_counts[INSTANCE_STATE(instance)->health]--;
 }
 

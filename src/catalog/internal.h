@@ -40,12 +40,14 @@ enum standing {
     STANDING_ABSENT,
     STANDING_PLAIN,
     STANDING_OTHER,
+    STANDING_SPENT,
 };
 
 struct service_state {
     struct service service;
     struct stamp stamp;
     struct spelling *spellings;
+    size_t leaver_count;    /* Instances that may leave. */
     enum standing standing; /* As observers last heard. */
     bool respelt;           /* Since then. */
 };
@@ -191,6 +193,9 @@ void refresh_source(struct catalog *catalog, struct source *source, enum change 
 /* Marks the instances of a crowded node. */
 void refresh_node(struct catalog *catalog, struct node *node, enum change change);
 void refresh_free(struct catalog_refresh *refresh); /* Accepts NULL. */
+
+/* grants.c: it has instances, and each has made its one hop. Accepts NULL. */
+bool service_is_spent(const struct service *service);
 
 /* grant_index.c */
 extern const Stored__Exports no_exports;

@@ -75,6 +75,10 @@ def test_a_relayed_service_goes_one_hop_only(east, hub, west, dialer):
     far.accept("own")
     far.round_trip()
     assert not any(health_of(response) for response in far.unread("response"))
+    assert "only one such hop" in west.get("/v1/peering/far/explain/erp")["Export"]["Reason"]
+    west.cli("services", "export", "--name", "erp", "--from-peer", "hub", "--consumer-peers", "far")
+    assert health_of(far.accept("erp")) == {}
+    assert "only one such hop" in west.get("/v1/peering/far/explain/erp")["Export"]["Reason"]
 
     relay_export(hub, "*", "east", "west", command="unexport")
     wait_for(lambda: west.services("hub"), {"own"})

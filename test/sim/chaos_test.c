@@ -66,6 +66,24 @@ static bool grants(const struct site *site, const char *origin, const char *serv
     return false;
 }
 
+static const char *origin_of(const struct instance *instance)
+{
+    const Wire__Service *service = instance_service(instance);
+
+    return pairs_get(service->meta, service->n_meta, ORIGIN_META_KEY);
+}
+
+static bool has_a_hop_left(const struct service *service)
+{
+    const struct instance *instance;
+
+    MAP_FOREACH(&service->instances, instance) {
+        if (origin_of(instance) == NULL)
+            return true;
+    }
+    return false;
+}
+
 static const struct service *exported(const struct site *site, const char *name, const char *peer)
 {
     const struct service *service = catalog_service(site->catalog, NULL, name);
@@ -74,17 +92,11 @@ static const struct service *exported(const struct site *site, const char *name,
         return service;
     for (int origin = 0; origin < SITES; origin++) {
         service = catalog_service(site->catalog, sites[origin].name, name);
-        if (service != NULL && grants(site, sites[origin].name, name, peer))
+        if (service != NULL && has_a_hop_left(service) &&
+            grants(site, sites[origin].name, name, peer))
             return service;
     }
     return NULL;
-}
-
-static const char *origin_of(const struct instance *instance)
-{
-    const Wire__Service *service = instance_service(instance);
-
-    return pairs_get(service->meta, service->n_meta, ORIGIN_META_KEY);
 }
 
 /* What must hold of every message. */

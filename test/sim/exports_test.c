@@ -114,6 +114,41 @@ static void an_edge_that_goes_costs_only_its_own_services(void **state UNUSED)
     assert_int_equal(services_at(3), 1);
 }
 
+static void count_change(void *count, const char *peer UNUSED, const char *service UNUSED)
+{
+    ++*(size_t *)count;
+}
+
+/* The hubs sort before the source, so each would rather pass on what another has relayed. */
+static void a_ring_of_hubs_settles_on_the_source(void **state UNUSED)
+{
+    static const char *const relays[] = { "*@*:*", "web@*:*", "web@s0:* web@s1:* web@s2:* *@s3:*" };
+    static const struct catalog_observer observer = { .service_changed = count_change };
+    static size_t changes;
+    struct site *source = &sites[3];
+
+    assert_true(sites_pair(&sites[1], &sites[2], false));
+    assert_true(sites_pair(&sites[1], source, false));
+    assert_true(sites_pair(&sites[2], source, false));
+    assert_true(site_export(source, "web:*"));
+    catalog_observe(hub->catalog, &observer, &changes);
+    for (size_t run = 0; run < 2 * ARRAY_LEN(relays); run++) {
+        bool is_there = run % 2 == 0;
+
+        for (int i = 0; i < 3; i++)
+            assert_true(site_export(&sites[i], relays[run / 2]));
+        changes = 0;
+        assert_true(is_there ? site_register(source, "web", "node", "1", HEALTH_PASSING, 0)
+                             : site_deregister(source, "node", "1"));
+        time_pass(10 * SECOND);
+        assert_int_equal(changes, 3);
+        for (int i = 0; i < 3; i++) {
+            assert_int_equal(site_imported(&sites[i], sites[(i + 1) % 3].name, "web"), is_there);
+            assert_int_equal(site_imported(&sites[i], sites[(i + 2) % 3].name, "web"), is_there);
+        }
+    }
+}
+
 struct progress_seen {
     const struct catalog *catalog;
     size_t held, largest_step;
@@ -262,6 +297,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PAIRED(a_peer_that_keeps_up_costs_bits_and_an_edit_what_it_changes),
         PAIRED(an_edge_that_goes_costs_only_its_own_services),
+        PAIRED(a_ring_of_hubs_settles_on_the_source),
         PAIRED(a_large_service_is_encoded_imported_and_removed_in_steps),
         PAIRED(each_peer_ends_up_with_just_its_rights),
     };

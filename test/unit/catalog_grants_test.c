@@ -103,6 +103,49 @@ static void a_pattern_relays_the_first_origin_but_never_back(void **state)
     expect_permit(rig, "shop-3", "till", "shop-1");
 }
 
+static void import_relayed(struct rig *rig, const char *peer, const char *name, const char *id)
+{
+    Wire__Node node = sample_node("far-1");
+    Wire__Service service = sample_service(name, id);
+    Wire__Pair mark = WIRE__PAIR__INIT;
+    Wire__Entry entry = WIRE__ENTRY__INIT;
+
+    mark.key = ORIGIN_META_KEY;
+    mark.value = "elsewhere";
+    service.meta = (Wire__Pair *[]){ &mark };
+    service.n_meta = 1;
+    entry.node = &node;
+    entry.service = &service;
+    rig_import_entry(rig, peer, &entry);
+}
+
+static void note_service(void *arg, const char *peer, const char *service)
+{
+    buffer_printf(arg, "%s@%s ", service, peer);
+}
+
+static void an_origin_counts_only_while_an_instance_may_leave(void **state)
+{
+    static const struct catalog_observer observer = { .service_changed = note_service };
+    struct rig *rig = *state;
+    struct buffer heard = { 0 };
+
+    set_part(rig, "", "*@*:* *@site:edge!");
+    import_relayed(rig, "hub", "web", "1");
+    rig_import(rig, "site", "web", "1", "passing");
+    expect_permit(rig, "edge", "web", "site!");
+    expect_permit(rig, "site", "web", "");
+
+    catalog_observe(rig->catalog, &observer, &heard);
+    rig_import(rig, "hub", "web", "2", "passing");
+    expect_text(&heard, "web@hub ");
+    expect_permit(rig, "edge", "web", "hub");
+    import_relayed(rig, "hub", "web", "2");
+    expect_text(&heard, "web@hub ");
+    rig_restart(rig);
+    expect_permit(rig, "edge", "web", "site!");
+}
+
 static void note_grant(void *arg, const struct grant *grant)
 {
     buffer_printf(arg, "%s:%s ", grant->service, grant->consumer);
@@ -186,6 +229,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIGGED(a_tunnel_opens_only_the_service_that_it_was_granted_for),
         RIGGED(a_pattern_relays_the_first_origin_but_never_back),
+        RIGGED(an_origin_counts_only_while_an_instance_may_leave),
         RIGGED(parts_add_up_and_only_real_changes_are_told),
         RIGGED(consumers_are_those_that_get_it),
         cmocka_unit_test(an_edit_changes_its_grants_and_no_others),

@@ -68,8 +68,6 @@ static json_t *explain_delivery(const struct ledger *ledger, const struct permit
         return verdict(false, "it is exported, but has no instances; %s",
                        origin ? "the peer that it is relayed from sends none"
                               : "add one with `services register`");
-    if (feed->size == 0)
-        return verdict(false, "%s relayed it to us, and a service makes only one such hop", origin);
     return verdict(true, "the peer has acknowledged its present version, with %zu instance(s)%s%s",
                    map_count(&feed->pieces) - feed->gone_count, origin ? ", relayed from " : "",
                    origin ? origin : "");
@@ -126,9 +124,14 @@ static json_t *explain_outbound(const struct peering *peering, const struct serv
 
 static json_t *explain_export(const struct peering *peering, const char *name)
 {
+    const struct catalog *catalog = peerstream_catalog(peering->ps);
+    const char *spent = catalog_spent_origin(catalog, peering->name, name);
     struct permit permit;
+    bool is_permitted = catalog_permit(catalog, peering->name, name, &permit);
 
-    if (!catalog_permit(peerstream_catalog(peering->ps), peering->name, name, &permit))
+    if (spent != NULL && (!is_permitted || permit.service == NULL))
+        return verdict(false, "%s relayed it to us, and a service makes only one such hop", spent);
+    if (!is_permitted)
         return explain_unexported(peering, name);
 
     json_t *result =
