@@ -296,6 +296,49 @@ static void a_service_that_leaves_the_list_loses_its_retries(void **state UNUSED
     assert_non_null(take("web"));
 }
 
+/* Returns its nonce. */
+static const char *take_upsert(const char *id, bool is_empty)
+{
+    const Wire__Response *response = take(id);
+
+    assert_true(response != NULL && response->resource != NULL &&
+                (response->resource->value.len == 0) == is_empty);
+    return nonce_of(response);
+}
+
+static void a_withdrawn_sidecar_is_sent_empty_until_that_is_acknowledged(void **state UNUSED)
+{
+    const char *name = "web-sidecar-proxy";
+
+    assert_true(site_register(home, name, "node", "proxy", HEALTH_PASSING, 0));
+    assert_true(site_export(home, "web:far web-sidecar-proxy:far"));
+    request(RESOURCE_SERVICE, "", NULL);
+    assert_true(site_export(home, "web:far"));
+    time_pass(MOMENT);
+    request(RESOURCE_SERVICE, take_upsert(name, false), NULL);
+    request(RESOURCE_SERVICE, take_upsert(name, true), "disk full");
+    stay_alive(2 * SECOND);
+    request(RESOURCE_SERVICE, take_upsert(name, true), NULL);
+    stay_alive(MINUTE);
+    assert_null(take(name));
+}
+
+/* A Consul ignores letter case, so there the old spelling empties the new one. */
+static void a_respelt_sidecar_is_sent_after_the_old_one_is_emptied(void **state UNUSED)
+{
+    const char *before = "Web-sidecar-proxy", *after = "web-sidecar-proxy";
+
+    assert_true(site_register(home, before, "node", "proxy", HEALTH_PASSING, 0));
+    assert_true(site_export(home, "*:far"));
+    request(RESOURCE_SERVICE, "", NULL);
+    request(RESOURCE_SERVICE, take_upsert(before, false), NULL);
+    assert_true(site_register(home, after, "node", "proxy", HEALTH_PASSING, 0));
+    time_pass(MOMENT);
+    request(RESOURCE_SERVICE, take_upsert(after, false), NULL);
+    request(RESOURCE_SERVICE, take_upsert(before, true), NULL);
+    take_upsert(after, false);
+}
+
 static void a_peer_that_acknowledges_nothing_fails_and_is_dropped_later(void **state UNUSED)
 {
     request(RESOURCE_SERVICE, "", NULL);
@@ -413,6 +456,8 @@ int main(void)
         STORY(a_nack_is_retried_after_a_doubling_pause),
         STORY(a_change_does_not_wait_out_the_nack_of_an_older_version),
         STORY(a_service_that_leaves_the_list_loses_its_retries),
+        STORY(a_withdrawn_sidecar_is_sent_empty_until_that_is_acknowledged),
+        STORY(a_respelt_sidecar_is_sent_after_the_old_one_is_emptied),
         STORY(a_peer_that_acknowledges_nothing_fails_and_is_dropped_later),
         STORY(one_late_ack_makes_it_active_again),
         STORY(the_ack_waits_for_the_disk),

@@ -2,6 +2,8 @@
 
 #include <utlist.h>
 
+#include "peerstream/settings.h"
+
 static void wake(struct ledger *ledger)
 {
     ledger->link->ops->wake(ledger->link);
@@ -123,6 +125,15 @@ bool ledger_removes_by_delete(const struct ledger *ledger)
     return ledger->link->dialect == DIALECT_DRAFT || ledger->link->extended;
 }
 
+bool ledger_sends_removal(const struct ledger *ledger, const struct feed *feed)
+{
+    char *owner = sidecar_owner(feed->name);
+    bool is_sidecar = owner != NULL;
+
+    free(owner);
+    return is_sidecar || ledger_removes_by_delete(ledger);
+}
+
 struct feed *ledger_find(const struct ledger *ledger, const char *name, struct sheet **sheet)
 {
     struct feed *feed;
@@ -169,7 +180,7 @@ static void withdraw(struct ledger *ledger, struct sheet *sheet, struct feed *fe
     count_export(ledger, false);
     sheet->granted &= ~feed_bit(feed);
     sheet->leaving |= feed_bit(feed);
-    if (ledger_removes_by_delete(ledger) || (sheet->sent & feed_bit(feed)))
+    if (ledger_sends_removal(ledger, feed) || (sheet->sent & feed_bit(feed)))
         start_afresh(ledger, sheet, feed);
     else
         ledger_forget(ledger, sheet, feed);
@@ -216,6 +227,20 @@ void ledger_assign(struct ledger *ledger, const char *name, struct feed *feed)
         if (sheet != NULL && (sheet->granted & feed_bit(other)))
             withdraw(ledger, sheet, other);
     }
+}
+
+void ledger_confirm_removal(struct ledger *ledger, struct sheet *sheet, struct feed *feed)
+{
+    struct feed *other;
+
+    /* A Consul ignores letter case, so it has just emptied any other spelling too. */
+    DL_FOREACH(offer_namesakes(ledger->offer, feed->name), other) {
+        struct sheet *its = sheaf_find(&ledger->services, other);
+
+        if (its != NULL && (its->granted & feed_bit(other)) && !ledger_removes_by_delete(ledger))
+            start_afresh(ledger, its, other);
+    }
+    ledger_forget(ledger, sheet, feed);
 }
 
 void ledger_add_leftover(struct ledger *ledger, struct feed *feed)

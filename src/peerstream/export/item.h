@@ -40,6 +40,11 @@ void service_item_free(struct ledger *ledger, struct item *item); /* Accepts NUL
 
 /* Without a list, a service goes away by a DELETE. */
 bool ledger_removes_by_delete(const struct ledger *ledger);
+/* Whether its leaving takes a Response of its own: that DELETE, or for a sidecar an empty UPSERT,
+ * since a list keeps NAME-sidecar-proxy as long as it has NAME. */
+bool ledger_sends_removal(const struct ledger *ledger, const struct feed *feed);
+/* The peer has acknowledged that Response. May free the sheet and the feed. */
+void ledger_confirm_removal(struct ledger *ledger, struct sheet *sheet, struct feed *feed);
 /* The feed that is granted or leaving under this very spelling, or NULL. */
 struct feed *ledger_find(const struct ledger *ledger, const char *name, struct sheet **sheet);
 /* From now on the peer gets this feed under that name, in any spelling, or with NULL nothing. */

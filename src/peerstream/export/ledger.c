@@ -151,9 +151,10 @@ void ledger_answer(struct ledger *ledger, enum resource_type type, const Wire__R
     ledger->waiting_since = now;
 
     bool leaving = item->feed != NULL && (item->sheet->leaving & feed_bit(item->feed));
-    bool delete_landed = !has_changed(item) && answer->error == NULL;
-    if (leaving && (delete_landed || !ledger_removes_by_delete(ledger)))
+    if (leaving && !ledger_sends_removal(ledger, item->feed))
         ledger_forget(ledger, item->sheet, item->feed);
+    else if (leaving && !has_changed(item) && answer->error == NULL)
+        ledger_confirm_removal(ledger, item->sheet, item->feed);
     else if (answer->error == NULL)
         acknowledge(ledger, item, now);
     else
@@ -179,10 +180,12 @@ static struct payload *service_payload(const struct ledger *ledger, struct item 
 {
     struct feed *feed = item->feed;
     uint64_t base = sheet_arrears(item->sheet, feed).version;
+    bool leaving = (item->sheet->leaving & feed_bit(feed)) != 0;
 
     item->is_delta = ledger->link->extended && base != 0;
-    if ((item->sheet->leaving & feed_bit(feed)) ||
-        (ledger->link->dialect == DIALECT_DRAFT && feed->size == 0))
+    if (leaving && !ledger_removes_by_delete(ledger))
+        return payload_upsert(RESOURCE_SERVICE, feed->name, bytes_of(NULL, 0));
+    if (leaving || (ledger->link->dialect == DIALECT_DRAFT && feed->size == 0))
         return payload_delete(feed->name);
     if (ledger->link->extended)
         return payload_ref(feed_change(feed, base));

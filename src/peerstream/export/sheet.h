@@ -18,7 +18,7 @@ struct sheet {
     struct sheet *prev_ready, *next_ready; /* Set while ready_count is. */
     uint64_t granted;
     uint64_t leaving;        /* No longer granted, and the peer has yet to confirm that. */
-    uint64_t due;            /* To be sent, or if it is leaving, its DELETE. */
+    uint64_t due;            /* To be sent, or if it is leaving, its removal. */
     uint64_t sent;           /* Awaiting an answer, and so not to be sent again yet. */
     struct arrears *arrears; /* For each slot; only while something is due. */
     struct item *items;
