@@ -149,6 +149,39 @@ static void a_ring_of_hubs_settles_on_the_source(void **state UNUSED)
     }
 }
 
+#define FLOOD 100000
+
+/* As if that many services had come before the reviewer's next turn. */
+static void flood_once(void *arg)
+{
+    struct buffer points = { 0 };
+    bool *is_armed = arg;
+
+    agenda_add_name(&points, "passing-by");
+
+    struct blob *agenda = blob_of_buffer(&points);
+    for (int i = 0; *is_armed && i < FLOOD; i++)
+        review_later(hub->ps->exporter.ledgers.slots[0].value, agenda);
+    blob_unref(agenda);
+    *is_armed = false;
+}
+
+static void a_pile_of_reviews_becomes_one_that_misses_nothing(void **state UNUSED)
+{
+    static const struct catalog_observer observer = { .settled = flood_once };
+    static bool is_armed;
+
+    catalog_observe(hub->catalog, &observer, &is_armed);
+    assert_true(site_write(hub, prepare_stock, &(struct stock){ 3, 1 }));
+    assert_true(site_export(hub, "s0:s1 s1:s1"));
+    names_reviewed();
+    is_armed = true;
+    assert_true(site_export(hub, "s1:s1 s2:s1"));
+    assert_in_range(names_reviewed(), 3, FLOOD / 20);
+    assert_int_equal(services_at(1), 2);
+    assert_int_equal(site_imported(&sites[1], hub->name, "s0"), 0);
+}
+
 struct progress_seen {
     const struct catalog *catalog;
     size_t held, largest_step;
@@ -298,6 +331,7 @@ int main(void)
         PAIRED(a_peer_that_keeps_up_costs_bits_and_an_edit_what_it_changes),
         PAIRED(an_edge_that_goes_costs_only_its_own_services),
         PAIRED(a_ring_of_hubs_settles_on_the_source),
+        PAIRED(a_pile_of_reviews_becomes_one_that_misses_nothing),
         PAIRED(a_large_service_is_encoded_imported_and_removed_in_steps),
         PAIRED(each_peer_ends_up_with_just_its_rights),
     };

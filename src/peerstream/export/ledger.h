@@ -28,6 +28,7 @@ struct ledger {
 
     struct reviewer *reviewer;
     struct review *reviews; /* Still to be done. */
+    size_t review_backlog;  /* Bytes that changes have added to them since it last caught up. */
     struct ledger *prev_waiting, *next_waiting;
     bool has_begun;    /* Its first review. */
     bool holds_strays; /* Its inventory named a service that it does not get. */

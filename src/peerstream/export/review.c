@@ -6,12 +6,16 @@
 #include "peerstream/export/item.h"
 
 #define NAMES_PER_STEP 16
+/* The backlog, in bytes, past which a review of everything is the cheaper. It grows with the
+ * exports, or a long review of everything would keep causing the next. */
+#define SPARE_BACKLOG (64 * KIB)
+#define BACKLOG_PER_EXPORT 128
 
 /* Each point of an agenda is one of these, some text, and a NUL. */
 enum {
     POINT_NAME = '=',
     POINT_SERVICES_FROM = '*',
-    POINT_GRANTS = '!', /* All that are the peer's. */
+    POINT_EVERYTHING = '!', /* All that the peer gets or is granted. */
 };
 
 struct review {
@@ -59,8 +63,10 @@ static void dequeue(struct ledger *ledger)
     DL_DELETE(ledger->reviews, review);
     blob_unref(review->agenda);
     free(review);
-    if (ledger->reviews == NULL)
+    if (ledger->reviews == NULL) {
         DL_DELETE2(ledger->reviewer->waiting, ledger, prev_waiting, next_waiting);
+        ledger->review_backlog = 0;
+    }
 }
 
 static void enqueue_buffer(struct ledger *ledger, struct buffer *points)
@@ -71,22 +77,37 @@ static void enqueue_buffer(struct ledger *ledger, struct buffer *points)
     blob_unref(agenda);
 }
 
+/* It replaces what was queued, and goes in first so that the ledger keeps its place in line. */
+static void enqueue_everything(struct ledger *ledger)
+{
+    struct buffer points = { 0 };
+
+    add_point(&points, POINT_EVERYTHING, "");
+    enqueue_buffer(ledger, &points);
+    while (ledger->reviews != NULL && ledger->reviews->next != NULL)
+        dequeue(ledger);
+    ledger->review_backlog = 0;
+}
+
 void review_later(struct ledger *ledger, struct blob *agenda)
 {
-    if (ledger->has_begun)
-        enqueue(ledger, agenda);
+    if (!ledger->has_begun)
+        return;
+    if (ledger->review_backlog > SPARE_BACKLOG + ledger->export_count * BACKLOG_PER_EXPORT) {
+        enqueue_everything(ledger);
+        return;
+    }
+    enqueue(ledger, agenda);
+    ledger->review_backlog += sizeof(struct review) + agenda->len;
 }
 
 void review_all(struct ledger *ledger)
 {
-    struct buffer points = { 0 };
-
     if (ledger->has_begun || !(ledger->wants_services || ledger->resume != RESUME_DONE ||
                                ledger_is_subscribed(ledger, RESOURCE_LIST)))
         return;
     ledger->has_begun = true;
-    add_point(&points, POINT_GRANTS, "");
-    enqueue_buffer(ledger, &points);
+    enqueue_everything(ledger);
 }
 
 void review_abandon(struct ledger *ledger)
@@ -118,6 +139,17 @@ static struct blob *listing_of(const struct ledger *ledger, const char *from_pee
 static void add_grant(void *points, const struct grant *grant)
 {
     agenda_add_grant(points, grant);
+}
+
+static void add_exports(struct buffer *points, const struct ledger *ledger)
+{
+    const struct sheet *sheet;
+    const struct feed *feed;
+
+    MAP_FOREACH(&ledger->services.sheets, sheet) {
+        for (uint64_t rest = sheet->granted; (feed = shelf_next(sheet->shelf, &rest)) != NULL;)
+            agenda_add_name(points, feed->name);
+    }
 }
 
 static enum wire_form form_for(const struct ledger *ledger, const struct permit *permit)
@@ -153,6 +185,7 @@ static bool review_point(struct ledger *ledger, const char *point)
     if (point[0] == POINT_SERVICES_FROM) {
         enqueue(ledger, listing_of(ledger, point + 1));
     } else {
+        add_exports(&points, ledger);
         catalog_each_grant_to(ledger->offer->catalog, ledger->peer, add_grant, &points);
         enqueue_buffer(ledger, &points);
     }
