@@ -198,6 +198,10 @@ int64_t session_run(struct session *session, int64_t now, int64_t last_data)
     int64_t next_beat = beat(session, now);
 
     review_all(&session->ledger);
+    if (ledger_is_clogged(&session->ledger))
+        fail_with(session, GRPC_RESOURCE_EXHAUSTED,
+                  xstrdup("too many withdrawn services are unconfirmed; the peer must subscribe "
+                          "to services and acknowledge their removal"));
 
     int64_t next_retry = ledger_run(&session->ledger, now);
     int64_t deadline = MIN(next_beat, next_retry);

@@ -7,6 +7,7 @@
 
 #include "grpc/unary.h"
 #include "peerstream/calls.h"
+#include "peerstream/extension.h"
 #include "peerstream/token.h"
 #include "world/site.h"
 
@@ -19,6 +20,7 @@ static struct script {
     struct arena arena;
     struct token token;
     const char *secret;
+    enum extension extension;
     struct grpc_call *call;
     Wire__Message **inbox; /* What was taken is NULL. */
     size_t received, heartbeats;
@@ -97,7 +99,8 @@ static void open_stream(void)
     Wire__Open open = WIRE__OPEN__INIT;
     struct grpc_channel *channel = dial();
 
-    far.call = grpc_channel_call(channel, METHOD_STREAM_RESOURCES, NULL, 0, &handler, NULL);
+    far.call = grpc_channel_call(channel, METHOD_STREAM_RESOURCES,
+                                 extension_metadata(far.extension), 0, &handler, NULL);
     grpc_channel_close(channel);
     open.peer_id = far.token.peer_id;
     open.stream_secret = (char *)far.secret;
@@ -339,6 +342,35 @@ static void a_respelt_sidecar_is_sent_after_the_old_one_is_emptied(void **state 
     take_upsert(after, false);
 }
 
+/* In place of all that was exported before. */
+static void export_names(int first, int count)
+{
+    struct buffer words = { 0 };
+
+    for (int i = first; i < first + count; i++)
+        buffer_printf(&words, "%sn%d:far", i > first ? " " : "", i);
+
+    char *text = buffer_release(&words);
+    assert_true(site_export(home, text));
+    free(text);
+    time_pass(MOMENT);
+}
+
+static void a_pile_of_unconfirmed_withdrawals_ends_the_stream(void **state UNUSED)
+{
+    far.extension = EXTENSION_BASIC;
+    grpc_call_cancel(far.call);
+    open_stream();
+    export_names(0, 12000);
+    export_names(12000, 0);
+    export_names(12000, 9000);
+    export_names(21000, 2000);
+    assert_non_null(far.call);
+    export_names(23000, 0);
+    assert_null(far.call);
+    assert_int_equal(far.code, GRPC_RESOURCE_EXHAUSTED);
+}
+
 static void a_peer_that_acknowledges_nothing_fails_and_is_dropped_later(void **state UNUSED)
 {
     request(RESOURCE_SERVICE, "", NULL);
@@ -458,6 +490,7 @@ int main(void)
         STORY(a_service_that_leaves_the_list_loses_its_retries),
         STORY(a_withdrawn_sidecar_is_sent_empty_until_that_is_acknowledged),
         STORY(a_respelt_sidecar_is_sent_after_the_old_one_is_emptied),
+        STORY(a_pile_of_unconfirmed_withdrawals_ends_the_stream),
         STORY(a_peer_that_acknowledges_nothing_fails_and_is_dropped_later),
         STORY(one_late_ack_makes_it_active_again),
         STORY(the_ack_waits_for_the_disk),

@@ -171,6 +171,7 @@ static void start_afresh(struct ledger *ledger, struct sheet *sheet, struct feed
 static void count_export(struct ledger *ledger, bool granted)
 {
     ledger->export_count = granted ? ledger->export_count + 1 : ledger->export_count - 1;
+    ledger->peak_export_count = MAX(ledger->peak_export_count, ledger->export_count);
     if (!ledger_removes_by_delete(ledger))
         item_touch(ledger, ledger->singles[RESOURCE_LIST]);
 }

@@ -20,6 +20,7 @@
 #define HIGH_WATER (64 * KIB)
 #define MESSAGES_PER_RUN 64
 #define LARGEST_HEAD 32
+#define SPARE_REMOVALS 10000
 
 #define FIRST_RETRY SECOND
 #define MOST_RETRY_DOUBLINGS 6
@@ -343,6 +344,15 @@ bool ledger_has_delivered_roots(const struct ledger *ledger)
     const struct item *roots = ledger->singles[RESOURCE_ROOTS];
 
     return roots != NULL && roots->state == ITEM_CURRENT;
+}
+
+bool ledger_is_clogged(const struct ledger *ledger)
+{
+    size_t leaving = ledger->services.feed_count - ledger->export_count;
+
+    /* A draft peer's removals pass to its next stream, which would only end as well. */
+    return ledger->link->dialect != DIALECT_DRAFT &&
+           leaving > ledger->peak_export_count + SPARE_REMOVALS;
 }
 
 size_t ledger_export_count(const struct ledger *ledger)

@@ -22,7 +22,7 @@ struct ledger {
     const char *peer;
 
     struct sheaf services;
-    size_t export_count;
+    size_t export_count, peak_export_count;
     struct item *singles[RESOURCE_SERVICE]; /* By type; NULL until subscribed to. */
     bool wants_services;
 
@@ -77,6 +77,9 @@ bool ledger_has_work(const struct ledger *ledger);
 /* The peer has acknowledged all that it is owed; or at least our present roots. */
 bool ledger_is_settled(const struct ledger *ledger);
 bool ledger_has_delivered_roots(const struct ledger *ledger);
+
+/* The peer has left far more removals unconfirmed than it ever had services. */
+bool ledger_is_clogged(const struct ledger *ledger);
 
 /* How many services the peer gets. */
 size_t ledger_export_count(const struct ledger *ledger);

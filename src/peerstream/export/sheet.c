@@ -21,6 +21,7 @@ struct sheet *sheaf_follow(struct sheaf *sheaf, struct feed *feed)
         map_put(&sheaf->sheets, feed->shelf->key, sheet);
         DL_APPEND(feed->shelf->sheets, sheet);
     }
+    sheaf->feed_count++;
     feed->follower_count++;
     return sheet;
 }
@@ -33,6 +34,7 @@ void sheet_forget(struct sheet *sheet, struct offer *offer, struct feed *feed)
     sheet->leaving &= others;
     sheet->due &= others;
     sheet->sent &= others;
+    sheet->sheaf->feed_count--;
     sheet_recount(sheet);
     if ((sheet->granted | sheet->leaving) == 0) {
         DL_DELETE(sheet->shelf->sheets, sheet);

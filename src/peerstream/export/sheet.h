@@ -30,6 +30,7 @@ struct sheaf {
     struct map sheets;   /* By their shelves' keys. */
     struct sheet *ready; /* Those with something that is due and not sent. */
     size_t ready_count;  /* Of such feeds. */
+    size_t feed_count;   /* Granted or leaving. */
 };
 
 /* NULL unless the feed is granted or leaving. */
