@@ -47,7 +47,7 @@ struct fixture {
 struct change {
     size_t first, count, size;
     char fill;
-    bool remove, done;
+    bool remove, in_rounds, done;
     uint64_t least_index;
     enum error_kind failure;
 };
@@ -71,8 +71,13 @@ static bool prepare(void *arg, struct batch *batch, struct error *err UNUSED)
 {
     const struct change *change = arg;
     void *value = memset(arena_alloc(batch_arena(batch), change->size), change->fill, change->size);
+    size_t first = change->first + batch_round(batch), end = change->first + change->count;
 
-    for (size_t n = change->first; n < change->first + change->count; n++) {
+    if (change->in_rounds && first + 1 < end) {
+        end = first + 1;
+        batch_continue(batch);
+    }
+    for (size_t n = first; n < end; n++) {
         if (change->remove)
             batch_remove(batch, key_of(n));
         else
@@ -485,6 +490,36 @@ static void checkpoints_bound_the_log_and_the_history(void **state)
     assert_int_equal(find(&f->writer, 1)->create_index, 2);
 }
 
+static void large_commits_alone_bring_a_checkpoint(void **state)
+{
+    struct fixture *f = *state;
+    int64_t before = list_keys(f, ROOT_KEY, 0)->items[0]->mod_revision;
+    char fill = 'A';
+
+    while (list_keys(f, ROOT_KEY, 0)->items[0]->mod_revision == before) {
+        assert_true(fill < 'Z');
+        CHANGE(&f->writer, .count = KIB, .size = KIB, .fill = ++fill, .in_rounds = true);
+    }
+    reopen(f);
+    assert_holds(&f->writer, 0, KIB, fill);
+    assert_holds(&f->writer, KIB - 1, KIB, fill);
+}
+
+static void a_checkpoint_follows_a_commit_of_its_own_leader(void **state)
+{
+    struct fixture *f = *state;
+
+    CHANGE(&f->writer, .count = KIB, .size = 5 * KIB, .in_rounds = true);
+    elect(f, &f->writer);
+    CHANGE(&f->writer, .count = 1);
+    RUN_UNTIL(list_keys(f, LOG, 0)->n_items == 0);
+
+    const Etcd__Item *item = list_keys(f, CHECKPOINTS, 0)->items[0];
+    struct part part;
+    assert_true(part_parse(CHECKPOINTS, etcd_name(f->etcd, &f->replies, item->key), &part));
+    assert_int_equal(part.index, db_index(f->writer.db));
+}
+
 static void compaction_can_be_left_to_others(void **state)
 {
     struct fixture *f = *state;
@@ -583,6 +618,8 @@ int main(void)
         ON(etcd, what_a_deposed_leader_had_staged_is_ignored),
         ON(etcd, a_write_whose_answer_was_lost_is_made_once),
         ON(etcd, checkpoints_bound_the_log_and_the_history),
+        ON(etcd, large_commits_alone_bring_a_checkpoint),
+        ON(etcd, a_checkpoint_follows_a_commit_of_its_own_leader),
         ON(etcd, compaction_can_be_left_to_others),
         ON(etcd, clusters_share_an_etcd_under_nested_prefixes),
         ON(etcd, what_cannot_be_read_is_refused_by_name),

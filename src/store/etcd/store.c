@@ -144,6 +144,14 @@ static bool checkpoint_is_due(const struct etcd_store *store)
            store->log_cost >= MAX(store->root.size, LEAST_LOG_COST);
 }
 
+/* Only after a commit of our own: readers take any other for a sign that etcd has lost records. */
+static void checkpoint_if_due(struct etcd_store *store)
+{
+    if (store->newest.fence == store->fence && checkpoint_is_due(store) &&
+        store->listener->recall(store->listener_arg, &store->unpacked))
+        write_checkpoint(store, store->index);
+}
+
 static void on_entry_done(void *arg, const struct error *err)
 {
     struct etcd_store *store = arg;
@@ -157,8 +165,7 @@ static void on_entry_done(void *arg, const struct error *err)
     store->newest = store->entry.part;
     store->log_cost += store->entry.size + LOG_ENTRY_COST;
     end_commit(store, NULL);
-    if (checkpoint_is_due(store) && store->listener->recall(store->listener_arg, &store->unpacked))
-        write_checkpoint(store, store->index);
+    checkpoint_if_due(store);
 }
 
 bool writer_recognises(struct etcd_store *store, struct part part)
@@ -208,6 +215,7 @@ static void etcd_commit(struct store *base, const struct commit *commit)
     } else if (commit->index == store->index) {
         confirm_fence(store);
     } else {
+        checkpoint_if_due(store); /* A large commit was not yet applied when its entry was done. */
         store->actions_packed = 0;
         upload_start(&store->entry, store->index, store->fence);
     }
