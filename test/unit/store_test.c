@@ -6,11 +6,16 @@
 
 #include <cmocka.h>
 #include <event2/event.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/loop.h"
+#include "base/slices.h"
+#include "base/text.h"
 #include "grpc/channel.h"
 #include "store/encoding.h"
 #include "store/etcd/layout.h"
@@ -25,12 +30,16 @@
     for (int64_t deadline = clock_now() + PATIENCE; !(condition); turn())                          \
     assert_true(clock_now() < deadline)
 
+#define CALLS(method) "grpc_server_started_total{grpc_method=\"" method "\""
+#define OPEN_WATCHES "etcd_debugging_mvcc_watcher_total"
+
 /* One process's view of the store. */
 struct side {
     struct db *db;
     struct etcd *etcd;
     struct etcd_store *store;
     struct error unreadable;
+    bool is_slow; /* Each step in the table "slow" takes it a whole slice. */
 };
 
 struct fixture {
@@ -196,6 +205,37 @@ static const Etcd__RangeReply *list_keys(struct fixture *f, const char *folder, 
     return f->reply;
 }
 
+/* Adds up the series that begin with `name`. */
+static long etcd_metric(const char *name)
+{
+    const struct sockaddr_in address = {
+        .sin_family = AF_INET,
+        .sin_port = htons((uint16_t)strtol(strrchr(server.url, ':') + 1, NULL, 10)),
+        .sin_addr = { htonl(INADDR_LOOPBACK) },
+    };
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    char line[512];
+    long sum = 0;
+
+    assert_int_equal(connect(fd, (const struct sockaddr *)&address, sizeof(address)), 0);
+    dprintf(fd, "GET /metrics HTTP/1.0\r\n\r\n");
+
+    FILE *reply = fdopen(fd, "r");
+    while (fgets(line, sizeof(line), reply) != NULL) {
+        if (text_has_prefix(line, name))
+            sum += strtol(strrchr(line, ' '), NULL, 10);
+    }
+    fclose(reply);
+    assert_true(sum > 0);
+    return sum;
+}
+
+static void dawdle(void *arg, const struct record *old UNUSED, const struct record *now UNUSED)
+{
+    if (((const struct side *)arg)->is_slow)
+        usleep(SLICE_MAX_US);
+}
+
 static void ignore_change(void *arg UNUSED)
 {
 }
@@ -207,6 +247,11 @@ static void note_unreadable(void *arg, const struct error *err)
 
 static void follow_as(struct side *side, const char *prefix, struct etcd_store_options options)
 {
+    static const struct table slow = {
+        .name = "slow",
+        .type = &stored__root__descriptor,
+        .changed = dawdle,
+    };
     struct error err;
 
     *side = (struct side){ .db = db_new(), .etcd = connect_to(prefix) };
@@ -215,6 +260,7 @@ static void follow_as(struct side *side, const char *prefix, struct etcd_store_o
     options.unreadable = note_unreadable;
     options.arg = side;
     side->store = etcd_store_new(&options);
+    db_add_table(side->db, &slow, side);
     assert_true(db_open(side->db, etcd_store_base(side->store), &err));
     RUN_UNTIL(etcd_store_is_current(side->store) || side->unreadable.kind != 0);
 }
@@ -301,6 +347,7 @@ static int teardown(void **state)
 {
     struct fixture *f = *state;
 
+    kill(server.pid, SIGCONT); /* In case the test failed while etcd was stopped. */
     close_side(&f->writer);
     etcd_free(f->etcd);
     remove_folder(f->place);
@@ -400,6 +447,115 @@ static void a_follower_sees_only_whole_commits(void **state)
     assert_int_equal(count_records(&follower), 3000);
     RUN_UNTIL(change.done);
     assert_int_equal(db_index(follower.db), db_index(f->writer.db));
+    close_side(&follower);
+}
+
+static void large_commits_are_followed_on_one_watch(void **state)
+{
+    struct fixture *f = *state;
+    struct side follower;
+
+    follow(f, &follower);
+    CHANGE(&f->writer, .count = 1);
+    RUN_UNTIL(find(&follower, 0) != NULL);
+
+    long watches = etcd_metric(CALLS("Watch"));
+    for (size_t size = 1; size <= 10; size++)
+        CHANGE(&f->writer, .count = 600, .size = size, .fill = 'a', .in_rounds = true);
+    RUN_UNTIL(db_index(follower.db) == db_index(f->writer.db));
+    assert_holds(&follower, 599, 10, 'a');
+    assert_int_equal(etcd_metric(CALLS("Watch")), watches);
+    close_side(&follower);
+}
+
+static void a_log_of_large_commits_is_read_once(void **state)
+{
+    struct fixture *f = *state;
+
+    for (size_t size = 1; size <= 40; size++)
+        CHANGE(&f->writer, .count = 300, .size = size, .fill = 'a', .in_rounds = true);
+
+    long reads = etcd_metric(CALLS("Range"));
+    reopen(f);
+    assert_holds(&f->writer, 299, 40, 'a');
+    /* The root, the checkpoint, and two pages of the log. */
+    assert_int_equal(etcd_metric(CALLS("Range")) - reads, 4);
+}
+
+/* Writes the commit that follows `index`, with a step for each record, and returns its index. */
+static uint64_t put_commit(struct fixture *f, uint64_t index, const char *table, size_t steps,
+                           size_t size)
+{
+    const struct part_name name = part_name(LOG, (struct part){ index, 1, 0, true });
+    struct bytes value = bytes_of(arena_alloc(&f->replies, size), size);
+    struct buffer packed = { 0 }, sealed = { 0 };
+
+    for (size_t n = 0; n < steps; n++) {
+        const char *key = arena_printf(&f->replies, "%s/%zu", table, (size_t)++index);
+
+        action_pack(&packed, COMMIT_ACTIONS,
+                    &(struct action){ ACTION_CREATE, key, value, index, index });
+    }
+    commit_pack(&packed, &(struct commit){ .index = index });
+    seal(&(struct seal_key){ 0 }, name.text, buffer_bytes(&packed), &sealed);
+    put_key(f, name.text, buffer_bytes(&sealed));
+    buffer_fini(&packed);
+    buffer_fini(&sealed);
+    return index;
+}
+
+/* Leaves it amid a commit, whose index it returns, for as long as it `is_slow`. */
+static uint64_t follow_slowly(struct fixture *f, struct side *side)
+{
+    follow(f, side);
+    side->is_slow = true;
+
+    uint64_t index = put_commit(f, STORE_FIRST_INDEX, "slow", PATIENCE * 1000 / SLICE_MAX_US, 0);
+    RUN_UNTIL(db_is_between_rounds(side->db) && db_index(f->writer.db) == index);
+    return index;
+}
+
+static void a_full_backlog_ends_the_watch_and_loses_nothing(void **state)
+{
+    struct fixture *f = *state;
+    struct side follower;
+    uint64_t index = follow_slowly(f, &follower);
+    long reads = etcd_metric(CALLS("Range"));
+
+    for (size_t n = 0; n < 20; n++)
+        index = put_commit(f, index, "blob", 2, MIB / 2);
+    put_key(f, LEADER_KEY, bytes_of_string("another"));
+    RUN_UNTIL(etcd_metric(OPEN_WATCHES) == 1); /* The writer's. */
+    assert_true(db_is_between_rounds(follower.db));
+    follower.is_slow = false;
+    RUN_UNTIL(streq(etcd_store_office(follower.store, LEADER_KEY)->holder, "another"));
+    assert_int_equal(count_records(&follower), index - STORE_FIRST_INDEX);
+    assert_int_equal(etcd_metric(CALLS("Range")), reads);
+    close_side(&follower);
+}
+
+static void a_commit_is_applied_to_its_end_without_etcd(void **state)
+{
+    struct fixture *f = *state;
+    struct side follower;
+    uint64_t index = follow_slowly(f, &follower);
+    Etcd__Lease lease = ETCD__LEASE__INIT;
+    Etcd__Range range = ETCD__RANGE__INIT;
+    struct etcd_call *renewal = NULL, *read = NULL;
+
+    /* Each side leaves etcd when its call times out, and the follower's does so first. */
+    kill(server.pid, SIGSTOP);
+    waitpid(server.pid, NULL, WUNTRACED);
+    etcd_send(follower.etcd, &renewal, ETCD_RENEW, &lease, keep_reply, f);
+    etcd_send(f->writer.etcd, &read, ETCD_GET, &range, keep_reply, f);
+    RUN_UNTIL(!etcd_store_is_current(f->writer.store));
+    etcd_cancel(&renewal);
+    etcd_cancel(&read);
+    follower.is_slow = false;
+    RUN_UNTIL(db_index(follower.db) == index);
+    kill(server.pid, SIGCONT);
+    index = put_commit(f, index, "blob", 1, 1);
+    RUN_UNTIL(db_index(follower.db) == index);
     close_side(&follower);
 }
 
@@ -614,6 +770,10 @@ int main(void)
         ON_BOTH(a_raised_index_lasts),
         ON_BOTH(closing_leaves_all_of_a_commit_or_none),
         ON(etcd, a_follower_sees_only_whole_commits),
+        ON(etcd, large_commits_are_followed_on_one_watch),
+        ON(etcd, a_log_of_large_commits_is_read_once),
+        ON(etcd, a_full_backlog_ends_the_watch_and_loses_nothing),
+        ON(etcd, a_commit_is_applied_to_its_end_without_etcd),
         ON(etcd, a_deposed_leader_neither_writes_nor_confirms),
         ON(etcd, what_a_deposed_leader_had_staged_is_ignored),
         ON(etcd, a_write_whose_answer_was_lost_is_made_once),

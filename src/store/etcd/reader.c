@@ -4,6 +4,7 @@
 #include "store/etcd/private.h"
 
 #include <inttypes.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -20,33 +21,72 @@ enum {
 #define FIRST_RETRY_MS 50
 #define LONGEST_RETRY_MS 500
 #define RETRY_UNREADABLE_MS SECOND
+#define FULL_BACKLOG (16 * MIB)
+#define EVENT_OVERHEAD KIB
+
+/* An event of the watch, or an item of a page. */
+struct queued_event {
+    struct arena arena;
+    const Etcd__Event *event;
+    struct queued_event *prev, *next;
+};
 
 struct etcd_reader {
     struct etcd_store *store;
     struct etcd *etcd;
     struct etcd_call *call;
     struct timer *restart;
-    int64_t revision;   /* At which it reads; the latest seen, once it watches. */
+    int64_t revision;   /* At which it reads; the latest to arrive, once it watches. */
     bool in_checkpoint; /* Rather than in the log. */
     /* The store's `index` and `newest` when the root was asked for, which etcd must still hold. */
     uint64_t known_index;
     struct part known_entry;
     struct map offices; /* As read so far. */
+    char *next_page;    /* Its first name. NULL after the last page. */
     struct part awaited;
     struct buffer payload; /* The parts before that one. */
     struct backoff backoff;
 
-    /* A large commit is delivered a step at a time, and nothing more is read meanwhile. */
+    /* A large commit is delivered a step at a time, and what follows it waits in the backlog. */
     struct bytes undelivered;
     uint64_t step_index;
     struct sliced_work *delivery;
+    struct queued_event *backlog;
+    size_t backlog_size;
+    struct error watch_lost; /* It too waits, or a commit would be left half applied. */
 };
+
+static void enqueue(struct etcd_reader *reader, const Etcd__Event *event)
+{
+    struct queued_event *queued = NEW(struct queued_event);
+
+    queued->event = pb_copy(&queued->arena, event);
+    reader->backlog_size += queued->arena.used + EVENT_OVERHEAD;
+    DL_APPEND(reader->backlog, queued);
+}
+
+/* The event lasts until the caller frees `arena`. */
+static const Etcd__Event *dequeue(struct etcd_reader *reader, struct arena *arena)
+{
+    struct queued_event *queued = reader->backlog;
+    const Etcd__Event *event = queued->event;
+
+    *arena = queued->arena;
+    reader->backlog_size -= arena->used + EVENT_OVERHEAD;
+    DL_DELETE(reader->backlog, queued);
+    free(queued);
+    return event;
+}
 
 static void start_over(struct etcd_reader *reader, int64_t delay_ms)
 {
     etcd_cancel(&reader->call);
     map_fini(&reader->offices, free);
     buffer_fini(&reader->payload);
+    for (struct arena arena; reader->backlog != NULL; arena_fini(&arena))
+        dequeue(reader, &arena);
+    replace_string(&reader->next_page, NULL);
+    reader->watch_lost.kind = 0;
     reader->undelivered.len = 0;
     reader->awaited = (struct part){ 0 };
     reader->store->current = false;
@@ -80,6 +120,11 @@ static bool damaged(struct error *err, const char *name, const char *how)
 static bool is_delivering(const struct etcd_reader *reader)
 {
     return reader->undelivered.len > 0;
+}
+
+static bool is_behind(const struct etcd_reader *reader)
+{
+    return is_delivering(reader) || reader->backlog != NULL;
 }
 
 static void note_delivered(struct etcd_reader *reader, const struct commit *commit)
@@ -132,10 +177,8 @@ static bool deliver(struct etcd_reader *reader, struct part last, struct error *
     reader->undelivered = buffer_bytes(&reader->payload);
     if (!deliver_step(reader, err))
         return false;
-    if (is_delivering(reader)) {
-        etcd_cancel(&reader->call);
+    if (is_delivering(reader))
         sliced_work_wake(reader->delivery);
-    }
     return true;
 }
 
@@ -238,30 +281,72 @@ static bool take_event(struct etcd_reader *reader, const char *name, const Etcd_
     return store->founded && !event->deleted && take_root(reader, event->item, err);
 }
 
+static bool take_item(struct etcd_reader *reader, const char *name, const Etcd__Item *item,
+                      struct error *err)
+{
+    struct part part;
+
+    if (part_parse(CHECKPOINTS, name, &part))
+        return take_part(reader, name, part, pb_bytes(item->value), err);
+    if (text_has_prefix(name, OFFICE))
+        take_office(&reader->offices, name, item);
+    return take_log(reader, name, pb_bytes(item->value), err);
+}
+
+/* False means that it has started over. */
+static bool take(struct etcd_reader *reader, const Etcd__Event *event)
+{
+    struct arena arena = { 0 };
+    const char *name = etcd_name(reader->etcd, &arena, event->item->key);
+    bool watches = reader->store->current;
+    struct error err;
+    bool ok = watches ? take_event(reader, name, event, &err)
+                      : take_item(reader, name, event->item, &err);
+
+    if (!ok && watches)
+        start_over(reader, 0);
+    else if (!ok)
+        unreadable(reader, &err);
+    arena_fini(&arena);
+    return ok;
+}
+
+static bool take_in_turn(struct etcd_reader *reader, const Etcd__Event *event)
+{
+    if (!is_behind(reader))
+        return take(reader, event);
+    enqueue(reader, event);
+    return true;
+}
+
 static void on_events(void *arg, const void *message, const struct error *lost)
 {
     static const struct error cancelled = { ERR_UNAVAILABLE, "etcd cancelled the watch" };
     const Etcd__WatchReply *reply = message;
     struct etcd_reader *reader = arg;
-    struct arena arena = { 0 };
-    struct error err;
 
     if (lost != NULL || reply->cancelled) {
-        interrupted(reader, lost ? lost : &cancelled);
+        etcd_cancel(&reader->call);
+        reader->watch_lost = lost ? *lost : cancelled;
+        if (!is_behind(reader))
+            interrupted(reader, &reader->watch_lost);
         return;
     }
-    for (size_t i = 0; i < reply->n_events && !is_delivering(reader); i++) {
+    for (size_t i = 0; i < reply->n_events; i++) {
         const Etcd__Event *event = reply->events[i];
 
         if (event->item == NULL)
             continue;
-        reader->revision = event->item->mod_revision;
-        if (!take_event(reader, etcd_name(reader->etcd, &arena, event->item->key), event, &err)) {
-            start_over(reader, 0);
-            break;
+        /* A last resort, since etcd serves a watch of the past only every 100 ms. The next watch
+         * can begin only between two revisions. */
+        if (reader->backlog_size >= FULL_BACKLOG && event->item->mod_revision > reader->revision) {
+            etcd_cancel(&reader->call);
+            return;
         }
+        reader->revision = event->item->mod_revision;
+        if (!take_in_turn(reader, event))
+            return;
     }
-    arena_fini(&arena);
 }
 
 static void send_watch(struct etcd_reader *reader)
@@ -327,69 +412,76 @@ static void read_what_we_lack(struct etcd_reader *reader)
         read_page(reader, part_name(LOG, (struct part){ .index = store->index }).text);
 }
 
-static bool deliver_in_slices(void *arg)
+static void end_page(struct etcd_reader *reader)
 {
-    struct etcd_reader *reader = arg;
     struct error err;
 
-    if (!is_delivering(reader))
-        return false;
-    if (!deliver_step(reader, &err))
-        unreadable(reader, &err);
-    else if (is_delivering(reader))
-        return true;
-    else if (reader->store->current)
-        send_watch(reader);
-    else
-        read_what_we_lack(reader);
-    return false;
-}
-
-static bool take_item(struct etcd_reader *reader, const char *name, const Etcd__Item *item,
-                      struct error *err)
-{
-    struct part part;
-
-    if (part_parse(CHECKPOINTS, name, &part))
-        return take_part(reader, name, part, pb_bytes(item->value), err);
-    if (text_has_prefix(name, OFFICE))
-        take_office(&reader->offices, name, item);
-    return take_log(reader, name, pb_bytes(item->value), err);
-}
-
-static bool take_page(struct etcd_reader *reader, const Etcd__RangeReply *page, struct arena *arena,
-                      struct error *err)
-{
-    const char *name = NULL;
-
-    for (size_t i = 0; i < page->n_items; i++) {
-        name = etcd_name(reader->etcd, arena, page->items[i]->key);
-        if (!take_item(reader, name, page->items[i], err))
-            return false;
-        if (is_delivering(reader))
-            return true;
-    }
-    if (page->more && name != NULL)
-        read_page(reader, arena_printf(arena, "%s\x01", name));
-    else if (!reader->in_checkpoint)
+    if (reader->next_page != NULL) {
+        read_page(reader, reader->next_page);
+    } else if (!reader->in_checkpoint) {
         watch(reader);
-    else if (reader->store->index < reader->store->root.index)
-        return damaged(err, "the checkpoint", "lacks its last part");
-    else
+    } else if (reader->store->index >= reader->store->root.index) {
         read_what_we_lack(reader);
-    return true;
+    } else {
+        damaged(&err, "the checkpoint", "lacks its last part");
+        unreadable(reader, &err);
+    }
 }
 
 static void on_page(void *arg, const void *message, const struct error *refusal)
 {
+    const Etcd__RangeReply *page = message;
+    struct etcd_reader *reader = arg;
+    Etcd__Event event = ETCD__EVENT__INIT;
+    struct arena arena = { 0 };
+
+    if (refusal != NULL) {
+        interrupted(reader, refusal);
+        return;
+    }
+    for (size_t i = 0; i < page->n_items; i++) {
+        event.item = page->items[i];
+        if (!take_in_turn(reader, &event))
+            return;
+    }
+    replace_string(&reader->next_page, NULL);
+    if (page->more && event.item != NULL)
+        reader->next_page = xasprintf("%s\x01", etcd_name(reader->etcd, &arena, event.item->key));
+    arena_fini(&arena);
+    if (!is_behind(reader))
+        end_page(reader);
+}
+
+/* False means that it has started over. */
+static bool catch_up_a_step(struct etcd_reader *reader)
+{
     struct arena arena = { 0 };
     struct error err;
+    bool ok;
 
-    if (refusal != NULL)
-        interrupted(arg, refusal);
-    else if (!take_page(arg, message, &arena, &err))
-        unreadable(arg, &err);
+    if (!is_delivering(reader))
+        ok = take(reader, dequeue(reader, &arena));
+    else if (!(ok = deliver_step(reader, &err)))
+        unreadable(reader, &err);
     arena_fini(&arena);
+    return ok;
+}
+
+static bool deliver_in_slices(void *arg)
+{
+    struct etcd_reader *reader = arg;
+
+    if (!is_behind(reader) || !catch_up_a_step(reader))
+        return false;
+    if (is_behind(reader))
+        return true;
+    if (!reader->store->current)
+        end_page(reader);
+    else if (reader->watch_lost.kind != 0)
+        interrupted(reader, &reader->watch_lost);
+    else if (reader->call == NULL)
+        send_watch(reader);
+    return false;
 }
 
 /* A commit of ours would leave a gap in the log, and theirs would not fit our records. */
