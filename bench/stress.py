@@ -54,9 +54,10 @@ def flood(setting: Setting) -> list[Figure]:
 
 
 def stuck(setting: Setting) -> list[Figure]:
-    """The stuck peers are many, so that a little growth for each would show."""
+    """Many stuck peers, so that a little growth for each would show, and enough changes to tell it from the note that
+    each peer costs for each of its services."""
     readers = stalled = 100
-    rounds = 100 if setting.quick else 500
+    rounds = 1000 if setting.quick else 2000
 
     with setting.gateway("hub") as hub:
         _, alone = generate(setting, hub, "update", "--peers", readers, "--rounds", rounds)
@@ -70,7 +71,7 @@ def stuck(setting: Setting) -> list[Figure]:
         Figure(f"One change reaches {readers} peers beside {stalled} stuck ones, against none", spread[0] / spread[1],
                "×", 1.25, f"{number(spread[0])} ms and {number(spread[1])} ms"),
         # A hub that kept every change would miss this, even with one copy that all stuck peers share.
-        Figure(f"The hub's growth over {rounds} changes, for each stuck peer", grown_kib, "KiB",
+        Figure(f"The hub's growth over {rounds:,} changes, for each stuck peer", grown_kib, "KiB",
                changes_kib / stalled / 2, f"the changes came to {number(changes_kib)} KiB for each"),
     ]
 

@@ -1,38 +1,48 @@
-/* Each session keeps a buffer for the largest frame, and since DATA bypasses it, writes only its
- * first bytes. So the buffer is placed right behind the session, in a block of which only the first
- * page is ever resident. With malloc it would be a third of what a connection costs.
+/* Each session keeps a buffer for the largest frame, of which it writes only the first bytes since
+ * DATA bypasses it, and a table of the headers that it has sent, which stays empty. So both lie
+ * right behind the session, in a mapping of which only the first page is ever resident. With malloc
+ * they would be a third of what a connection costs.
  *
- * That relies on the session being allocated first and freed last, and on the buffer being the one
- * large realloc() of NULL. h2_memory_test.c fails if it does not hold. */
+ * That relies on the session being allocated first and freed last, on the table coming next, and on
+ * the buffer being the one large realloc() of NULL. h2_memory_test.c fails if it does not hold. */
 #include "h2/memory.h"
 
 #include <stdalign.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/base.h"
 
-#define PAGE (4 * KIB)
-#define BLOCK_SIZE (5 * PAGE)
+#define BLOCK_SIZE (24 * KIB)
 #define FRAME_BUFFER_SIZE (16 * KIB)
+#define TABLE_SIZE KIB
 
 /* Its own first bytes. */
 struct session_block {
     size_t session_size;
-    bool has_frame_buffer;
+    bool has_table, has_frame_buffer;
     alignas(max_align_t) char rest[];
 };
 
-#define ROOM (BLOCK_SIZE - sizeof(struct session_block))
+#define ROOM (BLOCK_SIZE - sizeof(struct session_block) - TABLE_SIZE)
 
 static char *frame_buffer_of(struct session_block *block)
 {
     return block->has_frame_buffer ? block->rest + block->session_size : NULL;
 }
 
-static void *allocate(size_t size, void *block UNUSED)
+static char *table_of(struct session_block *block)
 {
-    return xmalloc(size);
+    return block->rest + ROOM;
+}
+
+static void *allocate(size_t size, void *arg)
+{
+    struct session_block *block = arg;
+
+    if (block->has_table || size > TABLE_SIZE)
+        return xmalloc(size);
+    block->has_table = true;
+    return table_of(block);
 }
 
 static void *allocate_zeroed(size_t count, size_t size, void *arg)
@@ -44,7 +54,7 @@ static void *allocate_zeroed(size_t count, size_t size, void *arg)
     if (count * size > ROOM)
         abort();
     block->session_size = count * size;
-    return memset(block->rest, 0, block->session_size);
+    return block->rest;
 }
 
 static void *reallocate(void *old, size_t size, void *arg)
@@ -58,6 +68,8 @@ static void *reallocate(void *old, size_t size, void *arg)
     }
     if (old != NULL && old == frame_buffer_of(block))
         return memcpy(xmalloc(size), old, MIN(size, room));
+    if (old == table_of(block))
+        return memcpy(xmalloc(size), old, MIN(size, TABLE_SIZE));
     return xreallocarray(old, size, 1);
 }
 
@@ -66,18 +78,17 @@ static void release(void *memory, void *arg)
     struct session_block *block = arg;
 
     if (memory == block->rest)
-        free(block);
-    else if (memory != frame_buffer_of(block))
+        munmap(block, BLOCK_SIZE);
+    else if (memory != frame_buffer_of(block) && memory != table_of(block))
         free(memory);
 }
 
 nghttp2_mem h2_memory_new(void)
 {
-    struct session_block *block = allocated(aligned_alloc(PAGE, BLOCK_SIZE));
+    /* Among malloc's own, such blocks would leave gaps that nothing fills. */
+    void *block =
+        mmap(NULL, BLOCK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    /* malloc tends to hand out pages that a handshake has just used. */
-    if (sysconf(_SC_PAGESIZE) == PAGE)
-        madvise((char *)block + PAGE, BLOCK_SIZE - PAGE, MADV_DONTNEED);
-    *block = (struct session_block){ 0 };
-    return (nghttp2_mem){ block, allocate, release, allocate_zeroed, reallocate };
+    return (nghttp2_mem){ allocated(block == MAP_FAILED ? NULL : block), allocate, release,
+                          allocate_zeroed, reallocate };
 }

@@ -2,12 +2,6 @@
 
 #include "base/loop.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#define CACHE_SIZE 0 /* So that any test finds a message that is kept too long. */
-#else
-#define CACHE_SIZE (128 * KIB)
-#endif
-
 struct message_cache {
     struct arena messages;
     struct buffer entries; /* Each is held. */
@@ -57,7 +51,7 @@ static void keep_cached(struct entry *entry)
 
     entry->references++;
     buffer_append(&cache->entries, &entry, sizeof(struct entry *));
-    if (cache->messages.used > CACHE_SIZE && !timer_is_pending(cache->empty))
+    if (!timer_is_pending(cache->empty))
         timer_start(cache->empty, 0);
 }
 
@@ -171,7 +165,7 @@ void record_release(const struct record *record)
     entry_release(entry_of(record));
 }
 
-static void on_cache_large(void *cache)
+static void on_turn_over(void *cache)
 {
     message_cache_empty(cache);
 }
@@ -180,7 +174,7 @@ struct message_cache *message_cache_new(void)
 {
     struct message_cache *cache = NEW(struct message_cache);
 
-    cache->empty = timer_new(on_cache_large, cache);
+    cache->empty = timer_new(on_turn_over, cache);
     return cache;
 }
 

@@ -39,7 +39,7 @@ size_t entries_retired_bytes(void);
 /* The action that would make this change. It borrows from the entry. */
 struct action entry_action(const struct entry *entry);
 
-/* The messages of tables that stay packed. Once it is large, it is emptied between two turns. */
+/* The messages of tables that stay packed. It is emptied between two turns. */
 NEVER_NULL struct message_cache *message_cache_new(void);
 void message_cache_empty(struct message_cache *cache);
 void message_cache_free(struct message_cache *cache);

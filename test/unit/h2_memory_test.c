@@ -1,4 +1,4 @@
-/* h2/memory.c assumes how nghttp2 allocates and uses its frame buffer. */
+/* h2/memory.c assumes how nghttp2 allocates and uses its frame buffer and header table. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -53,7 +53,7 @@ static void the_frame_buffer_begins_on_the_sessions_page(void **state UNUSED)
 static size_t resident_pages(nghttp2_session *session)
 {
     char *first = (char *)session - (uintptr_t)session % PAGE;
-    unsigned char resident[4];
+    unsigned char resident[5];
     size_t count = 0;
 
     assert_int_equal(mincore(first + PAGE, sizeof(resident) * PAGE, resident), 0);
@@ -74,7 +74,7 @@ static void ignore(struct h2_connection *connection UNUSED)
 {
 }
 
-static void the_frame_buffer_takes_no_memory_even_after_a_full_frame(void **state UNUSED)
+static void buffer_and_table_take_no_memory_even_after_a_full_frame(void **state UNUSED)
 {
     static const struct h2_protocol protocol = { .pull = pull_all, .ended = ignore };
     static uint8_t heard[32 * KIB];
@@ -92,6 +92,7 @@ static void the_frame_buffer_takes_no_memory_even_after_a_full_frame(void **stat
 
     h2_stream_init(&stream, &connection);
     fields_add_text(&headers, ":method", "POST");
+    fields_add_text(&headers, "user-agent", "one that HPACK would remember");
     h2_stream_request(&stream, &headers);
     h2_stream_wake(&stream);
     sending_run(&connection);
@@ -108,7 +109,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_frame_buffer_begins_on_the_sessions_page),
-        cmocka_unit_test(the_frame_buffer_takes_no_memory_even_after_a_full_frame),
+        cmocka_unit_test(buffer_and_table_take_no_memory_even_after_a_full_frame),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
