@@ -44,6 +44,19 @@ static bool is_among_objects(const struct json_splitter *splitter)
            (splitter->depth >= splitter->layout && splitter->in_array);
 }
 
+/* Most bytes are inside a string of an object, and change nothing. */
+static void skip_plain_text(struct json_splitter *splitter)
+{
+    const uint8_t *data = splitter->input.data;
+    size_t at = splitter->scanned;
+
+    if (!splitter->in_string || splitter->escaped)
+        return;
+    while (at < splitter->input.len && data[at] != '"' && data[at] != '\\')
+        at++;
+    splitter->scanned = at;
+}
+
 bool json_splitter_next(struct json_splitter *splitter, json_t **object, struct error *err)
 {
     const size_t level = splitter->layout;
@@ -56,8 +69,10 @@ bool json_splitter_next(struct json_splitter *splitter, json_t **object, struct 
         bool was_within = was_among && splitter->depth > level;
 
         scan(splitter, byte);
-        if (is_among_objects(splitter) && splitter->depth > level)
+        if (is_among_objects(splitter) && splitter->depth > level) {
+            skip_plain_text(splitter);
             continue;
+        }
 
         struct bytes text =
             bytes_of(input->data + splitter->start, splitter->scanned - splitter->start);

@@ -195,19 +195,32 @@ static size_t budget_for(size_t len)
     return MIN(64 * KIB + 16 * len, 32 * MIB + 2 * len);
 }
 
-void *pb_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, struct bytes data,
-                struct error *err)
+static bool check_within_budget(const ProtobufCMessageDescriptor *type, struct bytes data,
+                                struct error *err)
 {
     size_t cost = data.len;
 
-    if (!check(type, data, 0, &cost, err))
-        return NULL;
-    if (cost > budget_for(data.len)) {
-        error_set(err, ERR_LIMIT, "%s has too many fields for its %zu bytes", type->short_name,
-                  data.len);
-        return NULL;
-    }
-    return unpack_checked(arena, type, data, err);
+    return check(type, data, 0, &cost, err) &&
+           (cost <= budget_for(data.len) ||
+            failure(err, ERR_LIMIT, "%s has too many fields for its %zu bytes", type->short_name,
+                    data.len));
+}
+
+void *pb_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, struct bytes data,
+                struct error *err)
+{
+    return check_within_budget(type, data, err) ? unpack_checked(arena, type, data, err) : NULL;
+}
+
+bool pb_would_unpack(const void *message, struct error *err)
+{
+    const ProtobufCMessage *header = message;
+    struct buffer packed = { 0 };
+
+    pb_pack(&packed, message);
+    bool ok = check_within_budget(header->descriptor, buffer_bytes(&packed), err);
+    buffer_fini(&packed);
+    return ok;
 }
 
 void *pb_unpack_unbounded(struct arena *arena, const ProtobufCMessageDescriptor *type,

@@ -12,6 +12,8 @@
  * failure. Unknown fields are dropped. */
 MUST_USE void *pb_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type,
                          struct bytes data, struct error *err);
+/* Whether a peer's pb_unpack() would take it: valid text, and not too many fields for its size. */
+MUST_USE bool pb_would_unpack(const void *message, struct error *err);
 
 /* For bytes that we packed: as above with no budget. */
 MUST_USE void *pb_unpack_unbounded(struct arena *arena, const ProtobufCMessageDescriptor *type,

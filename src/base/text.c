@@ -27,9 +27,9 @@ static size_t decode_utf8(const uint8_t *s, size_t available, uint32_t *point)
 bool text_is_valid(struct bytes text)
 {
     for (size_t at = 0, len; at < text.len; at += len) {
-        uint32_t point;
+        uint32_t point = text.data[at];
 
-        len = decode_utf8(text.data + at, text.len - at, &point);
+        len = point < 0x80 ? 1 : decode_utf8(text.data + at, text.len - at, &point);
         if (len == 0 || point == 0)
             return false;
     }

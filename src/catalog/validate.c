@@ -59,20 +59,6 @@ static bool meta_validate(Wire__Pair *const *pairs, size_t count, struct error *
     return true;
 }
 
-/* Applies the checks that a peer will: valid text, and not too many fields for their size. */
-static bool unpacks(const void *message, struct error *err)
-{
-    const ProtobufCMessage *header = message;
-    struct buffer packed = { 0 };
-    struct arena arena = { 0 };
-
-    pb_pack(&packed, message);
-    bool ok = pb_unpack(&arena, header->descriptor, buffer_bytes(&packed), err) != NULL;
-    arena_fini(&arena);
-    buffer_fini(&packed);
-    return ok;
-}
-
 bool node_validate(const Wire__Node *node, struct error *err)
 {
     if (!name_validate("node's name", node->name, err))
@@ -80,7 +66,7 @@ bool node_validate(const Wire__Node *node, struct error *err)
     if (!uuid_is_valid(node->id))
         return failure(err, ERR_INVALID,
                        "node ID \"%.80s\" is not a UUID; leave it out to have one made", node->id);
-    if (!meta_validate(node->meta, node->n_meta, err) || !unpacks(node, err))
+    if (!meta_validate(node->meta, node->n_meta, err) || !pb_would_unpack(node, err))
         return failure_in(err, "node \"%.80s\"", node->name);
     return true;
 }
@@ -144,7 +130,7 @@ bool service_validate(const Wire__Service *service, struct error *err)
         !name_validate("service's ID", service->id, err))
         return false;
     if (!addresses_validate(service, err) || !weights_validate(service->weights, err) ||
-        !meta_validate(service->meta, service->n_meta, err) || !unpacks(service, err))
+        !meta_validate(service->meta, service->n_meta, err) || !pb_would_unpack(service, err))
         return failure_in(err, "service \"%.80s\"", service->id);
     return true;
 }
@@ -153,7 +139,7 @@ bool check_validate(const Wire__Check *check, struct error *err)
 {
     if (is_empty(check->id))
         return failure(err, ERR_INVALID, "a check has no ID; give it one, or a name");
-    if (!unpacks(check, err))
+    if (!pb_would_unpack(check, err))
         return failure_in(err, "check \"%.80s\"", check->id);
     return true;
 }
