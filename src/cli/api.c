@@ -3,8 +3,6 @@
 #include "base/clock.h"
 #include "base/loop.h"
 
-#define API_PATIENCE MINUTE /* Pairing and diagnosis try one address after another. */
-
 const struct flag api_flags[] = {
     { "http-addr", "ADDRESS", "The gateway's API: HOST:PORT, or https://HOST:PORT",
       .fallback = "127.0.0.1:8500", .variable = "PEERSTREAM_HTTP_ADDR" },

@@ -1,8 +1,11 @@
 /* The gateway's HTTP API, for commands that list api_flags. */
 #pragma once
 
+#include "base/clock.h"
 #include "cli/command.h"
 #include "client/client.h"
+
+#define API_PATIENCE MINUTE /* Pairing and diagnosis try one address after another. */
 
 /* What the flags say, for a command that makes clients of its own. */
 MUST_USE bool api_options(struct invocation *cli, struct client_options *options,

@@ -92,15 +92,22 @@ static const char *show_awaited(struct invocation *cli, const char *said)
 
 static bool await_rotation(struct invocation *cli, const char *retiring_id, struct error *err)
 {
+    static const struct client_request request = {
+        .method = "GET",
+        .path = ROOTS_PATH,
+        .timeout_ms = API_PATIENCE,
+    };
     int64_t started = clock_now(), show_after = SECOND;
     const char *said = "";
 
     for (;;) {
-        const json_t *reply = api_get(cli, ROOTS_PATH, err);
-        if (reply == NULL)
-            return failure_in(err, "the rotation goes on, but cannot be followed");
-        if (!streq(field_text(reply, "ActiveRootID"), retiring_id))
-            return true;
+        struct client_reply reply; /* Not api_get(), which would keep a day's worth. */
+        bool ok = api_call(cli, &request, &reply, err);
+        bool is_over = ok && !streq(field_text(reply.json, "ActiveRootID"), retiring_id);
+
+        client_reply_fini(&reply);
+        if (!ok || is_over)
+            return ok || failure_in(err, "the rotation goes on, but cannot be followed");
         if (clock_now() - started >= show_after) {
             said = show_awaited(cli, said);
             show_after *= 2; /* A hub's list is long. */
