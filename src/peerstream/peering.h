@@ -47,7 +47,7 @@ struct peering {
     struct traffic traffic;
 
     /* For links/saver.c. */
-    struct timer *timer; /* Made when first needed. */
+    struct timer *timer; /* NULL unless it waits for a time. */
     struct backoff save_backoff;
     bool saving;
 

@@ -23,11 +23,13 @@ static void on_timer(void *arg)
         peerstream_announce(peering->ps, peering->name);
 }
 
+/* Most peerings wait for nothing, and have no timer. */
 static void review_in(struct peering *peering, int64_t delay)
 {
-    if (peering->timer == NULL)
-        peering->timer = timer_new(on_timer, peering);
-    timer_start(peering->timer, delay);
+    timer_free(peering->timer);
+    peering->timer = delay == NEVER ? NULL : timer_new(on_timer, peering);
+    if (peering->timer != NULL)
+        timer_start(peering->timer, delay);
 }
 
 /* How long until the loss of the link is worth a write. Unless other members must go stale on
@@ -134,7 +136,8 @@ static void on_saved(void *arg, const struct error *err)
     free(save);
 }
 
-static void configure_catalog(struct peering *peering)
+/* Returns how long until its imports go stale, or NEVER. */
+static int64_t configure_catalog(struct peering *peering)
 {
     const Stored__Settings *settings = peering->stored->settings;
     struct source_settings source = {
@@ -142,15 +145,13 @@ static void configure_catalog(struct peering *peering)
         .use_tunnels = settings->use_tunnels,
         .unlinked_at_ms = peering_unlinked_at(peering),
     };
+    int64_t remaining = NEVER;
 
-    if (settings->stale_after_ms > 0 && source.unlinked_at_ms != 0) {
-        int64_t remaining = source.unlinked_at_ms + settings->stale_after_ms - clock_wall();
-
-        source.stale = remaining <= 0;
-        if (!source.stale)
-            review_in(peering, remaining);
-    }
+    if (settings->stale_after_ms > 0 && source.unlinked_at_ms != 0)
+        remaining = source.unlinked_at_ms + settings->stale_after_ms - clock_wall();
+    source.stale = remaining <= 0;
     catalog_configure_peer(peerstream_catalog(peering->ps), peering->name, &source);
+    return source.stale ? NEVER : remaining;
 }
 
 void saver_review(struct peering *peering)
@@ -160,15 +161,16 @@ void saver_review(struct peering *peering)
     if (peerstream_has_stopped(peering->ps) || peering->record == NULL ||
         peering_is_tombstone(peering))
         return;
-    configure_catalog(peering);
+
+    bool saves = peerstream_leads(peering->ps) && peering_is_live(peering);
+    int64_t next = configure_catalog(peering), loss = saves ? loss_matters_in(peering) : 0;
     if (peering_token_expiry(peering) != 0 && !peering_token_has_expired(peering))
-        review_in(peering, peering_token_expiry(peering) + 1 - clock_wall());
-    if (!peerstream_leads(peering->ps) || !peering_is_live(peering))
+        next = MIN(next, peering_token_expiry(peering) + 1 - clock_wall());
+    review_in(peering, loss > 0 ? MIN(next, loss) : next);
+    if (!saves)
         return;
     if (peering_is_linked(peering))
         last_alive_cover(peering);
-    else if (loss_matters_in(peering) > 0)
-        review_in(peering, loss_matters_in(peering));
     if (!peering->saving && needs_saving(peering)) {
         struct state_save *save = NEW(struct state_save);
 
