@@ -179,7 +179,7 @@ struct catalog_observer {
     /* The instance with this key came, went, or changed in anything that it reads as, including its
      * node, checks and source's settings. The strings are borrowed for the call. */
     void (*instance_changed)(void *arg, const char *peer, const char *service, const char *key);
-    /* It came, went, is spelt otherwise, or became or ceased to be plain. */
+    /* It came, went, is spelt otherwise, or became or ceased to be plain or fit to relay. */
     void (*service_changed)(void *arg, const char *peer, const char *service);
     /* It came, went or changed, or its own checks did. */
     void (*node_changed)(void *arg, const char *peer, const char *node);
