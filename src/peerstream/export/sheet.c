@@ -46,16 +46,26 @@ void sheet_forget(struct sheet *sheet, struct offer *offer, struct feed *feed)
 
 void sheet_owe(struct sheet *sheet, const struct feed *feed, struct arrears arrears)
 {
+    bool lone_is_taken = (sheet->due & ~feed_bit(feed)) >> sheet->lone_slot & 1;
+
     sheet->due |= feed_bit(feed);
-    if (sheet->arrears == NULL && (arrears.version != 0 || arrears.index != 0))
+    if (sheet->arrears == NULL && lone_is_taken && (arrears.version != 0 || arrears.index != 0)) {
         sheet->arrears = xcalloc(SHELF_SIZE, sizeof(*sheet->arrears));
-    if (sheet->arrears != NULL)
+        sheet->arrears[sheet->lone_slot] = sheet->lone;
+    }
+    if (sheet->arrears != NULL) {
         sheet->arrears[feed->slot] = arrears;
+    } else if (!lone_is_taken) {
+        sheet->lone = arrears;
+        sheet->lone_slot = feed->slot;
+    }
 }
 
 struct arrears sheet_arrears(const struct sheet *sheet, const struct feed *feed)
 {
-    return sheet->arrears ? sheet->arrears[feed->slot] : (struct arrears){ 0 };
+    if (sheet->arrears != NULL)
+        return sheet->arrears[feed->slot];
+    return sheet->lone_slot == feed->slot ? sheet->lone : (struct arrears){ 0 };
 }
 
 void sheet_recount(struct sheet *sheet)

@@ -20,9 +20,10 @@ struct sheet {
     uint64_t leaving;        /* No longer granted, and the peer has yet to confirm that. */
     uint64_t due;            /* To be sent, or if it is leaving, its removal. */
     uint64_t sent;           /* Awaiting an answer, and so not to be sent again yet. */
-    struct arrears *arrears; /* For each slot; only while something is due. */
+    struct arrears *arrears; /* For each slot; only while `lone` does not do. */
+    struct arrears lone;     /* Mostly just one feed is due. */
     struct item *items;
-    uint8_t ready_count, last_slot;
+    uint8_t ready_count, last_slot, lone_slot;
 };
 
 /* All the sheets of one peer. Zeroed means empty. */
@@ -44,6 +45,7 @@ void sheet_forget(struct sheet *sheet, struct offer *offer, struct feed *feed);
  * `due` or `sent`. */
 void sheet_owe(struct sheet *sheet, const struct feed *feed, struct arrears arrears);
 void sheet_recount(struct sheet *sheet);
+/* Of a feed that is due. */
 struct arrears sheet_arrears(const struct sheet *sheet, const struct feed *feed);
 
 /* Of those that are ready, of which there is one, the feed whose turn it is. */
