@@ -236,6 +236,7 @@ static void tell_of_source(const struct catalog *catalog, const struct source *s
                     subscriber->observer.instance_changed(subscriber->arg, source->peer,
                                                           service->name, MAP_KEY(instance));
             }
+            db_drop_messages(catalog->db);
         }
     }
 }

@@ -415,6 +415,11 @@ uint64_t db_index(const struct db *db)
     return db->records.index;
 }
 
+void db_drop_messages(struct db *db)
+{
+    message_cache_empty(db->records.cache);
+}
+
 bool db_is_between_rounds(const struct db *db)
 {
     return db->records.is_between_steps;

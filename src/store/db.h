@@ -81,6 +81,9 @@ MUST_USE bool db_open(struct db *db, struct store *store, struct error *err);
 void db_close(struct db *db);
 void db_free(struct db *db); /* Accepts NULL. */
 
+/* Ends what record_message() gave. For a walk over all records within one turn. */
+void db_drop_messages(struct db *db);
+
 const struct record *db_get(const struct db *db, const char *key);
 /* Rises with each commit and never falls. At least 1. */
 uint64_t db_index(const struct db *db);
