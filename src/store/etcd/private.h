@@ -1,4 +1,4 @@
-/* What the etcd store's writer (store.c) and its reader (reader.c) share. */
+/* What the etcd store's writer (store.c) and its reader (reader.c, download.c) share. */
 #pragma once
 
 #include "base/map.h"

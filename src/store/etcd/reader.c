@@ -12,7 +12,8 @@
 #include "base/slices.h"
 #include "base/text.h"
 #include "net/backoff.h"
-#include "store/encoding.h"
+#include "store.pb-c.h"
+#include "store/etcd/download.h"
 
 enum {
     PAGE_KEYS = 32
@@ -36,20 +37,16 @@ struct etcd_reader {
     struct etcd *etcd;
     struct etcd_call *call;
     struct timer *restart;
-    int64_t revision;   /* At which it reads; the latest to arrive, once it watches. */
-    bool in_checkpoint; /* Rather than in the log. */
+    int64_t revision; /* At which it reads; the latest to arrive, once it watches. */
     /* The store's `index` and `newest` when the root was asked for, which etcd must still hold. */
     uint64_t known_index;
     struct part known_entry;
     struct map offices; /* As read so far. */
     char *next_page;    /* Its first name. NULL after the last page. */
-    struct part awaited;
-    struct buffer payload; /* The parts before that one. */
+    struct download download;
     struct backoff backoff;
 
     /* A large commit is delivered a step at a time, and what follows it waits in the backlog. */
-    struct bytes undelivered;
-    uint64_t step_index;
     struct sliced_work *delivery;
     struct queued_event *backlog;
     size_t backlog_size;
@@ -82,13 +79,11 @@ static void start_over(struct etcd_reader *reader, int64_t delay_ms)
 {
     etcd_cancel(&reader->call);
     map_fini(&reader->offices, free);
-    buffer_fini(&reader->payload);
+    download_abandon(&reader->download);
     for (struct arena arena; reader->backlog != NULL; arena_fini(&arena))
         dequeue(reader, &arena);
     replace_string(&reader->next_page, NULL);
     reader->watch_lost.kind = 0;
-    reader->undelivered.len = 0;
-    reader->awaited = (struct part){ 0 };
     reader->store->current = false;
     timer_start(reader->restart, delay_ms);
 }
@@ -109,108 +104,9 @@ static void unreadable(struct etcd_reader *reader, struct error *err)
     options->unreadable(options->arg, err);
 }
 
-static bool damaged(struct error *err, const char *name, const char *how)
-{
-    return failure(err, ERR_INVALID,
-                   "the records are damaged (%s %s) and were left as they are; restore a snapshot "
-                   "into a new cluster",
-                   name, how);
-}
-
-static bool is_delivering(const struct etcd_reader *reader)
-{
-    return reader->undelivered.len > 0;
-}
-
 static bool is_behind(const struct etcd_reader *reader)
 {
-    return is_delivering(reader) || reader->backlog != NULL;
-}
-
-static void note_delivered(struct etcd_reader *reader, const struct commit *commit)
-{
-    struct etcd_store *store = reader->store;
-
-    store->index = commit->index;
-    store->newest = reader->awaited;
-    store->log_cost = commit->whole ? 0 : store->log_cost + reader->payload.len + LOG_ENTRY_COST;
-    buffer_fini(&reader->payload);
-    reader->awaited = (struct part){ 0 };
-}
-
-static bool deliver_step(struct etcd_reader *reader, struct error *err)
-{
-    struct etcd_store *store = reader->store;
-    struct bytes step = reader->undelivered;
-    struct arena arena = { 0 };
-    struct commit commit;
-
-    if (reader->in_checkpoint)
-        reader->undelivered.len = 0;
-    else
-        step = step_take(&reader->undelivered, COMMIT_ACTIONS);
-
-    bool ok = commit_unpack(&arena, step, &commit, err);
-    if (ok) {
-        commit.whole = reader->in_checkpoint;
-        commit.continues = is_delivering(reader);
-        if (commit.continues)
-            commit.index = commit.actions[0].modify_index;
-        /* After a failure, the steps before it are read a second time. */
-        if (!commit.continues || commit.index > reader->step_index)
-            ok = store->listener->received(store->listener_arg, &commit, err);
-    }
-    if (ok)
-        reader->step_index = MAX(reader->step_index, commit.index);
-    if (ok && !commit.continues)
-        note_delivered(reader, &commit);
-    arena_fini(&arena);
-    return ok;
-}
-
-static bool deliver(struct etcd_reader *reader, struct part last, struct error *err)
-{
-    /* Once there are records, only another leader can have written what we lack. */
-    if (reader->store->index != 0)
-        etcd_store_set_fence(reader->store, 0);
-    reader->awaited = last;
-    reader->undelivered = buffer_bytes(&reader->payload);
-    if (!deliver_step(reader, err))
-        return false;
-    if (is_delivering(reader))
-        sliced_work_wake(reader->delivery);
-    return true;
-}
-
-static bool take_part(struct etcd_reader *reader, const char *name, struct part part,
-                      struct bytes value, struct error *err)
-{
-    if (part.index != reader->awaited.index || part.fence != reader->awaited.fence) {
-        /* Any parts that we hold are what a deposed leader left unfinished. */
-        buffer_fini(&reader->payload);
-        reader->awaited = (struct part){ .index = part.index, .fence = part.fence };
-    }
-    if (part.number < reader->awaited.number)
-        return true; /* It was written twice. */
-    if (part.number > reader->awaited.number)
-        return damaged(err, name, "lacks the part before it");
-    if (!unseal(&reader->store->options.key, name, value, &reader->payload))
-        return damaged(err, name, "does not open with this cluster's key");
-    reader->awaited.number++;
-    return !part.last || deliver(reader, part, err);
-}
-
-static bool take_log(struct etcd_reader *reader, const char *name, struct bytes value,
-                     struct error *err)
-{
-    struct part part;
-
-    if (!part_parse(LOG, name, &part) || part.index < reader->store->index ||
-        writer_recognises(reader->store, part))
-        return true;
-    if (part.index > reader->store->index)
-        return damaged(err, name, "lacks the commit before it");
-    return take_part(reader, name, part, value, err);
+    return download_is_delivering(&reader->download) || reader->backlog != NULL;
 }
 
 static bool take_root(struct etcd_reader *reader, const Etcd__Item *item, struct error *err)
@@ -222,7 +118,7 @@ static bool take_root(struct etcd_reader *reader, const Etcd__Item *item, struct
     bool ok = false;
 
     if (root == NULL || root->format == 0) {
-        damaged(err, ROOT_KEY, "is not ours");
+        etcd_damaged(err, ROOT_KEY, "is not ours");
     } else if (root->format > STORE_FORMAT) {
         error_set(err, ERR_INVALID,
                   "the records are in format %" PRIu32 ", newer than this version's format %d, and "
@@ -277,7 +173,8 @@ static bool take_event(struct etcd_reader *reader, const char *name, const Etcd_
         return true;
     }
     if (!streq(name, ROOT_KEY))
-        return event->deleted || take_log(reader, name, pb_bytes(event->item->value), err);
+        return event->deleted ||
+               download_take_log(&reader->download, name, pb_bytes(event->item->value), err);
     return store->founded && !event->deleted && take_root(reader, event->item, err);
 }
 
@@ -287,10 +184,10 @@ static bool take_item(struct etcd_reader *reader, const char *name, const Etcd__
     struct part part;
 
     if (part_parse(CHECKPOINTS, name, &part))
-        return take_part(reader, name, part, pb_bytes(item->value), err);
+        return download_take_part(&reader->download, name, part, pb_bytes(item->value), err);
     if (text_has_prefix(name, OFFICE))
         take_office(&reader->offices, name, item);
-    return take_log(reader, name, pb_bytes(item->value), err);
+    return download_take_log(&reader->download, name, pb_bytes(item->value), err);
 }
 
 /* False means that it has started over. */
@@ -307,6 +204,8 @@ static bool take(struct etcd_reader *reader, const Etcd__Event *event)
         start_over(reader, 0);
     else if (!ok)
         unreadable(reader, &err);
+    else if (download_is_delivering(&reader->download))
+        sliced_work_wake(reader->delivery);
     arena_fini(&arena);
     return ok;
 }
@@ -393,8 +292,8 @@ static void read_page(struct etcd_reader *reader, const char *from)
     struct arena arena = { 0 };
 
     request.key = etcd_key(reader->etcd, &arena, from);
-    request.end =
-        etcd_key(reader->etcd, &arena, reader->in_checkpoint ? checkpoint_end.text : LIVE_END);
+    request.end = etcd_key(reader->etcd, &arena,
+                           reader->download.is_checkpoint ? checkpoint_end.text : LIVE_END);
     request.limit = PAGE_KEYS;
     request.revision = reader->revision;
     etcd_send(reader->etcd, &reader->call, ETCD_SCAN, &request, on_page, reader);
@@ -405,8 +304,8 @@ static void read_what_we_lack(struct etcd_reader *reader)
 {
     const struct etcd_store *store = reader->store;
 
-    reader->in_checkpoint = store->index < store->root.index;
-    if (reader->in_checkpoint)
+    reader->download.is_checkpoint = store->index < store->root.index;
+    if (reader->download.is_checkpoint)
         read_page(reader, checkpoint_name(&store->root, 0).text);
     else
         read_page(reader, part_name(LOG, (struct part){ .index = store->index }).text);
@@ -418,12 +317,12 @@ static void end_page(struct etcd_reader *reader)
 
     if (reader->next_page != NULL) {
         read_page(reader, reader->next_page);
-    } else if (!reader->in_checkpoint) {
+    } else if (!reader->download.is_checkpoint) {
         watch(reader);
     } else if (reader->store->index >= reader->store->root.index) {
         read_what_we_lack(reader);
     } else {
-        damaged(&err, "the checkpoint", "lacks its last part");
+        etcd_damaged(&err, "the checkpoint", "lacks its last part");
         unreadable(reader, &err);
     }
 }
@@ -459,9 +358,9 @@ static bool catch_up_a_step(struct etcd_reader *reader)
     struct error err;
     bool ok;
 
-    if (!is_delivering(reader))
+    if (!download_is_delivering(&reader->download))
         ok = take(reader, dequeue(reader, &arena));
-    else if (!(ok = deliver_step(reader, &err)))
+    else if (!(ok = download_step(&reader->download, &err)))
         unreadable(reader, &err);
     arena_fini(&arena);
     return ok;
@@ -568,7 +467,7 @@ struct etcd_reader *etcd_reader_new(struct etcd_store *store)
 {
     struct etcd_reader *reader = NEW(struct etcd_reader);
 
-    reader->store = store;
+    reader->store = reader->download.store = store;
     reader->etcd = store->options.etcd;
     reader->restart = timer_new(read_root, reader);
     reader->delivery = sliced_work_new("a large commit", deliver_in_slices, reader);
