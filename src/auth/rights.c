@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "catalog/catalog.h"
 #include "catalog/exports.h"
+#include "catalog/write.h"
+#include "provision_records.pb-c.h"
 
 struct judging {
     const struct auth *auth;
@@ -87,23 +89,32 @@ static bool holds_only_its_services(const struct judging *judging, const struct 
         if (!may_change_service(judging, instance_service(instance)))
             return false;
     }
-    return node->instances != NULL || node->checks == NULL;
+    return true;
 }
 
-/* A node's address and its own checks bear on every service there. So a team may add a node, and
- * change one that has no services but its own, unless it is a gateway's or a node token's. */
-static bool may_change_node(const struct judging *judging, const char *name)
+/* Whether a team may use it: it is no gateway's or node token's, and has no others' services. */
+static bool is_open_node(const struct judging *judging, const char *name)
 {
     const struct auth *auth = judging->auth;
     const struct node *node = catalog_node(auth->catalog, NULL, name);
 
+    return !is_node_token(judging) && judging->token->n_services > 0 &&
+           !auth_names_node(auth, name) &&
+           (auth->is_gateway == NULL || !auth->is_gateway(auth->gateway_arg, name)) &&
+           (node == NULL || holds_only_its_services(judging, node));
+}
+
+/* A node's address and its own checks bear on every service there. One with checks and no service
+ * may be anybody's. */
+static bool may_change_node(const struct judging *judging, const char *name)
+{
+    const struct node *node = catalog_node(judging->auth->catalog, NULL, name);
+    bool has_only_checks = node != NULL && node->instances == NULL && node->checks != NULL;
+
     if (is_node_token(judging))
         return may_be_on(judging, name);
-    if (judging->token->n_services > 0 && !auth_names_node(auth, name) &&
-        (auth->is_gateway == NULL || !auth->is_gateway(auth->gateway_arg, name)) &&
-        (node == NULL || holds_only_its_services(judging, node)))
-        return true;
-    return lacks_flag(judging, "change the node", name, "--node");
+    return (is_open_node(judging, name) && !has_only_checks) ||
+           lacks_flag(judging, "change the node", name, "--node");
 }
 
 static bool judge_node(const struct judging *judging, const Wire__Node *old, const Wire__Node *now)
@@ -122,6 +133,19 @@ static bool judge_node(const struct judging *judging, const Wire__Node *old, con
            lacks_flag(judging, "give its node the address", now->address, "--node-address");
 }
 
+/* The ID of a maintenance check belongs to what it would take out of service. */
+static bool may_use_check_id(const struct judging *judging, const Wire__Check *check)
+{
+    if (strcasecmp(check->id, NODE_MAINTENANCE_ID) == 0)
+        return may_change_node(judging, check->node);
+    if (strncasecmp(check->id, SERVICE_MAINTENANCE_PREFIX, strlen(SERVICE_MAINTENANCE_PREFIX)) != 0)
+        return true;
+
+    const char *meant = check->id + strlen(SERVICE_MAINTENANCE_PREFIX);
+    return strcasecmp(meant, check->service_id) == 0 ||
+           lacks(judging, "give one service the maintenance check of", meant, "--admin");
+}
+
 /* A check is its instance's, whatever name it carries itself. */
 static bool may_change_check(const struct judging *judging, const Stored__Check *stored)
 {
@@ -137,6 +161,16 @@ static bool may_change_check(const struct judging *judging, const Stored__Check 
     return may_be_on(judging, check->node) &&
            (instance != NULL ? may_change_service(judging, instance_service(instance))
                              : may_register(judging, check->service_name));
+}
+
+static bool judge_check(const struct judging *judging, const Stored__Check *old,
+                        const Stored__Check *now, bool is_same)
+{
+    /* A team that deploys again repeats the check that it left on its node. */
+    if (is_same && is_empty(now->check->service_id) && is_open_node(judging, now->check->node))
+        return true;
+    return may_change_check(judging, old) && may_change_check(judging, now) &&
+           (now == NULL || may_use_check_id(judging, now->check));
 }
 
 static bool may_grant(const struct judging *judging, const struct grant *grant)
@@ -210,6 +244,44 @@ static bool judge_exports(struct judging *judging, const Stored__Exports *old,
            lacks(judging, "write the exports entry", "default", "--export");
 }
 
+static struct grant claimed(const Stored__Grant *claim, bool tunnel)
+{
+    return (struct grant){ claim->service, claim->from_peer, claim->consumer, .tunnel = tunnel };
+}
+
+static bool may_add_claims(const struct judging *judging, Stored__Grant *const *old,
+                           size_t old_count, Stored__Grant *const *now, size_t count, bool tunnel)
+{
+    struct map held = { 0 };
+    bool ok = true;
+
+    for (size_t i = 0; i < old_count; i++) {
+        struct grant grant = claimed(old[i], tunnel);
+
+        map_put(&held, grant_key(judging->arena, &grant), old[i]);
+    }
+    for (size_t i = 0; ok && i < count; i++) {
+        struct grant grant = claimed(now[i], tunnel);
+
+        ok = map_get(&held, grant_key(judging->arena, &grant)) || may_grant(judging, &grant);
+    }
+    map_fini(&held, NULL);
+    return ok;
+}
+
+/* An export stays while any owner claims it, so a claim takes the right to make that export. */
+static bool judge_claims(const struct judging *judging, const Stored__Grants *old,
+                         const Stored__Grants *now)
+{
+    static const Stored__Grants none = STORED__GRANTS__INIT;
+
+    old = old ? old : &none;
+    now = now ? now : &none;
+    return may_add_claims(judging, old->grants, old->n_grants, now->grants, now->n_grants, false) &&
+           may_add_claims(judging, old->tunnels, old->n_tunnels, now->tunnels, now->n_tunnels,
+                          true);
+}
+
 bool rights_allow(const struct auth *auth, const Stored__Token *token,
                   const struct reviewed_change *change, struct arena *arena, struct error *err)
 {
@@ -225,11 +297,13 @@ bool rights_allow(const struct auth *auth, const Stored__Token *token,
     if (table->type == &stored__instance__descriptor)
         return may_change_instance(&judging, old) && may_change_instance(&judging, now);
     if (table->type == &stored__check__descriptor)
-        return may_change_check(&judging, old) && may_change_check(&judging, now);
+        return judge_check(&judging, old, now, is_same);
     if (table->type == &wire__node__descriptor)
         return is_same || judge_node(&judging, old, now);
     if (streq(change->key, "exports"))
         return is_same || judge_exports(&judging, old, now);
+    if (table->type == &stored__grants__descriptor && !judge_claims(&judging, old, now))
+        return false;
     return (table->is_open_to != NULL &&
             table->is_open_to(actor_present(), change->key, old, now)) ||
            lacks(&judging, "change the record", change->key, "--admin");

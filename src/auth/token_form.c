@@ -3,6 +3,7 @@
 
 #include "base/address.h"
 #include "base/text.h"
+#include "catalog/validate.h"
 
 enum {
     MOST_PATTERNS = 256,
@@ -48,6 +49,18 @@ static bool check_patterns(const char *flag, char **patterns, size_t count, stru
     return true;
 }
 
+static bool check_consumers(const Stored__Token *token, struct error *err)
+{
+    for (size_t i = 0; i < token->n_consumers; i++) {
+        if (!is_peer_pattern(token->consumers[i]))
+            return failure(err, ERR_INVALID,
+                           "--to \"%.80s\" can match no peer, whose name has only letters, digits "
+                           "and inner hyphens",
+                           token->consumers[i]);
+    }
+    return true;
+}
+
 static bool check_node(const Stored__Token *token, struct error *err)
 {
     if (strlen(token->node) > LONGEST_NODE || strchr(token->node, '*') != NULL)
@@ -80,7 +93,8 @@ bool token_validate(Stored__Token *token, struct error *err)
     return check_name(token->name, err) && check_node(token, err) &&
            check_patterns("--register", token->services, token->n_services, err) &&
            check_patterns("--export", token->exports, token->n_exports, err) &&
-           check_patterns("--to", token->consumers, token->n_consumers, err);
+           check_patterns("--to", token->consumers, token->n_consumers, err) &&
+           check_consumers(token, err);
 }
 
 static void add_flag(struct buffer *text, const char *flag, char *const *values, size_t count)

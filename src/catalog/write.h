@@ -11,6 +11,9 @@
  * node passes NULL. The area is in `arena`. */
 struct scope node_scope(struct arena *arena, const char *node, const char *instance_id);
 
+#define NODE_MAINTENANCE_ID "_node_maintenance"
+#define SERVICE_MAINTENANCE_PREFIX "_service_maintenance:" /* And the instance's ID. */
+
 #define EXPORTS_SCOPE ((struct scope){ .area = "exports" })
 
 struct registration {

@@ -308,8 +308,9 @@ static bool prepare_maintenance(void *arg, struct batch *batch, struct error *er
 
     if (!whole_node && agent_find_service(agent, change->id, err) == NULL)
         return false;
-    check.id = whole_node ? "_node_maintenance"
-                          : arena_printf(batch_arena(batch), "_service_maintenance:%s", change->id);
+    check.id = whole_node
+                   ? NODE_MAINTENANCE_ID
+                   : arena_printf(batch_arena(batch), SERVICE_MAINTENANCE_PREFIX "%s", change->id);
     if (!change->enable) {
         catalog_remove_check(batch, catalog_check(agent->catalog, change->node->name, check.id));
         return true;

@@ -135,7 +135,7 @@ static const struct flag create_flags[] = {
 };
 
 static const struct flag audit_flags[] = {
-    { "since", "AGE", "Only what is newer than this: a duration such as 24h, or a date",
+    { "since", "AGE", "Only what is newer than this: such as 24h, or 2026-01-02T03:04:05Z",
       .kind = FLAG_TEXT },
     { 0 },
 };

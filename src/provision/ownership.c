@@ -2,7 +2,7 @@
 
 #define GRANTS_TABLE "granted"
 
-/* Each is by grant_key(). */
+/* Each is by grant_key(), and gives the key of an owner that holds it. */
 struct holdings {
     struct map grants, tunnels;
 };
@@ -49,15 +49,15 @@ void ownership_add_table(struct provisioner *provisioner)
     db_add_table(provisioner->db, &table, provisioner);
 }
 
-static void hold(struct arena *arena, struct map *held, Stored__Grant *const *grants, size_t count)
+static void hold(struct arena *arena, struct map *held, const char *holder,
+                 Stored__Grant *const *grants, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct grant *grant = ARENA_NEW(arena, struct grant);
+        struct grant grant = { .service = grants[i]->service,
+                               .from_peer = grants[i]->from_peer,
+                               .consumer = grants[i]->consumer };
 
-        grant->service = grants[i]->service;
-        grant->from_peer = grants[i]->from_peer;
-        grant->consumer = grants[i]->consumer;
-        map_put(held, grant_key(arena, grant), grant);
+        map_put(held, grant_key(arena, &grant), (void *)holder);
     }
 }
 
@@ -71,8 +71,8 @@ static void gather_holdings(struct deciding *deciding, const struct map *records
         struct holdings *holdings =
             streq(record->key, own_key) ? &deciding->own : &deciding->others;
 
-        hold(deciding->arena, &holdings->grants, stored->grants, stored->n_grants);
-        hold(deciding->arena, &holdings->tunnels, stored->tunnels, stored->n_tunnels);
+        hold(deciding->arena, &holdings->grants, record->key, stored->grants, stored->n_grants);
+        hold(deciding->arena, &holdings->tunnels, record->key, stored->tunnels, stored->n_tunnels);
     }
 }
 
@@ -123,6 +123,30 @@ static const struct grant *outcome(const struct deciding *deciding, const char *
     return seen_only;
 }
 
+/* Or an owner that drops an export would hear "no changes", and think it gone. */
+static void warn_if_kept(struct plan *plan, const struct deciding *deciding, const char *key,
+                         const struct grant_fate *fate)
+{
+    const struct grant *kept = fate->after;
+    bool keeps_tunnel = kept != NULL && kept->tunnel && has(&deciding->own.tunnels, key) &&
+                        (fate->desired == NULL || !fate->desired->tunnel);
+    const char *holder = NULL;
+
+    if (kept != NULL && fate->desired == NULL && has(&deciding->own.grants, key))
+        holder = map_get(&deciding->others.grants, key);
+    bool is_whole = holder != NULL;
+    if (!is_whole && keeps_tunnel)
+        holder = map_get(&deciding->others.tunnels, key);
+    if (holder == NULL || !plan_takes_warnings(plan))
+        return;
+
+    const char *slash = strchr(holder, '/');
+    plan_warn(plan, arena_printf(&plan->arena, "the %s of %s to %s stays, since %s%s has it too",
+                                 is_whole ? "export" : "tunnel", kept->service, kept->consumer,
+                                 slash ? "the owner " : "an apply without --owner",
+                                 slash ? slash + 1 : ""));
+}
+
 void ownership_decide(struct plan *plan, const Stored__Exports *present,
                       void (*visit)(void *arg, const struct grant_fate *fate), void *arg)
 {
@@ -147,6 +171,7 @@ void ownership_decide(struct plan *plan, const Stored__Exports *present,
                                    .desired = map_get(&deciding.desired, key) };
 
         fate.after = outcome(&deciding, key, &fate);
+        warn_if_kept(plan, &deciding, key, &fate);
         if (fate.desired != NULL)
             take_ownership(&deciding, key, &fate);
         visit(arg, &fate);

@@ -450,7 +450,8 @@ def test_an_owner_removes_only_what_it_applied(east, site):
     assert "applied by the owner a" in east.cli("plan", "--owner", "b", site(service("a")), status=1).stderr
     assert "owner's name" in east.cli("plan", "--owner", "a/b", site(""), status=1).stderr
 
-    east.restart().cli("apply", "--owner", "a", site(""))
+    dropped = east.restart().cli("apply", "--owner", "a", site(""))
+    assert "the export of shared to west stays, since the owner b has it too" in dropped.stderr
     assert (east.services(), exported(east)) == (
         {"common", "moving", "b"}, {"common": ["west"], "shared": ["west", "north"]})
     east.cli("apply", site(""))
@@ -471,16 +472,20 @@ def test_a_limited_token_applies_as_itself_and_within_its_rights(gateway, site, 
     east = gateway("east", "--admin-token-file", admin[1], control=True)
     team[1].write_text(secret(east.cli("token", "create", *admin, "--name", "orders", "--register", "orders-*",
                                        "--export", "orders-*", "--to", "shop-*").stdout.strip()))
-    east.cli("apply", *admin, site(service("payroll")))
+    theirs = (service("payroll"), exports(payroll=["partner"]), tunnelled("orders-db", "shop-1"))
+    east.cli("apply", *admin, site(*theirs))
     own = (service("orders-api", more=PULSE), exports(**{"orders-api": ["shop-1"]}))
     east.cli("apply", *team, site(*own))
     for outside in (service("other"), service("payroll", 1), exports(payroll=["shop-1"]),
                     tunnelled("orders-api", "shop-2"), listener(free_address())):
         assert "token" in east.cli("apply", *team, site(*own, outside), status=1).stderr
+    # These would change no export, but keep one that its owner drops.
+    for claim, right in [(theirs[1], "--export payroll"), (theirs[2], "--tunnel")]:
+        assert f"needs the right {right}" in east.cli("apply", *team, site(*own, claim), status=1).stderr
     assert "--owner" in east.cli("apply", *team, "--owner", "other", site(""), status=1).stderr
     assert east.cli("plan", *admin, "--owner", "orders", site(*own)).stdout == "No changes.\n"
     east.cli("apply", *team, site(""))
-    assert east.cli("plan", *admin, site(service("payroll"))).stdout == "No changes.\n"
+    assert east.cli("plan", *admin, site(*theirs)).stdout == "No changes.\n"
 
 
 def tunnelled(name, *peers):

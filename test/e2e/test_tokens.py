@@ -46,7 +46,8 @@ def test_tokens_are_made_listed_and_revoked(hub):
 @pytest.mark.parametrize("flags, words", [
     ("--name Team", "lower-case"), ("--name admin", "another caller"), ("--name a --export web", "go together"),
     ("--name a --tunnel", "needs --export"), ("--name a --admin --register web", "would limit nothing"),
-    ("--name a --register a*b", "none of those"), ("--name a --node-address 192.0.2.1", "needs --node"),
+    ("--name a --register a*b", "none of those"), ("--name a --export a --to shop_*", "match no peer"),
+    ("--name a --node-address 192.0.2.1", "needs --node"),
     ("--name a --node n --node-address n:80", "without a port"), ("--name a --node n --register=", "is empty"),
     ("--name a --node= --register web", "is empty"), ("--name a --ttl 0s", "under a second")])
 def test_a_token_that_would_mislead_is_refused(hub, flags, words):
@@ -119,6 +120,25 @@ def test_a_team_has_a_node_while_it_is_alone_there(hub):
     for node in ("shared", "worker-1", hub.node):
         refusal(team, "PUT", "/v1/catalog/register",
                 {"Node": node, "Address": "192.0.2.7", "Service": {"Service": "orders-api"}})
+
+
+def test_a_team_deploys_again_on_a_node_that_has_only_its_check_left(hub):
+    team = hub.create("orders", "--register", "orders-*")
+    body = {"Node": "own", "Address": "192.0.2.7", "Service": {"Service": "orders-api"},
+            "Check": {"CheckID": "alive", "Name": "alive", "Status": "passing"}}
+    team.put("/v1/catalog/register", body)
+    team.put("/v1/catalog/deregister", {"Node": "own", "ServiceID": "orders-api"})
+    team.put("/v1/catalog/register", body)
+    assert hub.health("orders-api") == {"orders-api": "passing"}
+
+
+@pytest.mark.parametrize("taken", ["_service_maintenance:payroll", "_node_maintenance"])
+def test_no_team_takes_the_id_of_anothers_maintenance(hub, taken):
+    team = hub.create("orders", "--register", "orders-*")
+    team.put("/v1/agent/service/register", {"Name": "orders-api"})
+    refusal(team, "PUT", "/v1/agent/check/register", {"ID": taken, "Name": "x", "ServiceID": "orders-api", "TTL": "1h"})
+    team.put("/v1/agent/service/maintenance/orders-api?enable=true")
+    assert hub.health("orders-api") == {"orders-api": "critical"}
 
 
 def test_a_node_token_stays_on_its_node(hub):
