@@ -17,9 +17,9 @@ def test_a_tunnel_changes_no_byte_that_such_a_peer_gets(east, dialer):
     def received(peer):
         stream = dialer(east, east.token(peer)).connect()
         stream.subscribe(SERVICE, LIST)
-        value = stream.expect("response", id="web").resource.value
+        values = [stream.expect("response", id=name).resource.value for name in ("web", "exported-service-list")]
         stream.round_trip()
-        return value, len(stream.raw)
+        return values, sum(not stream.envelope.FromString(each).HasField("heartbeat") for each in stream.raw)
 
     assert received("tunnelled") == received("plain")
     assert "tunnel" in east.cli("services", "explain", "web", "--peer", "tunnelled", status=None).stdout
