@@ -279,6 +279,8 @@ static bool judge_claims(const struct judging *judging, const Stored__Grants *ol
     now = now ? now : &none;
     return may_add_claims(judging, old->grants, old->n_grants, now->grants, now->n_grants, false) &&
            may_add_claims(judging, old->tunnels, old->n_tunnels, now->tunnels, now->n_tunnels,
+                          true) &&
+           may_add_claims(judging, old->headers, old->n_headers, now->headers, now->n_headers,
                           true);
 }
 

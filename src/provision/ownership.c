@@ -4,7 +4,7 @@
 
 /* Each is by grant_key(), and gives the key of an owner that holds it. */
 struct holdings {
-    struct map grants, tunnels;
+    struct map grants, tunnels, headers;
 };
 
 struct deciding {
@@ -73,6 +73,7 @@ static void gather_holdings(struct deciding *deciding, const struct map *records
 
         hold(deciding->arena, &holdings->grants, record->key, stored->grants, stored->n_grants);
         hold(deciding->arena, &holdings->tunnels, record->key, stored->tunnels, stored->n_tunnels);
+        hold(deciding->arena, &holdings->headers, record->key, stored->headers, stored->n_headers);
     }
 }
 
@@ -104,6 +105,9 @@ static void take_ownership(struct deciding *deciding, const char *key,
     if (fate->desired->tunnel && (fate->before == NULL || !fate->before->tunnel ||
                                   has(&own->tunnels, key) || has(&others->tunnels, key)))
         LIST_ADD(arena, &deciding->kept, tunnels, stored_form(arena, fate->desired));
+    if (fate->desired->proxy_protocol && (fate->before == NULL || !fate->before->proxy_protocol ||
+                                          has(&own->headers, key) || has(&others->headers, key)))
+        LIST_ADD(arena, &deciding->kept, headers, stored_form(arena, fate->desired));
 }
 
 static const struct grant *outcome(const struct deciding *deciding, const char *key,
@@ -115,12 +119,13 @@ static const struct grant *outcome(const struct deciding *deciding, const char *
         return fate->desired;
     if (fate->desired == NULL && has(&own->grants, key) && !has(&others->grants, key))
         return NULL;
-    if (has(&others->tunnels, key) || !(has(&own->tunnels, key) || has(&own->grants, key)))
-        return fate->before;
 
-    struct grant *seen_only = arena_copy(deciding->arena, fate->before, sizeof(*seen_only));
-    seen_only->tunnel = seen_only->proxy_protocol = false;
-    return seen_only;
+    struct grant *rest = arena_copy(deciding->arena, fate->before, sizeof(*rest));
+    if (!has(&others->tunnels, key) && (has(&own->tunnels, key) || has(&own->grants, key)))
+        rest->tunnel = false;
+    if (!rest->tunnel || (has(&own->headers, key) && !has(&others->headers, key)))
+        rest->proxy_protocol = false;
+    return rest;
 }
 
 /* Or an owner that drops an export would hear "no changes", and think it gone. */
@@ -152,9 +157,11 @@ void ownership_decide(struct plan *plan, const Stored__Exports *present,
 {
     struct deciding deciding = { .arena = &plan->arena, .kept = STORED__GRANTS__INIT };
     struct map concerned = { 0 };
-    struct map *maps[] = { &deciding.desired,       &deciding.own.grants,     &deciding.own.tunnels,
-                           &deciding.others.grants, &deciding.others.tunnels, &deciding.present };
-    const size_t concerning = 3; /* The first maps. */
+    struct map *maps[] = { &deciding.desired,        &deciding.own.grants,
+                           &deciding.own.tunnels,    &deciding.own.headers,
+                           &deciding.others.grants,  &deciding.others.tunnels,
+                           &deciding.others.headers, &deciding.present };
+    const size_t concerning = 4; /* The first maps. */
     char *own_key = owner_key(plan->owner);
     void *grant;
 
@@ -176,7 +183,7 @@ void ownership_decide(struct plan *plan, const Stored__Exports *present,
             take_ownership(&deciding, key, &fate);
         visit(arg, &fate);
     }
-    if (deciding.kept.n_grants + deciding.kept.n_tunnels > 0)
+    if (deciding.kept.n_grants + deciding.kept.n_tunnels + deciding.kept.n_headers > 0)
         batch_put(plan->batch, own_key, &deciding.kept);
     else
         batch_remove(plan->batch, own_key);

@@ -1,6 +1,6 @@
 /* Apply shares the one exports entry with the API, so an owner has grants and not the entry. It
  * adds those that are missing, and removes only those that it added and no other owner wants. The
- * right to a tunnel is owned in the same way, apart from its grant. */
+ * right to a tunnel and its PROXY header are each owned in the same way, apart from their grant. */
 #pragma once
 
 #include "catalog/exports.h"

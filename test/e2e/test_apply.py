@@ -514,6 +514,18 @@ def test_a_tunnel_is_a_right_that_apply_gives_and_takes_back(east, site):
     assert rights() == {"by-hand": True, "both": False, "west": False}
 
 
+def test_apply_takes_back_a_proxy_header_that_it_added(east, site):
+    def web():
+        export, = east.get("/v1/config/exported-services/default")["Services"]
+        return export.get("Tunnel", False), export.get("ProxyProtocol", False)
+
+    east.cli("services", "export", "--name", "web", "--consumer-peers", "west", "--tunnel")
+    east.cli("apply", site(tunnelled("web", "west").replace('"Tunnel"', '"ProxyProtocol": true, "Tunnel"')))
+    assert web() == (True, True)
+    east.cli("apply", site(""))
+    assert web() == (True, False)
+
+
 def test_listeners_follow_the_files(east, site):
     def listed():
         return [(each["Listen"], each["Service"]) for each in json.loads(
