@@ -10,6 +10,7 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "base/loop.h"
+#include "checks/rename.h"
 #include "store/review.h"
 
 #define RESTORED_TABLE "restored"
@@ -251,6 +252,7 @@ static void mark_restored(const struct restore *restore, struct batch *batch)
     restored.at_ms = clock_wall();
     restored.taken_at_ms = header->taken_at_ms;
     batch_put(batch, DB_KEY(RESTORED_TABLE), &restored);
+    renaming_note_saver(batch, header->node);
 
     uint64_t age_ms = (uint64_t)MAX(restored.at_ms - header->taken_at_ms, 0);
     batch_raise_index(batch, header->index + 1 + age_ms * MOST_COMMITS_PER_MS);

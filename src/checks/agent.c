@@ -40,7 +40,7 @@ static void on_cluster_changed(void *arg)
 }
 
 struct agent *agent_new(const char *node_address, struct db *db, struct catalog *catalog,
-                        struct cluster *cluster)
+                        const struct auth *auth, struct cluster *cluster)
 {
     struct agent *agent = NEW(struct agent);
 
@@ -50,7 +50,7 @@ struct agent *agent_new(const char *node_address, struct db *db, struct catalog 
     agent->node.name = arena_strdup(&agent->arena, cluster_self(cluster)->node);
     agent->node.address = arena_strdup(&agent->arena, node_address);
     agent->node.datacenter = arena_strdup(&agent->arena, cluster_datacenter(cluster));
-    agent->configured = configured_new(&agent->node, db, catalog, cluster);
+    agent->configured = configured_new(&agent->node, db, catalog, auth, cluster);
     agent->runner = runner_new(db, catalog, cluster);
     cluster_watch(cluster, on_cluster_changed, agent);
     return agent;

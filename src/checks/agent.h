@@ -6,12 +6,13 @@
 #include "config/config.h"
 
 struct agent;
+struct auth;
 struct cluster;
 
 /* Call it after cluster_new() and before cluster_start(). It runs the checks that it finds on its
  * node, which enters the catalog at `node_address` with its first write. */
 NEVER_NULL struct agent *agent_new(const char *node_address, struct db *db, struct catalog *catalog,
-                                   struct cluster *cluster);
+                                   const struct auth *auth, struct cluster *cluster);
 /* After db_close(), and before the gRPC channels are flushed. Accepts NULL. */
 void agent_free(struct agent *agent);
 

@@ -5,9 +5,9 @@
 
 struct configured;
 
-/* The node is borrowed. */
+/* Before db_open(). The node is borrowed. */
 NEVER_NULL struct configured *configured_new(const Wire__Node *node, struct db *db,
-                                             const struct catalog *catalog,
+                                             const struct catalog *catalog, const struct auth *auth,
                                              struct cluster *cluster);
 void configured_free(struct configured *configured); /* After db_close(). */
 

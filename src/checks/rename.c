@@ -4,6 +4,14 @@
 
 #include "catalog/write.h"
 
+void renaming_note_saver(struct batch *batch, const char *node)
+{
+    Wire__Node saver = WIRE__NODE__INIT;
+
+    saver.name = (char *)node;
+    batch_put(batch, DB_KEY(SAVER_TABLE), &saver);
+}
+
 static bool moves(Stored__Origin origin)
 {
     return origin != STORED__ORIGIN__ORIGIN_CATALOG && origin != STORED__ORIGIN__ORIGIN_KUBERNETES;

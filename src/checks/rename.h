@@ -1,7 +1,11 @@
-/* A gateway that is started under another node name takes its services with it. */
+/* A gateway that is started or restored under another node name takes its services with it. */
 #pragma once
 
 #include "catalog/catalog.h"
+
+/* For a restore: leaves word of which gateway saved the snapshot, as a node with only a name. */
+#define SAVER_TABLE "saver"
+void renaming_note_saver(struct batch *batch, const char *node);
 
 /* Set the first three, which are borrowed, and zero the rest. It must not move. */
 struct renaming {

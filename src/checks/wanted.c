@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "auth/auth.h"
 #include "checks/stage.h"
 
 /* Each stage below does one small unit, and calls this once it has no more. */
@@ -83,6 +84,13 @@ static void remove_dropped_checks(const struct wanted *wanted, struct batch *bat
             catalog_remove_check(batch, check);
 }
 
+/* Of an instance on another node. What is on a node token's has been handed on to that host. */
+static bool is_left_behind(const struct wanted *wanted, const struct instance *instance)
+{
+    return instance_stored(instance)->origin == STORED__ORIGIN__ORIGIN_CONFIG &&
+           !auth_names_node(wanted->auth, instance->node->name);
+}
+
 static bool remove_dropped(struct wanted *wanted, struct batch *batch, struct error *err UNUSED)
 {
     const struct instance *instance = map_walk_next(&wanted->inner_walk);
@@ -100,6 +108,8 @@ static bool remove_dropped(struct wanted *wanted, struct batch *batch, struct er
             catalog_remove_instance(batch, instance);
         else if (map_get(&wanted->services, instance_service(instance)->id) == NULL)
             remove_dropped_checks(wanted, batch, instance->checks);
+    } else if (wanted->sweeps && is_left_behind(wanted, instance)) {
+        catalog_remove_instance(batch, instance);
     }
     return true;
 }

@@ -5,11 +5,15 @@
 #include "catalog/write.h"
 #include "config/config.h"
 
-/* Set the first three, which are borrowed, and zero the rest. It must not move. */
+struct auth;
+
+/* Set the first five, which are borrowed, and zero the rest. It must not move. */
 struct wanted {
     const struct catalog *catalog;
+    const struct auth *auth;
     const Wire__Node *node;
     const struct config *config;
+    bool sweeps; /* Also removes the services that another gateway's --config has left behind. */
 
     size_t stage, next;
     struct map
@@ -20,6 +24,6 @@ struct wanted {
     struct arena arena;
 };
 
-/* A `prepare`, for a write whose scope is the node. */
+/* A `prepare`, for a write whose scope is the node, or everything if it sweeps. */
 MUST_USE bool wanted_prepare(struct wanted *wanted, struct batch *batch, struct error *err);
 void wanted_fini(struct wanted *wanted);

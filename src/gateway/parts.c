@@ -45,7 +45,7 @@ bool parts_create(struct parts *parts, const struct gateway_options *options,
                                parts->peering_port);
     api->front = tunnel_front_new(&options->front, api->db, api->catalog, api->cluster,
                                   api->peerstream, api->tunnels);
-    api->agent = agent_new(options->node_address, api->db, api->catalog, api->cluster);
+    api->agent = agent_new(options->node_address, api->db, api->catalog, api->auth, api->cluster);
     api->provisioner = provisioner_new(api->db, api->catalog, api->cluster, api->peerstream);
     api->jobs = jobs_new(api->db, api->catalog, api->cluster);
     return true;

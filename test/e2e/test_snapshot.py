@@ -130,6 +130,60 @@ def test_a_gateway_puts_its_own_node_and_configuration_back(gateway, east, save,
     assert other.entries("own")[0]["Node"]["Node"] == other.node
 
 
+def placed(gateway):
+    return {(entry["Node"]["Node"], entry["Service"]["ID"])
+            for name in gateway.services() for entry in gateway.entries(name)}
+
+
+@pytest.mark.parametrize("node", ["new"])
+def test_a_lone_gateway_takes_over_from_the_one_that_saved(gateway, save, tmp_path, node):
+    (tmp_path / "db.hcl").write_text('service "db" {}')
+    old = gateway("east", "--config", tmp_path / "db.hcl")
+    wait_for(old.services, {"db"})
+    old.put("/v1/agent/service/register", {"Name": "web", "Check": {"TTL": "1h"}})
+    old.register("external")
+
+    new = gateway("east", "--config", tmp_path / "db.hcl", "--node", node)
+    for _ in range(2):
+        new.cli("snapshot", "restore", save(old), "--yes")
+        wait_for(lambda: placed(new), {(node, "db"), (node, "web"), ("host-1", "external")})
+        assert new.health("web") == {"web": "critical"}
+        new.put("/v1/agent/check/pass/service:web")
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_a_lone_gateway_keeps_other_members_services_but_not_their_files(gateway, etcd, save, tmp_path, running):
+    (tmp_path / "db.hcl").write_text('service "db" {}')
+    config = ["--config", tmp_path / "db.hcl"]
+    first = gateway("east", "--etcd", etcd.urls, *config)
+    second = gateway("east", "--join", first.join_token(), *config)
+    for member in (first, second):
+        member.put("/v1/agent/service/register", {"Name": "web"})
+    webs = {(first.node, "web"), (second.node, "web")}
+    wait_for(lambda: placed(first), webs | {(first.node, "db"), (second.node, "db")})
+
+    node = second.node if running else first.node
+    alone = gateway("east", "--node", node, *config)
+    if running:
+        alone.cli("snapshot", "restore", save(first), "--yes")
+    else:
+        alone.stop()
+        run("snapshot", "restore", save(first), "--yes", "--data-dir", alone.data_dir)
+        alone.start()
+    wait_for(lambda: placed(alone), webs | {(node, "db")})
+
+
+def test_a_lone_gateway_leaves_a_node_tokens_node_whole(guarded, save, tmp_path):
+    (tmp_path / "db.hcl").write_text('service "db" {}')
+    (tmp_path / "own.hcl").write_text('service "own" {}')
+    old = guarded("east", "--config", tmp_path / "db.hcl")
+    wait_for(old.services, {"db"})
+    old.create("host", "--node", old.node).put("/v1/agent/service/register", {"Name": "web"})
+    new = guarded("east", "--config", tmp_path / "own.hcl")
+    new.cli("snapshot", "restore", save(old), "--yes")
+    wait_for(lambda: placed(new), {(old.node, "db"), (old.node, "web"), (new.node, "own")})
+
+
 def test_a_restore_lists_what_it_would_revive_and_needs_confirming(east, dialer, save):
     peers = {name: dialer(east, east.token(name)) for name in ("steady", "deleted", "stolen")}
     for peer in peers.values():
