@@ -195,6 +195,14 @@ static bool is_moved_by_its_owner(const Stored__Check *present, const Stored__Ch
            streq(now->owner, present->owner);
 }
 
+/* A check of the node that is registered again, alone, with the ServiceID that it lacked. */
+static bool is_corrected(const struct registration *registration, const Stored__Check *present)
+{
+    return registration->service == NULL && is_empty(present->check->service_id) &&
+           registration->origin == STORED__ORIGIN__ORIGIN_AGENT &&
+           present->origin == STORED__ORIGIN__ORIGIN_AGENT;
+}
+
 /* Without its check, the loser would pass whatever became of it. */
 static void put_stand_in(struct batch *batch, const Stored__Check *lost, const Wire__Check *taker)
 {
@@ -209,8 +217,10 @@ static void put_stand_in(struct batch *batch, const Stored__Check *lost, const W
     check.name = "Check taken";
     check.status = (char *)health_name(HEALTH_CRITICAL);
     check.output = arena_printf(
-        arena, "its check \"%s\" was taken by %s; register that check again, with an ID of its own",
-        taker->id, is_empty(taker->service_id) ? "the node" : taker->service_id);
+        arena,
+        "its check \"%s\" was taken by %s; register that check again, with an ID of its own, "
+        "or deregister the check \"%s\"",
+        taker->id, is_empty(taker->service_id) ? "the node" : taker->service_id, check.id);
     stored.check = &check;
     stored.origin = lost->origin;
     stored.owner = lost->owner;
@@ -232,7 +242,7 @@ static bool put_check(const struct catalog *catalog, struct batch *batch,
     const struct check *found = catalog_check(catalog, check.node, check.id);
     const Stored__Check *present = found ? check_stored(found) : NULL;
     if (present != NULL && !streq(present->check->service_id, check.service_id)) {
-        if (!is_moved_by_its_owner(present, &stored))
+        if (!is_moved_by_its_owner(present, &stored) && !is_corrected(registration, present))
             put_stand_in(batch, present, &check);
         present = NULL; /* Its status says nothing of the taker. */
     }

@@ -172,6 +172,21 @@ def test_a_service_whose_check_is_taken_is_critical_until_it_has_one_again(east)
     assert statuses(east) == {"port": "passing", "service:cart": "passing"}
 
 
+def test_a_node_check_may_be_given_its_service_but_not_be_taken_by_one(east):
+    check = {"Name": "port", "TTL": "1h", "Status": "passing"}
+    register(east, Name="cart")
+    east.put(f"{AGENT}/check/register", check)
+    east.put(f"{AGENT}/check/register", check | {"ServiceID": "cart"})
+    assert statuses(east) == {"port": "passing"}
+
+    east.put(f"{AGENT}/check/register", check | {"Name": "disk"})
+    register(east, Name="mail", Check=check | {"CheckID": "disk"})
+    assert east.health("cart") == {"cart": "critical"}
+    assert 'deregister the check "_check_taken:"' in east.get(f"{AGENT}/checks")["_check_taken:"]["Output"]
+    east.put(f"{AGENT}/check/deregister/_check_taken:")
+    assert east.health("cart") == {"cart": "passing"}
+
+
 def test_overridden_tags_outlast_reloads_and_the_service_stays_the_files(gateway, tmp_path):
     def reload(tag, port):
         file.write_text(f'service "db" {{\n tags = ["{tag}"]\n port = {port}\n enable_tag_override = true\n}}')
