@@ -99,7 +99,8 @@ static bool put_node(const struct catalog *catalog, struct batch *batch,
     node.id = node_id(arena, &node, present);
     node.meta = sorted_pairs(arena, node.meta, &node.n_meta);
     node.tagged_addresses = sorted_pairs(arena, node.tagged_addresses, &node.n_tagged_addresses);
-    if (!node_validate(&node, err) || !node_is_distinct(catalog, &node, err))
+    if (!node_validate(&node, err) ||
+        (!registration->respells_node && !node_is_distinct(catalog, &node, err)))
         return false;
     batch_put(batch, DB_KEY(node_table.name, node.name), &node);
     return true;

@@ -19,7 +19,8 @@ struct scope node_scope(struct arena *arena, const char *node, const char *insta
 struct registration {
     /* Without an ID it keeps the one it has, or gets one that follows from its name. */
     const Wire__Node *node;
-    bool keep_node;               /* If the node exists, leave it as it is. */
+    bool respells_node; /* This write removes the node whose name differs only in letter case. */
+    bool keep_node;     /* If the node exists, leave it as it is. */
     const Wire__Service *service; /* May be NULL. Its ID defaults to its name, its weights to 1. */
     /* Each is given its node, its service's name and `origin`. An empty status keeps the present
      * status and output, and is critical for a new check. */

@@ -12,9 +12,23 @@ void renaming_note_saver(struct batch *batch, const char *node)
     batch_put(batch, DB_KEY(SAVER_TABLE), &saver);
 }
 
-static bool moves(Stored__Origin origin)
+/* Two such nodes cannot both stay, so then everything moves. */
+static bool only_respells(const struct renaming *renaming)
 {
-    return origin != STORED__ORIGIN__ORIGIN_CATALOG && origin != STORED__ORIGIN__ORIGIN_KUBERNETES;
+    return strcasecmp(renaming->former, renaming->self->name) == 0;
+}
+
+static bool moves(const struct renaming *renaming, Stored__Origin origin)
+{
+    return only_respells(renaming) || (origin != STORED__ORIGIN__ORIGIN_CATALOG &&
+                                       origin != STORED__ORIGIN__ORIGIN_KUBERNETES);
+}
+
+static struct registration on_new_node(const struct renaming *renaming)
+{
+    return (struct registration){ .node = renaming->self,
+                                  .respells_node = only_respells(renaming),
+                                  .keep_node = true };
 }
 
 /* One at a time, since each keeps its own origin. */
@@ -32,16 +46,16 @@ static bool move_check(const struct catalog *catalog, struct batch *batch,
     return catalog_register(catalog, batch, &registration, err);
 }
 
-static bool move_instance(const struct catalog *catalog, struct batch *batch,
-                          const Wire__Node *self, const struct instance *instance,
-                          struct error *err)
+static bool move_instance(const struct renaming *renaming, struct batch *batch,
+                          const struct instance *instance, struct error *err)
 {
+    const struct catalog *catalog = renaming->catalog;
+    const Wire__Node *self = renaming->self;
     Stored__Instance *stored = pb_copy(batch_arena(batch), instance_stored(instance));
-    const struct registration place = { .node = self,
-                                        .keep_node = true,
-                                        .service = stored->service };
+    struct registration place = on_new_node(renaming);
     const struct check *check;
 
+    place.service = stored->service;
     catalog_remove_instance(batch, instance);
     if (catalog_instance(catalog, self->name, stored->service->id) != NULL)
         return true;
@@ -56,27 +70,29 @@ static bool move_instance(const struct catalog *catalog, struct batch *batch,
 }
 
 /* The metadata that the old node was given goes too. Its ID followed from its name. */
-static bool make_node(const struct catalog *catalog, struct batch *batch, const struct node *old,
-                      const Wire__Node *self, struct error *err)
+static bool make_node(const struct renaming *renaming, struct batch *batch, const struct node *old,
+                      struct error *err)
 {
+    const Wire__Node *self = renaming->self;
+    struct registration registration = on_new_node(renaming);
     Wire__Node node = *node_message(old);
 
     node.id = "";
     node.name = self->name;
     node.address = self->address;
     node.datacenter = self->datacenter;
-    return catalog_register(catalog, batch,
-                            &(struct registration){ .node = &node, .keep_node = true }, err);
+    registration.node = &node;
+    return catalog_register(renaming->catalog, batch, &registration, err);
 }
 
 static bool move_node(const struct renaming *renaming, struct batch *batch, const struct node *old,
                       struct error *err)
 {
-    const struct registration on_node = { .node = renaming->self, .keep_node = true };
+    const struct registration on_node = on_new_node(renaming);
     const struct check *check;
 
     DL_FOREACH(old->checks, check) {
-        if (renaming->leaves_some && !moves(check_stored(check)->origin))
+        if (renaming->leaves_some && !moves(renaming, check_stored(check)->origin))
             continue;
         catalog_remove_check(batch, check);
         if (!move_check(renaming->catalog, batch, &on_node, check, err))
@@ -84,7 +100,7 @@ static bool move_node(const struct renaming *renaming, struct batch *batch, cons
     }
     if (!renaming->leaves_some)
         batch_remove(batch, DB_KEY("node", old->name));
-    return make_node(renaming->catalog, batch, old, renaming->self, err);
+    return make_node(renaming, batch, old, err);
 }
 
 bool renaming_prepare(struct renaming *renaming, struct batch *batch, struct error *err)
@@ -108,8 +124,8 @@ bool renaming_prepare(struct renaming *renaming, struct batch *batch, struct err
     batch_continue(batch);
     if (instance == NULL || instance->node != old)
         return true;
-    if (moves(instance_stored(instance)->origin))
-        return move_instance(renaming->catalog, batch, renaming->self, instance, err);
+    if (moves(renaming, instance_stored(instance)->origin))
+        return move_instance(renaming, batch, instance, err);
     renaming->leaves_some = true;
     return true;
 }

@@ -159,6 +159,17 @@ def test_services_move_with_a_renamed_gateway(gateway, tmp_path):
     assert east.health("web") == {"web": "critical"}
 
 
+def test_the_whole_node_moves_when_only_its_letter_case_changes(east):
+    register(east, Name="web", Check={"TTL": "1h", "Status": "passing"})
+    east.put(f"{AGENT}/check/register", {"Name": "disk", "TTL": "1h", "Status": "warning"})
+    east.register("external", node="east-1", status=None)
+    east.flags += ["--node", "EAST-1"]
+    east.restart()
+    wait_for(lambda: [node["Node"] for node in east.get("/v1/catalog/nodes")], ["EAST-1"])
+    assert set(east.get("/v1/catalog/node/east-1")["Services"]) == {"web", "external"}
+    assert statuses(east) == {"service:web": "passing", "disk": "warning"}
+
+
 def test_a_service_whose_check_is_taken_is_critical_until_it_has_one_again(east):
     check = {"CheckID": "port", "TTL": "1h"}
     register(east, Name="cart", Check=check | {"Status": "passing"})

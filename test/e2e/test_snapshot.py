@@ -135,7 +135,7 @@ def placed(gateway):
             for name in gateway.services() for entry in gateway.entries(name)}
 
 
-@pytest.mark.parametrize("node", ["new"])
+@pytest.mark.parametrize("node", ["new", "EAST-1"])
 def test_a_lone_gateway_takes_over_from_the_one_that_saved(gateway, save, tmp_path, node):
     (tmp_path / "db.hcl").write_text('service "db" {}')
     old = gateway("east", "--config", tmp_path / "db.hcl")
