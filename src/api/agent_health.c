@@ -37,11 +37,12 @@ static json_t *view_health(const struct request *request, const struct instance 
 {
     json_t *checks = json_array();
     const struct check *check;
+    size_t tags_spent = 0;
 
     DL_FOREACH(instance->node->checks, check)
-        json_array_append_new(checks, agent_view_check(check, NULL));
+        json_array_append_new(checks, agent_view_check(check, NULL, &tags_spent));
     DL_FOREACH(instance->checks, check)
-        json_array_append_new(checks, agent_view_check(check, instance));
+        json_array_append_new(checks, agent_view_check(check, instance, &tags_spent));
     return json_pack("{ss so so}", "AggregatedStatus", verdict_of(instance)->name, "Service",
                      agent_view_service(request, instance), "Checks", checks);
 }

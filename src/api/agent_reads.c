@@ -24,10 +24,11 @@ json_t *agent_view_service(const struct request *request, const struct instance 
 }
 
 /* The catalog may not have a TTL check's latest note yet. */
-json_t *agent_view_check(const struct check *check, const struct instance *instance)
+json_t *agent_view_check(const struct check *check, const struct instance *instance,
+                         size_t *tags_spent)
 {
     const Stored__Report *report = check_stored(check)->report;
-    json_t *shown = view_check(check, instance);
+    json_t *shown = view_check(check, instance, tags_spent);
 
     if (report != NULL && report->shown_at_ms != 0)
         json_object_set_new(shown, "Output", json_string(report->note));
@@ -51,13 +52,16 @@ struct agent_listing {
     struct request *request;
     const struct record **records; /* Held. */
     size_t count, next, written;
+    const struct record *last_check; /* Among `records`. */
+    size_t tags_spent;               /* By the checks of that one's instance, which are adjacent. */
     /* A new reference, or NULL if it has gone. */
-    json_t *(*view)(const struct request *request, const struct record *record, const char **id);
+    json_t *(*view)(struct agent_listing *listing, const struct record *record, const char **id);
 };
 
-static json_t *service_now(const struct request *request, const struct record *record,
+static json_t *service_now(struct agent_listing *listing, const struct record *record,
                            const char **id)
 {
+    const struct request *request = listing->request;
     const Stored__Instance *stored = record_message(record);
     const struct instance *instance =
         catalog_instance(request_api(request)->catalog, stored->node, stored->service->id);
@@ -66,18 +70,28 @@ static json_t *service_now(const struct request *request, const struct record *r
     return instance != NULL ? agent_view_service(request, instance) : NULL;
 }
 
-static json_t *check_now(const struct request *request, const struct record *record,
+static const Wire__Check *check_in(const struct record *record)
+{
+    return ((const Stored__Check *)record_message(record))->check;
+}
+
+static json_t *check_now(struct agent_listing *listing, const struct record *record,
                          const char **id)
 {
-    const struct catalog *catalog = request_api(request)->catalog;
-    const Wire__Check *was = ((const Stored__Check *)record_message(record))->check;
+    const struct catalog *catalog = request_api(listing->request)->catalog;
+    const Wire__Check *was = check_in(record);
     const struct check *check = catalog_check(catalog, was->node, was->id);
 
+    if (listing->last_check != NULL &&
+        !streq(check_in(listing->last_check)->service_id, was->service_id))
+        listing->tags_spent = 0;
+    listing->last_check = record;
     *id = was->id;
     if (check == NULL)
         return NULL;
     return agent_view_check(
-        check, catalog_instance(catalog, was->node, check_stored(check)->check->service_id));
+        check, catalog_instance(catalog, was->node, check_stored(check)->check->service_id),
+        &listing->tags_spent);
 }
 
 /* The writer takes only keys that need no escaping. */
@@ -101,7 +115,7 @@ static enum reply_progress write_next(void *arg, struct writer *out, struct erro
         buffer_printf(&out->text, "%s}", listing->written == 0 ? "{" : "");
         return REPLY_END;
     }
-    json_t *value = listing->view(listing->request, listing->records[listing->next++], &id);
+    json_t *value = listing->view(listing, listing->records[listing->next++], &id);
     if (value != NULL && request_admits(listing->request, value))
         write_member(&out->text, listing->written++ == 0 ? '{' : ',', id, value);
     json_decref(value);

@@ -46,9 +46,10 @@ write_fn write_check; /* Takes a shown_check. */
 enum health shown_health(const struct shown_check *check);
 
 /* As write_service() and write_check(), but each returns a new reference. The check is a local one,
- * and `instance` is the one that it belongs to, or NULL for a node's. */
+ * and `instance` is the one that it belongs to, or NULL for a node's. `tags_spent` starts at 0
+ * for each instance, and bounds how often its checks repeat its tags. */
 json_t *view_service(const struct instance *instance);
-json_t *view_check(const struct check *check, const struct instance *instance);
+json_t *view_check(const struct check *check, const struct instance *instance, size_t *tags_spent);
 
 /* CreateIndex and ModifyIndex. `record` may be NULL. */
 void write_indexes(struct writer *writer, const struct record *record);

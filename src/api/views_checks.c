@@ -41,19 +41,25 @@ static void show_imported_checks(struct shown_row *shown)
     shown->imported_checks = shown->sorted_checks;
 }
 
+static size_t size_of_tags(const Wire__Service *service)
+{
+    size_t size = 1;
+
+    for (size_t i = 0; service != NULL && i < service->n_tags; i++)
+        size += strlen(service->tags[i]) + strlen("\"\",");
+    return size;
+}
+
 void show_checks(struct shown_row *shown)
 {
     const struct row *row = shown->row;
-    size_t tags_size = 1;
 
     shown->imported_checks = NULL;
     shown->check_count = row->node_checks.count + row->checks.count;
     shown->first_own_check = shown->service != NULL ? row->node_checks.count : 0;
     if (shown->service != NULL && row->group->source.peer != NULL)
         show_imported_checks(shown);
-    for (size_t i = 0; shown->service != NULL && i < shown->service->n_tags; i++)
-        tags_size += strlen(shown->service->tags[i]) + strlen("\"\",");
-    shown->checks_with_tags = 1 + MOST_REPEATED_TAGS / tags_size;
+    shown->checks_with_tags = 1 + MOST_REPEATED_TAGS / size_of_tags(shown->service);
 }
 
 struct check_parts {
@@ -147,16 +153,20 @@ void write_check(struct writer *w, const char *key, const void *item)
     write_object_end(w);
 }
 
-json_t *view_check(const struct check *check, const struct instance *instance)
+json_t *view_check(const struct check *check, const struct instance *instance, size_t *tags_spent)
 {
     static const struct row_group local = { .service = "" };
     const struct record *record = check->record;
     const struct row row = { .group = &local,
-                             .instance = instance ? instance->record : NULL,
                              .bare_name = check_stored(check)->check->node,
                              .checks = { &record, 1 } };
     struct shown_row shown;
 
+    /* The instance comes in afterwards, or its tags would be measured for every check. */
     show_row(&shown, &row);
+    shown.service = instance != NULL ? instance_service(instance) : NULL;
+    shown.checks_with_tags = *tags_spent <= MOST_REPEATED_TAGS ? 1 : 0;
+    if (instance != NULL && shown.checks_with_tags > 0)
+        *tags_spent += size_of_tags(shown.service);
     return written_tree(write_check, &(struct shown_check){ &shown, 0 });
 }

@@ -224,3 +224,15 @@ def test_local_tags_and_checks_make_none_either(east):
     for path in ("health/service/web", "health/state/any"):
         assert east.http("GET", f"/v1/{path}").body.count(b'"CheckID"') == 600
         assert len(east.http("GET", f"/v1/{path}").body) < MIB
+
+
+def test_the_agents_routes_make_none_either(east):
+    for name in ("web", "db"):
+        east.put("/v1/agent/service/register",
+                 {"Name": name, "Tags": [f"tag-{n:0100}" for n in range(1000)],
+                  "Checks": [{"TTL": "1h", "Status": "passing"}] * 50})
+    for name in ("web", "db"):
+        for checks in (east.get(f"/v1/health/checks/{name}"), east.get("/v1/agent/checks").values(),
+                       east.get(f"/v1/agent/health/service/id/{name}")["Checks"],
+                       east.get(f"/v1/agent/health/service/name/{name}")[0]["Checks"]):
+            assert [len(each["ServiceTags"]) for each in checks if each["ServiceName"] == name] == [1000] * 3 + [0] * 47
