@@ -17,13 +17,16 @@ static struct dns_addresses only(const char *address)
     return addresses;
 }
 
-/* A tagged address gives a dual-stack host the family that its main address is not. */
+/* A tagged address gives a dual-stack host the family that its main address is not. A host name
+ * gets none, since it is a CNAME for every type (RFC 1034, section 3.6.2). */
 static void add_tagged(struct dns_addresses *addresses, const struct source *source,
                        const char *tag, const char *address)
 {
     bool is_wan = source->settings.use_wan_addresses;
     enum address_kind kind;
 
+    if (!is_empty(addresses->of[ADDRESS_NAME]))
+        return;
     if (streq(tag, is_wan ? "wan_ipv4" : "lan_ipv4"))
         kind = ADDRESS_IPV4;
     else if (streq(tag, is_wan ? "wan_ipv6" : "lan_ipv6"))

@@ -256,6 +256,14 @@ def test_a_dual_stack_instance_has_both_families_and_no_alias(east):
                       ("mixed.service.consul", "AAAA", []), ("mixed.service.consul", "CNAME", [])])
 
 
+def test_a_host_name_is_an_alias_whatever_its_tagged_addresses(east):
+    east.register("web", Address="host.invalid", TaggedAddresses={"lan_ipv6": {"Address": "2001:db8::5"}})
+    east.put("/v1/catalog/register", {"Node": "n", "Address": "host.invalid", "Service": {"Service": "bare"},
+                                      "TaggedAddresses": {"lan_ipv4": "192.0.2.9"}})
+    expect_all(east, [(f"{name}.consul", kind, ["host.invalid."])
+                      for name in ("web.service", "bare.service", "n.node") for kind in ("A", "AAAA")])
+
+
 def test_names_above_a_dotted_tag_or_node_exist(east):
     east.register("web", node="a.rack.example", Address="192.0.2.5", Tags=["v1.2"])
     above = ["2.web.service.consul", "_v1.2.service.consul", "2.service.consul", "2.web.failover.consul",
