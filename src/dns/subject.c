@@ -2,7 +2,8 @@
 
 #include <strings.h>
 
-#include "base/text.h"
+#include "catalog/grants.h"
+#include "catalog/pairs.h"
 #include "catalog/views.h"
 
 /* Past this we do not look, and say that there may be names below, which is always safe. */
@@ -164,19 +165,59 @@ static ldns_rdf *parse_host(const struct dns_zone *zone, ldns_rdf *host, struct 
     return host;
 }
 
+/* The site from which a peer relayed this, or NULL. A peer sends each service from one source, so
+ * any instance speaks for the rest. */
+static const char *origin_of(const struct service *service, const struct node *node)
+{
+    const struct instance *instance = node != NULL ? node->instances : NULL;
+
+    if (service != NULL) {
+        MAP_FOREACH(&service->instances, instance)
+            break;
+    }
+    if (instance == NULL)
+        return NULL;
+
+    const Wire__Service *own = instance_service(instance);
+    const Wire__Node *host = instance_node(instance);
+    const char *origin = pairs_get(own->meta, own->n_meta, ORIGIN_META_KEY);
+    return origin != NULL ? origin : pairs_get(host->meta, host->n_meta, ORIGIN_META_KEY);
+}
+
+/* What was relayed means its origin's db, and the peer may send us another site's by that name.
+ * A node's name does not tell whose it is. */
+static bool is_at_same_origin(const struct dns_subject *subject, const struct dns_name *target)
+{
+    const char *origin = origin_of(subject->service, subject->node);
+
+    if (origin == NULL || target->kind == DNS_NAME_NODE)
+        return origin == NULL;
+
+    const char *theirs =
+        origin_of(catalog_service(subject->zone->catalog, subject->peer, target->subject), NULL);
+    return theirs != NULL && streq(theirs, origin);
+}
+
+static bool depends_on_site(const struct dns_name *name)
+{
+    return is_empty(name->site) && (name->kind == DNS_NAME_SERVICE ||
+                                    name->kind == DNS_NAME_FAILOVER || name->kind == DNS_NAME_NODE);
+}
+
 ldns_rdf *subject_host_name(const struct dns_subject *subject, const char *address,
                             struct dns_name *parsed)
 {
     const struct dns_zone *zone = subject->zone;
     ldns_rdf *host = parse_host(zone, dns_name_new("%s", address), parsed);
 
-    if (host == NULL || subject->peer == NULL || !is_empty(parsed->site) ||
-        (parsed->kind != DNS_NAME_SERVICE && parsed->kind != DNS_NAME_NODE))
+    if (host == NULL || subject->peer == NULL || !depends_on_site(parsed))
         return host;
-    /* By db.service.DOMAIN a peer means its own db, and not ours. */
-    int labels_len = (int)(strlen(address) - strlen(zone->domain)) - text_has_suffix(address, ".");
     ldns_rdf_deep_free(host);
-    return parse_host(
-        zone, dns_name_new("%.*s%s.peer.%s", labels_len, address, subject->peer, zone->domain),
-        parsed);
+    if (!is_at_same_origin(subject, parsed))
+        return NULL;
+    /* By db.service.DOMAIN or db.failover.DOMAIN a peer means its own db, and not ours. */
+    host = dns_name_new("%s%s%s.%s.%s.peer.%s", parsed->tag, is_empty(parsed->tag) ? "" : ".",
+                        parsed->subject, parsed->kind == DNS_NAME_NODE ? "node" : "service",
+                        subject->peer, zone->domain);
+    return parse_host(zone, host, parsed);
 }

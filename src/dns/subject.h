@@ -26,6 +26,6 @@ void subject_each_address(const struct dns_subject *subject, enum address_kind k
 const char *subject_any_address(const struct dns_subject *subject, enum address_kind kind);
 
 /* The name that one of its addresses of ADDRESS_NAME means to our clients, for the caller to free,
- * and what that asks of us. NULL if it is no valid name. */
+ * and what that asks of us. NULL if it is no valid name, or none of ours means the same. */
 ldns_rdf *subject_host_name(const struct dns_subject *subject, const char *address,
                             struct dns_name *parsed);

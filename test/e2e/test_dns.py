@@ -243,6 +243,35 @@ def test_a_peers_address_in_the_domain_means_its_own_service(gateway, east):
     wait_for(lambda: lookup(east, "store.service.west.peer.consul"), ["192.0.2.6", "db.service.west.peer.consul."])
 
 
+def test_a_peers_failover_name_means_its_own_service(gateway, east):
+    west = gateway("west")
+    east.register("db", Address="192.0.2.5", Tags=["v1"])
+    west.register("db", Address="192.0.2.6", Tags=["v1"])
+    west.register("store", Address="v1.db.failover.consul")
+    west.export({"*": ["east"]})
+    pair(east, west)
+    wait_for(lambda: lookup(east, "store.service.west.peer.consul"), ["192.0.2.6", "v1.db.service.west.peer.consul."])
+
+
+def test_a_relayed_alias_leads_only_to_its_origin(gateway, east):
+    hub, west = gateway("hub"), gateway("west")
+    west.register("db", Address="192.0.2.6")
+    west.register("hosted", Address="host-1.node.consul")
+    west.put("/v1/catalog/register", {"Node": "n", "Address": "db.service.consul", "Service": {"Service": "store"}})
+    west.export({"*": ["hub"]})
+    hub.export({"db": ["east"]})
+    hub.cli("services", "export", "--name", "*", "--from-peer", "west", "--consumer-peers", "east")
+    pair(hub, west)
+    pair(hub, east)
+    wait_for(lambda: lookup(east, "store.service.hub.peer.consul"), ["192.0.2.6", "db.service.hub.peer.consul."])
+    wait_for(lambda: lookup(east, "hosted.service.hub.peer.consul"), [])
+
+    hub.register("db", Address="192.0.2.99")
+    wait_for(lambda: lookup(east, "db.service.hub.peer.consul"), ["192.0.2.99"])
+    expect_all(east, [(f"{name}.hub.peer.consul", kind, [])
+                      for name in ("store.service", "hosted.service", "n.node") for kind in ("A", "SRV")])
+
+
 def test_a_dual_stack_instance_has_both_families_and_no_alias(east):
     east.register("web", Address="192.0.2.5", TaggedAddresses={"lan_ipv6": {"Address": "2001:db8::5"}})
     east.register("mixed", "a", Address="192.0.2.6")
