@@ -19,6 +19,7 @@
 
 #define LONGEST_LINE (256 * KIB) /* A longer one is passed on in pieces. */
 #define MOST_AFTER_EXIT MIB      /* What a daemon that it left behind may make us read. */
+#define LONGEST_SHEBANG 256      /* Linux reads no more of a #! line. */
 
 enum {
     OURS,
@@ -201,35 +202,91 @@ static bool is_program(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-static bool is_in_path(const char *program)
+/* For the caller to free. NULL if there is none. */
+static char *find_in_path(const char *program)
 {
     char *folders = xstrdup(getenv("PATH") != NULL ? getenv("PATH") : "/bin:/usr/bin");
-    bool found = false;
+    char *path = NULL;
 
-    for (char *rest = folders; rest != NULL && !found;) {
+    for (char *rest = folders; rest != NULL && path == NULL;) {
         const char *folder = strsep(&rest, ":");
-        char *path = xasprintf("%s/%s", is_empty(folder) ? "." : folder, program);
 
-        found = is_program(path);
-        free(path);
+        path = xasprintf("%s/%s", is_empty(folder) ? "." : folder, program);
+        if (!is_program(path))
+            replace_string(&path, NULL);
     }
     free(folders);
-    return found;
+    return path;
+}
+
+/* The file that execvp() would run, for the caller to free. */
+static char *find_program(const char *program, struct error *err)
+{
+    char *path = NULL;
+
+    if (strchr(program, '/') == NULL) {
+        path = find_in_path(program);
+        if (path == NULL)
+            error_set(err, ERR_NOT_FOUND,
+                      "cannot run \"%s\": it is not in PATH; write ./NAME for a file here, and "
+                      "give each argument as a word of its own",
+                      program);
+    } else if (access(program, F_OK) != 0) {
+        error_set(err, ERR_NOT_FOUND, "cannot run %s: %s", program, strerror(errno));
+    } else if (!is_program(program)) {
+        error_set(err, ERR_INVALID, "cannot run %s: it is not an executable file; see chmod +x",
+                  program);
+    } else {
+        path = xstrdup(program);
+    }
+    return path;
+}
+
+static bool check_interpreter(const char *script, const char *interpreter, struct error *err)
+{
+    char *path = find_program(interpreter, err);
+    bool found = path != NULL;
+
+    free(path);
+    return found || failure(err, ERR_NOT_FOUND,
+                            "cannot run %s: its interpreter %s is missing or not executable; "
+                            "install it, or mend the #! line",
+                            script, interpreter);
+}
+
+/* Passes what is no script, or cannot be read: a program need not be readable. */
+static bool check_script(const char *path, struct error *err)
+{
+    char line[LONGEST_SHEBANG], *rest;
+    FILE *file = fopen(path, "re");
+    bool has_line = file != NULL && fgets(line, sizeof(line), file) != NULL;
+
+    if (file != NULL)
+        fclose(file);
+    if (!has_line || !text_has_prefix(line, "#!"))
+        return true;
+    if (text_has_suffix(line, "\r\n"))
+        return failure(err, ERR_INVALID, "cannot run %s: its lines end in CRLF; save it with LF",
+                       path);
+
+    const char *interpreter = strtok_r(line + strlen("#!"), " \t\n", &rest);
+    const char *argument = strtok_r(NULL, " \t\n", &rest);
+    if (interpreter == NULL)
+        return true;
+    /* env runs its argument, unless that is an option or sets a variable. */
+    bool runs_argument = text_has_suffix(interpreter, "/env") && argument != NULL &&
+                         argument[0] != '-' && strchr(argument, '=') == NULL;
+    return check_interpreter(path, interpreter, err) &&
+           (!runs_argument || check_interpreter(path, argument, err));
 }
 
 bool process_can_run(const char *program, struct error *err)
 {
-    if (strchr(program, '/') == NULL)
-        return is_in_path(program) ||
-               failure(err, ERR_NOT_FOUND,
-                       "cannot run \"%s\": it is not in PATH; write ./NAME for a file here, and "
-                       "give each argument as a word of its own",
-                       program);
-    if (access(program, F_OK) != 0)
-        return failure(err, ERR_NOT_FOUND, "cannot run %s: %s", program, strerror(errno));
-    return is_program(program) ||
-           failure(err, ERR_INVALID, "cannot run %s: it is not an executable file; see chmod +x",
-                   program);
+    char *path = find_program(program, err);
+    bool ok = path != NULL && check_script(path, err);
+
+    free(path);
+    return ok;
 }
 
 struct process *process_start(char *const *command, const char *stdin_path, int64_t deadline,

@@ -14,7 +14,7 @@ struct process_handler {
     void (*exited)(void *arg, const char *failure);
 };
 
-/* Whether `program` is a file that may be run, here or in PATH. */
+/* Whether `program` is a file that may be run, here or in PATH, as may its interpreter. */
 MUST_USE bool process_can_run(const char *program, struct error *err);
 
 /* `deadline` is a clock_now(). The command is looked up in PATH, and gets our environment. */

@@ -92,6 +92,25 @@ def test_a_command_that_cannot_run_is_refused_before_any_job(site, tmp_path):
     assert [job["Attempts"] for job in east.get("/v1/jobs")] == [0]
 
 
+def test_a_script_that_cannot_run_is_refused_before_any_job(site, tmp_path):
+    east, script = site(), tmp_path / "script"
+    script.touch(0o755)
+    for line, cause in [(b"#!/bin/sh\r\n", "CRLF"), (b"#!/usr/bin/env sh\r\n", "CRLF"),
+                        (b"#! /no/such -e\n", "interpreter /no/such"),
+                        (b"#!/usr/bin/env absent\n", "interpreter absent")]:
+        script.write_bytes(line)
+        assert cause in once(east, script, status=1).stderr
+    assert [job["Attempts"] for job in east.get("/v1/jobs")] == [0]
+
+
+@pytest.mark.parametrize("line", ["#! /bin/sh -e", "#!/usr/bin/env sh", "#!/usr/bin/env -S A=b sh -e", "#!", ""])
+def test_a_script_that_can_run_does(site, tmp_path, line):
+    script = tmp_path / "script"
+    script.touch(0o755)
+    script.write_text(f"{line}\ntrue\n")
+    once(site(), script)
+
+
 def test_an_unknown_task_ends_the_worker(site):
     assert "no task" in site().cli("worker", "--task", "nope", "--", "true", status=1).stderr
 
