@@ -399,6 +399,10 @@ static bool report_withdrawal(const struct exports_change *change, const char *n
     char **consumers = withdrawn_from(change, name, &count);
     bool ok = true;
 
+    if (count == 0 && !is_empty(change->from_peer) && is_unknown_peer(cli, change->from_peer))
+        return failure(err, ERR_NOT_FOUND,
+                       "there was no export of %s, which is not a peer's name; " SEE_ENTRY,
+                       subject);
     if (count > 0)
         print_line("No longer exporting %s to %s", subject,
                    change->peer_count > 0 ? joined(cli, consumers, count) : "any peer");

@@ -16,6 +16,18 @@ def relay_export(hub, name, source, consumers, command="export"):
     hub.cli("services", command, "--name", name, "--from-peer", source, "--consumer-peers", consumers)
 
 
+def test_withdrawing_from_a_mistyped_origin_fails(hub):
+    hub.token("hq")
+    hub.token("edge")
+    for origin in ("gone", "hq", "hq-*"):
+        relay_export(hub, "web", origin, "edge")
+        hub.cli("services", "unexport", "--name", "web", "--from-peer", origin)
+    hub.cli("services", "unexport", "--name", "web", "--from-peer", "hq")
+    for consumers in ([], ["--consumer-peers", "edge"]):
+        result = hub.cli("services", "unexport", "--name", "web", "--from-peer", "qh", *consumers, status=1)
+        assert "from qh, which is not a peer's name" in result.stderr
+
+
 def test_consumer_patterns_cover_peers_that_come_later(hub, dialer):
     for name in ("news", "firmware", "payroll"):
         hub.register(name)
