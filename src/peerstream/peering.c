@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "catalog/imports.h"
 #include "peerstream/core.h"
+#include "peerstream/dial/peer_flag.h"
 #include "peerstream/settings.h"
 #include "store/actor.h"
 
@@ -151,8 +152,11 @@ struct peering *peering_with_id(const struct peerstream *ps, const char *id)
 struct peering *peering_named(const struct peerstream *ps, const char *name, struct error *err)
 {
     struct peering *peering = map_get(&ps->by_name, name);
+    const struct peering *attempt = peering == NULL ? peer_flag_attempt(ps, name) : NULL;
 
-    if (peering == NULL)
+    if (attempt != NULL)
+        error_set(err, ERR_NOT_FOUND, "peering %s: %s", name, peering_trouble(attempt));
+    else if (peering == NULL)
         error_set(err, ERR_NOT_FOUND, "there is no peering \"%.80s\"; `peering list` shows them",
                   name);
     return peering;

@@ -122,6 +122,14 @@ def test_a_new_token_file_enrols_an_edge_again(gateway, hub, tmp_path):
     wait_active(hub, edge)
 
 
+def test_explain_says_why_an_edge_has_not_paired(gateway, hub, tmp_path):
+    (tmp_path / "token").write_text(hub.token("edge"))
+    hub.token("edge", Revoke=True)
+    edge = gateway("edge", "--peer", f"hub=@{tmp_path / 'token'}")
+    wait_for(lambda: edge.state("hub"), "FAILING")
+    assert "refused the token" in edge.cli("services", "explain", "web", "--peer", "hub", status=1).stderr
+
+
 def test_serve_refuses_a_token_file_that_it_cannot_use(gateway, tmp_path):
     (tmp_path / "cut").write_text("eyJDQSI6")
     for name, cause in (("missing", "missing"), ("cut", "token")):
