@@ -17,7 +17,7 @@ struct configured {
     struct wanted wanted; /* Its config is NULL while there is none to write. */
     struct renaming renaming;
     char *former;  /* The node that `renaming` empties, or NULL. */
-    bool is_swept; /* Of other gateways' --config, since the start or the last restore. */
+    bool is_swept; /* Of copies under another name, since the start or the last restore. */
     agent_done_fn *done;
     void *arg;
     bool started, is_writing;

@@ -84,10 +84,14 @@ static void remove_dropped_checks(const struct wanted *wanted, struct batch *bat
             catalog_remove_check(batch, check);
 }
 
-/* Of an instance on another node. What is on a node token's has been handed on to that host. */
+/* Of an instance on another node: it repeats one of our files' at our own address. What is on a
+ * node token's has been handed on to that host. */
 static bool is_left_behind(const struct wanted *wanted, const struct instance *instance)
 {
-    return instance_stored(instance)->origin == STORED__ORIGIN__ORIGIN_CONFIG &&
+    const Stored__Instance *stored = instance_stored(instance);
+
+    return stored->origin == STORED__ORIGIN__ORIGIN_CONFIG && !is_dropped(wanted, instance) &&
+           streq(instance_node(instance)->address, wanted->node->address) &&
            !auth_names_node(wanted->auth, instance->node->name);
 }
 

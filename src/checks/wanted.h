@@ -13,7 +13,7 @@ struct wanted {
     const struct auth *auth;
     const Wire__Node *node;
     const struct config *config;
-    bool sweeps; /* Also removes the services that another gateway's --config has left behind. */
+    bool sweeps; /* Also removes the copies of them that this host has under another name. */
 
     size_t stage, next;
     struct map

@@ -152,15 +152,17 @@ def test_a_lone_gateway_takes_over_from_the_one_that_saved(gateway, save, tmp_pa
 
 
 @pytest.mark.parametrize("running", [True, False])
-def test_a_lone_gateway_keeps_other_members_services_but_not_their_files(gateway, etcd, save, tmp_path, running):
+def test_a_lone_gateway_keeps_other_members_services_but_no_copy_of_its_own(gateway, etcd, save, tmp_path, running):
     (tmp_path / "db.hcl").write_text('service "db" {}')
     config = ["--config", tmp_path / "db.hcl"]
     first = gateway("east", "--etcd", etcd.urls, *config)
+    (tmp_path / "more.hcl").write_text('service "more" {}')
     second = gateway("east", "--join", first.join_token(), *config)
+    third = gateway("east", "--join", first.join_token(), "--config", tmp_path / "more.hcl")
     for member in (first, second):
         member.put("/v1/agent/service/register", {"Name": "web"})
-    webs = {(first.node, "web"), (second.node, "web")}
-    wait_for(lambda: placed(first), webs | {(first.node, "db"), (second.node, "db")})
+    kept = {(first.node, "web"), (second.node, "web"), (third.node, "more")}
+    wait_for(lambda: placed(first), kept | {(first.node, "db"), (second.node, "db")})
 
     node = second.node if running else first.node
     alone = gateway("east", "--node", node, *config)
@@ -170,7 +172,7 @@ def test_a_lone_gateway_keeps_other_members_services_but_not_their_files(gateway
         alone.stop()
         run("snapshot", "restore", save(first), "--yes", "--data-dir", alone.data_dir)
         alone.start()
-    wait_for(lambda: placed(alone), webs | {(node, "db")})
+    wait_for(lambda: placed(alone), kept | {(node, "db")})
 
 
 def test_a_lone_gateway_leaves_a_node_tokens_node_whole(guarded, save, tmp_path):
