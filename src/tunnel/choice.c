@@ -1,5 +1,6 @@
 #include "tunnel/choice.h"
 
+#include "catalog/pairs.h"
 #include "peerstream/tunnelling.h"
 
 struct search {
@@ -31,6 +32,22 @@ static bool suits(void *arg, const struct instance *instance)
            (search->takes_shunned || !pools_shuns(search->pools, search->address.text));
 }
 
+const char *tunnel_origin_of(const struct instance *instance)
+{
+    const Wire__Entry *imported = instance_as_imported(instance);
+    const Wire__Service *service = imported ? imported->service : instance_service(instance);
+    const char *origin = pairs_get(service->meta, service->n_meta, ORIGIN_META_KEY);
+
+    return origin ? origin : "";
+}
+
+static bool has_origin_asked_for(const struct choice_terms *terms, const struct instance *instance)
+{
+    bool we_relay = terms->for_peer && terms->origin != NULL;
+
+    return streq(terms->request->origin, we_relay ? terms->origin : tunnel_origin_of(instance));
+}
+
 static const struct instance *find(struct search *search, const struct service *service)
 {
     const Tunnel__Request *request = search->terms->request;
@@ -46,7 +63,9 @@ static const struct instance *find(struct search *search, const struct service *
     instance = map_get(&service->instances, key);
     free(key);
     search->takes_shunned = true;
-    return instance != NULL && suits(search, instance) ? instance : NULL;
+    if (instance == NULL || !has_origin_asked_for(search->terms, instance))
+        return NULL;
+    return suits(search, instance) ? instance : NULL;
 }
 
 static bool no_instance(const Tunnel__Request *request, struct flow_failure *why)

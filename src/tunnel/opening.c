@@ -135,6 +135,8 @@ static void send_request(struct flow *flow, struct trunk *trunk)
 
     request.hops++;
     request.peer = trunk->partner->name ? "" : (char *)flow->opening->origins[0];
+    if (flow->inbound != NULL) /* To its origin, the instance is not a relayed one. */
+        request.origin = "";
     wire_write_request(&headers, &request);
     trunk_note_use(trunk);
     timer_start(flow->opening->timer, ANSWER_TIMEOUT);
@@ -395,6 +397,7 @@ void opening_for_client(struct flow *flow, const struct tunnel_target *target)
     if (target->instance != NULL) {
         request->node = arena_strdup(arena, target->node);
         request->instance = arena_strdup(arena, target->instance);
+        request->origin = arena_strdup(arena, target->origin);
     }
     if (target->port_name != NULL)
         request->port_name = arena_strdup(arena, target->port_name);

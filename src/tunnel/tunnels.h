@@ -7,6 +7,7 @@
 struct catalog;
 struct cluster;
 struct grpc_server;
+struct instance;
 struct peerstream;
 struct tunnels;
 
@@ -36,8 +37,12 @@ struct tunnel_target {
     size_t peer_count;
     const char *service;
     const char *node, *instance; /* That very instance, healthy or not; or NULL for any. */
+    const char *origin;          /* With `instance`: its tunnel_origin_of(). */
     const char *port_name;       /* NULL or empty for the default port. */
 };
+
+/* The peer that a hub relayed it from, or "". Two of a hub's peers may use one node name and ID. */
+const char *tunnel_origin_of(const struct instance *instance);
 
 /* Sets the options that a flow's socket needs. Accepted sockets inherit them from their listener.
  * Closing such a socket resets it. */

@@ -9,7 +9,7 @@ import pytest
 from support.gateway import leader_among, pair, run
 from support.ports import endpoint, free_address
 from support.provisioner import write_tasks
-from support.tunnels import add_listener, export, given_out, heard, own_address, place, serve
+from support.tunnels import add_listener, export, given_out, heard, offer, own_address, place, serve
 from support.waiting import PATIENCE, wait_for
 
 
@@ -124,6 +124,42 @@ def test_an_instance_that_returns_has_its_port_again(start_west, add, east):
     assert heard(address) == "refused"
     assert add(west, "b") != address
     assert add(west, "a") == address
+
+
+def test_a_port_never_leads_to_a_namesake_from_another_of_a_hubs_peers(gateway, east, cleanup, host):
+    west = gateway("west", "--tunnel-address", host)
+    pair(east, west, UseTunnels=True)
+    shops = [gateway(name) for name in ("shop-1", "shop-2")]
+    for shop in shops:
+        pair(east, shop)
+        offer(shop, "till", serve(cleanup, shop.datacenter), east)
+    export(east, "till", "west", "--from-peer", "shop-*")
+    first = wait_for(lambda: given_out(west, "till", "east").get("till"))
+    assert heard(first) == "shop-1"
+    assert len({east.entries("till", shop.datacenter)[0]["Node"]["Node"] for shop in shops}) == 1
+
+    shops[0].deregister("till")
+    wait_for(lambda: given_out(west, "till", "east").get("till", first) != first)
+    assert (heard(first), heard(given_out(west, "till", "east")["till"])) == ("refused", "shop-2")
+
+    offer(shops[0], "till", serve(cleanup, "shop-1"), east)
+    wait_for(lambda: given_out(west, "till", "east"), {"till": first})
+
+
+def test_a_hub_refuses_a_port_whose_gateway_has_not_taken_in_the_change_of_origin(gateway, east, cleanup, host):
+    west = gateway("west", "--tunnel-address", host, "--max-import-count", "1")
+    pair(east, west, UseTunnels=True)
+    first, second = gateway("shop-1"), gateway("shop-2")
+    place(second, "till", serve(cleanup, "too many"), "spare")
+    for shop in (first, second):
+        pair(east, shop)
+        offer(shop, "till", serve(cleanup, shop.datacenter), east)
+    export(east, "till", "west", "--from-peer", "shop-*")
+    address = wait_for(lambda: given_out(west, "till", "east").get("till"))
+    first.deregister("till")
+    wait_for(lambda: east.entries("till", "shop-1"), [])
+    assert heard(address) == "reset"
+    assert "east answered: till has no instance" in west.get("/v1/tunnels")[0]["LastFailure"]
 
 
 def test_with_no_port_left_an_instance_is_critical_until_one_is_freed(start_west, add, east, cleanup):

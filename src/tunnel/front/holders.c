@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "catalog/catalog.h"
 #include "tunnel/front/slots.h"
+#include "tunnel/tunnels.h"
 
 /* A service is one in any letter case, and an instance is not. */
 static char *holder_name(const char *peer, const char *service, const char *key)
@@ -86,12 +87,20 @@ void holders_move(struct port_holders *holders, enum holder_state from, enum hol
         holder_enter(holders, holder, to);
 }
 
-struct port_slot *holder_slot(const struct port_holder *holder, const char *name, bool assigned)
+/* An instance's namesake from another of a hub's peers shares its holder, but not its slots. */
+static bool is_slot_of(const struct port_slot *slot, const struct instance *instance)
+{
+    return instance != NULL && streq(slot->stored->origin, tunnel_origin_of(instance));
+}
+
+struct port_slot *holder_slot(const struct port_holder *holder, const struct instance *instance,
+                              const char *name, bool assigned)
 {
     struct port_slot *slot;
 
     DL_FOREACH(holder->slots, slot) {
-        if (slot_is_assigned(slot) == assigned && streq(slot->stored->port, name))
+        if (slot_is_assigned(slot) == assigned && streq(slot->stored->port, name) &&
+            is_slot_of(slot, instance))
             return slot;
     }
     return NULL;
@@ -127,7 +136,8 @@ struct port_slot *holder_needless_slot(const struct port_holder *holder,
 
     DL_FOREACH(holder->slots, slot) {
         if (!slots_cover(slot->all, slot->number) ||
-            (slot_is_assigned(slot) && !has_port(instance, slot->stored->port)))
+            (slot_is_assigned(slot) &&
+             !(is_slot_of(slot, instance) && has_port(instance, slot->stored->port))))
             return slot;
     }
     return NULL;
@@ -138,7 +148,7 @@ const char *holder_lacking_port(const struct port_holder *holder, const struct i
     const char *name;
 
     for (size_t nth = 0; (name = nth_port_name(instance, nth)) != NULL; nth++) {
-        if (holder_slot(holder, name, true) == NULL)
+        if (holder_slot(holder, instance, name, true) == NULL)
             break;
     }
     return name;

@@ -42,7 +42,8 @@ void holders_fini(struct port_holders *holders);
 /* Each may return NULL. `instance` is the holder's, or NULL if that is to have no ports. */
 
 /* The one that is assigned to this port of its, or the one that was. */
-struct port_slot *holder_slot(const struct port_holder *holder, const char *name, bool assigned);
+struct port_slot *holder_slot(const struct port_holder *holder, const struct instance *instance,
+                              const char *name, bool assigned);
 /* One that it should give up. */
 struct port_slot *holder_needless_slot(const struct port_holder *holder,
                                        const struct instance *instance);

@@ -13,6 +13,7 @@
 #include "cluster/cluster.h"
 #include "tunnel/front/holders.h"
 #include "tunnel/front/slots.h"
+#include "tunnel/tunnels.h"
 
 #define TABLE "tunnel_port"
 #define PLANS_PER_WRITE 256
@@ -85,7 +86,7 @@ static uint16_t port_of(void *arg, const struct instance *instance, const char *
     const struct service *service = instance->service;
     const struct port_holder *holder = holder_find(&ports->holders, service->source->peer,
                                                    service->name, instance_own_key(instance));
-    const struct port_slot *slot = holder ? holder_slot(holder, port_name, true) : NULL;
+    const struct port_slot *slot = holder ? holder_slot(holder, instance, port_name, true) : NULL;
 
     if (slot != NULL && slot->entrance.problem == NULL)
         return slot->number;
@@ -145,7 +146,7 @@ static void plan_assignment(struct tunnel_ports *ports, struct port_holder *hold
                             const struct instance *instance, const char *name)
 {
     Stored__TunnelPort assigned = STORED__TUNNEL_PORT__INIT;
-    struct port_slot *slot = holder_slot(holder, name, false);
+    struct port_slot *slot = holder_slot(holder, instance, name, false);
 
     if ((slot == NULL || !slot_claim(slot)) && !slots_claim_next(&ports->slots, &slot)) {
         wait_for_port(ports, holder);
@@ -158,6 +159,7 @@ static void plan_assignment(struct tunnel_ports *ports, struct port_holder *hold
     assigned.service = holder->service;
     assigned.node = instance_node(instance)->name;
     assigned.id = instance_service(instance)->id;
+    assigned.origin = (char *)tunnel_origin_of(instance);
     assigned.port = (char *)name;
     plan(ports, holder, slot, &assigned);
 }

@@ -50,6 +50,7 @@ void slot_carry(struct entrance *entrance, int fd)
         .service = slot->stored->service,
         .node = slot->stored->node,
         .instance = slot->stored->id,
+        .origin = slot->stored->origin,
         .port_name = slot->stored->port,
     };
     tunnels_carry(entrance->tunnels, fd, &target);
