@@ -66,6 +66,11 @@ void opening_end(struct flow *flow)
     flow->opening = NULL;
 }
 
+bool opening_is_dialing(const struct flow *flow)
+{
+    return flow->opening != NULL && flow->opening->dial != NULL;
+}
+
 /* The outcome. */
 
 static void answer(struct flow *flow, const Tunnel__Refusal *refusal)

@@ -16,3 +16,5 @@ void opening_on_headers(struct side *side, const struct fields *headers);
 void opening_on_trunk(struct flow *flow, const struct flow_failure *why);
 /* The far stream has closed unanswered. `was_unseen`: the other end has not acted on it. */
 void opening_on_lost(struct flow *flow, const struct flow_failure *why, bool was_unseen);
+/* Whether it is connecting to an instance now. */
+bool opening_is_dialing(const struct flow *flow);

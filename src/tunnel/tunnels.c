@@ -80,6 +80,10 @@ static bool may_go_on(const struct flow *flow, struct error *err)
         return failure(err, ERR_DENIED, "the service is no longer exported to it with --tunnel");
     if (origin == NULL)
         return true;
+    /* Such an origin cannot reset the flow, and all that we see of an unexport is this. */
+    if ((flow->far.kind == SIDE_SOCKET || opening_is_dialing(flow)) &&
+        catalog_service(flow->tunnels->catalog, origin, flow->outbound->tally.service) == NULL)
+        return failure(err, ERR_DENIED, "%s no longer exports any instance of it", origin);
     return peering_terms(flow->tunnels->ps, origin, &terms, err) &&
            (is_within_reach(flow, origin) ||
             failure(err, ERR_DENIED, "its instance is no longer within --reachable-networks"));
@@ -117,6 +121,16 @@ static void on_instance_changed(void *arg, const char *peer, const char *service
     struct tunnels *tunnels = arg;
 
     pools_forget(&tunnels->pools, peer, service);
+}
+
+static void on_service_changed(void *arg, const char *peer, const char *service)
+{
+    struct tunnels *tunnels = arg;
+    const struct partner *partner = peer ? map_get(&tunnels->partners, peer) : NULL;
+
+    if (partner != NULL && partner->open_flows[false] > 0 &&
+        catalog_service(tunnels->catalog, peer, service) == NULL)
+        review_flows(tunnels);
 }
 
 static void on_grant_changed(void *tunnels, const struct grant *grant UNUSED)
@@ -234,6 +248,7 @@ struct tunnels *tunnels_new(const struct tunnel_options *options, struct catalog
                             struct grpc_server *server)
 {
     static const struct catalog_observer observer = { .instance_changed = on_instance_changed,
+                                                      .service_changed = on_service_changed,
                                                       .grant_changed = on_grant_changed };
     static const struct tunnel_hooks hooks = { .connection_requested = on_connection_requested };
     struct tunnels *tunnels = NEW(struct tunnels);

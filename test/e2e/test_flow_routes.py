@@ -222,6 +222,20 @@ def test_a_hub_connects_to_a_consuls_instance_only_inside_its_networks(east, wes
     assert all(map(is_reset, remote + local))
 
 
+def test_a_flow_to_a_consuls_instance_outlives_its_registration_but_not_its_export(east, far, cleanup):
+    web, resource = Counter(cleanup), service("web", {"web-1": "passing"})
+    resource.entries[0].service.address, resource.entries[0].service.port = web.host, web.port
+    far.push(SERVICE, "web", resource)
+    east.cli("peering", "update", "--name", "far", "--reachable-networks", "127.0.0.0/8")
+    client, server = web.flow(add_listener(east, "web", "far"))
+    far.push_service("web", {"web-2": "critical"})
+    far.push_service("other", {"other-1": "passing"})
+    far.push_list("web")
+    stays(lambda: passes(client, server), seconds=0.3)
+    far.push_list()
+    assert is_reset(client) and is_reset(server) and causes(east) == {"revoked": 1}
+
+
 def opens(web, address):
     with contextlib.suppress(ConnectionError), connect(address) as client:
         if client not in select.select([client, web.listener], [], [], 10)[0]:
