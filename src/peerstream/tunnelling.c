@@ -17,7 +17,8 @@ bool peering_terms(const struct peerstream *ps, const char *peer, struct peering
         .dials = peering->stored->dialing != NULL,
         .is_linked = peering_is_linked(peering),
         .use_tunnels = peering->stored->settings->use_tunnels,
-        .has_reachable_networks = peering->stored->settings->n_reachable_networks > 0,
+        .is_reached_directly =
+            peering->stored->settings->n_reachable_networks > 0 && !peering->stored->has_tunnels,
         .admission = peering->admission,
     };
     return true;

@@ -13,7 +13,8 @@ struct tls_roots;
 struct peering_terms {
     bool dials;     /* This side does. */
     bool is_linked; /* The stream is up now, so never on a follower. */
-    bool use_tunnels, has_reachable_networks;
+    bool use_tunnels;
+    bool is_reached_directly; /* It has --reachable-networks, and cannot tunnel. */
     /* Changes, and never back, when a connection that was admitted would no longer be: on revoking,
      * pairing anew, or a change of the certificates required. A reconnect or a renewal leaves it.
      */

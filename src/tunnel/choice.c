@@ -105,7 +105,7 @@ bool choice_make(struct tunnels *tunnels, const struct choice_terms *terms, stru
                       map_count(&service->instances) - service->health_counts[HEALTH_CRITICAL] >
                           (terms->tried ? map_count(terms->tried) : 0) + 1,
     };
-    if (origin == NULL || choice->by_tunnel || peering.has_reachable_networks)
+    if (origin == NULL || choice->by_tunnel || peering.is_reached_directly)
         return true;
     return flow_failure(why, FLOW_NO_RIGHT,
                         "%s does not tunnel %s to us: export it there with --tunnel, which needs "

@@ -236,6 +236,19 @@ def test_a_flow_to_a_consuls_instance_outlives_its_registration_but_not_its_expo
     assert is_reset(client) and is_reset(server) and causes(east) == {"revoked": 1}
 
 
+def test_reachable_networks_do_not_overrule_a_peer_that_has_tunnels(east, west, cleanup):
+    pair(east, west)
+    offer(east, "web", serve(cleanup, "web"), west)
+    west.cli("peering", "update", "--name", "east", "--reachable-networks", "127.0.0.0/8")
+    address = add_listener(west, "web", "east")
+    export(east, "web", "west", "--tunnel=false")
+    wait_for(lambda: "--tunnel" in west.get("/v1/listeners")[0]["Problem"])
+    assert heard(address) == "reset"
+    east.stop()
+    west.restart()
+    assert heard(address) == "reset" and causes(west) == {"no_right": 1}
+
+
 def opens(web, address):
     with contextlib.suppress(ConnectionError), connect(address) as client:
         if client not in select.select([client, web.listener], [], [], 10)[0]:

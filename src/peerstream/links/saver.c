@@ -66,10 +66,17 @@ static struct ledger *unsaved_draft_ledger(const struct peering *peering)
     return ledger->names_saved != ledger->names_version ? ledger : NULL;
 }
 
+static bool has_tunnels(const struct peering *peering)
+{
+    const struct link_state *state = &peering->link_state;
+
+    return state->has_been_up ? state->tunnels_lack == NULL : peering->stored->has_tunnels;
+}
+
 static bool needs_saving(const struct peering *peering)
 {
     return (peering->link_state.has_been_up && !peering->stored->has_streamed) ||
-           has_new_address(peering) ||
+           has_new_address(peering) || has_tunnels(peering) != peering->stored->has_tunnels ||
            lost_at_to_store(peering) != peering->stored->link_lost_at_ms ||
            unsaved_draft_ledger(peering) != NULL;
 }
@@ -98,6 +105,7 @@ static bool prepare_save(void *arg, struct batch *batch, struct error *err UNUSE
     Stored__Peering *stored = peering_edit(batch, peering);
     const struct ledger *ledger = unsaved_draft_ledger(peering);
     stored->has_streamed |= peering->link_state.has_been_up;
+    stored->has_tunnels = has_tunnels(peering);
     stored->link_lost_at_ms = lost_at_to_store(peering);
     if (has_new_address(peering))
         stored->dialing->last_good_address = peering->link_state.good_address;
