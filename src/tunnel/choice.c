@@ -1,7 +1,11 @@
 #include "tunnel/choice.h"
 
+#include <event2/util.h>
+
 #include "catalog/pairs.h"
 #include "peerstream/tunnelling.h"
+
+#define MOST_FORESEEN 100 /* Past so many forbidden addresses, another may yet be allowed. */
 
 struct search {
     struct pools *pools;
@@ -72,9 +76,10 @@ static bool no_instance(const Tunnel__Request *request, struct flow_failure *why
 {
     bool names_port = !is_empty(request->port_name);
 
-    return flow_failure(why, FLOW_NO_INSTANCE, "%s has no %s%s with a port%s%s", request->service,
+    return flow_failure(why, FLOW_NO_INSTANCE, "%s has no %s%s with a port%s%s%s", request->service,
                         is_empty(request->instance) ? "healthy instance" : "instance ",
-                        request->instance, names_port ? " named " : "", request->port_name);
+                        request->instance, names_port ? " named \"" : "", request->port_name,
+                        names_port ? "\"" : "");
 }
 
 bool choice_make(struct tunnels *tunnels, const struct choice_terms *terms, struct choice *choice,
@@ -111,6 +116,44 @@ bool choice_make(struct tunnels *tunnels, const struct choice_terms *terms, stru
                         "%s does not tunnel %s to us: export it there with --tunnel, which needs "
                         "mutual TLS; for a Consul, set the peering's --reachable-networks",
                         origin, name);
+}
+
+bool choice_allows(const struct tunnels *tunnels, const char *origin, const struct sockaddr *target,
+                   struct error *err)
+{
+    if (origin != NULL && !peering_may_reach(tunnels->ps, origin, target))
+        return failure(err, ERR_DENIED, "that is outside the --reachable-networks of %s", origin);
+    return guard_allows(&tunnels->guard, target, err);
+}
+
+/* A name is not looked up, and so passes. */
+static bool seems_allowed(const struct tunnels *tunnels, const char *origin, const char *address,
+                          struct error *err)
+{
+    struct sockaddr_storage target;
+
+    return evutil_parse_sockaddr_port(address, (struct sockaddr *)&target,
+                                      &(int){ sizeof(target) }) != 0 ||
+           choice_allows(tunnels, origin, (struct sockaddr *)&target, err) ||
+           failure_in(err, "%s", address);
+}
+
+bool choice_foresee(struct tunnels *tunnels, struct choice_terms terms, struct choice *choice,
+                    struct error *err)
+{
+    struct map forbidden = { 0 };
+    struct flow_failure why;
+    bool ok;
+
+    terms.tried = &forbidden;
+    while ((ok = choice_make(tunnels, &terms, choice, &why)) && !choice->by_tunnel &&
+           map_count(&forbidden) < MOST_FORESEEN &&
+           !seems_allowed(tunnels, terms.origin, choice->address.text, err))
+        map_put(&forbidden, choice->address.text, tunnels);
+    if (!ok && map_count(&forbidden) == 0)
+        *err = why.err;
+    map_fini(&forbidden, NULL);
+    return ok;
 }
 
 bool choice_permit(const struct tunnels *tunnels, const char *peer, const char *service,

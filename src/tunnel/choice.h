@@ -22,6 +22,13 @@ struct choice {
 MUST_USE bool choice_make(struct tunnels *tunnels, const struct choice_terms *terms,
                           struct choice *choice, struct flow_failure *why);
 
+/* Whether we may connect there for an instance of this origin's. Fails with ERR_DENIED. */
+MUST_USE bool choice_allows(const struct tunnels *tunnels, const char *origin,
+                            const struct sockaddr *target, struct error *err);
+/* As choice_make(), for a flow that is only asked about: it passes over forbidden addresses too. */
+MUST_USE bool choice_foresee(struct tunnels *tunnels, struct choice_terms terms,
+                             struct choice *choice, struct error *err);
+
 /* Fills the permit even on failure, with a NULL name if the peer sees no such service. */
 MUST_USE bool choice_permit(const struct tunnels *tunnels, const char *peer, const char *service,
                             struct permit *permit, struct flow_failure *why);

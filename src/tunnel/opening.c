@@ -8,7 +8,6 @@
 #include "cluster/cluster.h"
 #include "net/dial.h"
 #include "net/listen.h"
-#include "peerstream/tunnelling.h"
 #include "tunnel/account.h"
 #include "tunnel/choice.h"
 #include "tunnel/proxy_header.h"
@@ -198,11 +197,7 @@ static bool may_connect(void *arg, const struct sockaddr *target, struct error *
     flow->opening->target = tcp_end_of(target);
     /* Again, since a request can come in the same turn as the news that its client has connected.
      */
-    if (!count_hops(flow, err))
-        return false;
-    if (origin != NULL && !peering_may_reach(flow->tunnels->ps, origin, target))
-        return failure(err, ERR_DENIED, "that is outside the --reachable-networks of %s", origin);
-    return guard_allows(&flow->tunnels->guard, target, err);
+    return count_hops(flow, err) && choice_allows(flow->tunnels, origin, target, err);
 }
 
 /* An empty socket takes so little whole. */

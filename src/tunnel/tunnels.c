@@ -22,28 +22,52 @@ void tunnels_carry(struct tunnels *tunnels, int fd, const struct tunnel_target *
     opening_for_client(flow, target);
 }
 
-bool tunnels_can_reach(struct tunnels *tunnels, const char *peer, const char *service,
-                       struct error *err)
+static bool has_link(const struct tunnels *tunnels, const char *peer, struct error *err)
 {
-    Tunnel__Request request = TUNNEL__REQUEST__INIT;
     const struct partner *partner = map_get(&tunnels->partners, peer);
     struct peering_terms terms;
-    struct flow_failure why;
-    struct choice choice;
 
-    request.service = (char *)service;
-    if (!choice_make(tunnels, &(struct choice_terms){ .origin = peer, .request = &request },
-                     &choice, &why)) {
-        *err = why.err;
-        return false;
-    }
-    if (!choice.by_tunnel || !cluster_is_leader(tunnels->cluster) ||
-        (partner != NULL && partner_trunk(partner) != NULL))
+    if (!cluster_is_leader(tunnels->cluster) || (partner != NULL && partner_trunk(partner) != NULL))
         return true;
     return peering_has_tunnels(tunnels->ps, peer, err) &&
            peering_terms(tunnels->ps, peer, &terms, err) &&
            (terms.is_linked ||
             failure(err, ERR_UNAVAILABLE, "there is no link to %s; see `peering diagnose`", peer));
+}
+
+static bool would_try(struct tunnels *tunnels, struct choice_terms terms, struct error *err)
+{
+    struct choice choice;
+
+    return choice_foresee(tunnels, terms, &choice, err) &&
+           (!choice.by_tunnel || has_link(tunnels, terms.origin, err));
+}
+
+bool tunnels_can_reach(struct tunnels *tunnels, const char *peer, const char *service,
+                       const char *port_name, struct error *err)
+{
+    Tunnel__Request request = TUNNEL__REQUEST__INIT;
+
+    request.service = (char *)service;
+    request.port_name = (char *)port_name;
+    return would_try(tunnels, (struct choice_terms){ .origin = peer, .request = &request }, err);
+}
+
+bool tunnels_can_serve(struct tunnels *tunnels, const char *peer, const char *service,
+                       struct error *err)
+{
+    Tunnel__Request request = TUNNEL__REQUEST__INIT;
+    struct choice_terms terms = { .request = &request, .for_peer = true };
+    struct flow_failure why;
+    struct permit permit;
+
+    if (!choice_permit(tunnels, peer, service, &permit, &why)) {
+        *err = why.err;
+        return false;
+    }
+    request.service = (char *)service;
+    terms.origin = permit.origin;
+    return peering_has_tunnels(tunnels->ps, peer, err) && would_try(tunnels, terms, err);
 }
 
 void tunnels_guard_socket(struct tunnels *tunnels, int fd, const char *what)

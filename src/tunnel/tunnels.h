@@ -54,6 +54,9 @@ void tunnels_carry(struct tunnels *tunnels, int fd, const struct tunnel_target *
 /* Whether a flow to that import would be tried now; if not, why, and what to do. It sends nothing.
  * Only the leader knows whether there is a link, so a follower leaves that out. */
 MUST_USE bool tunnels_can_reach(struct tunnels *tunnels, const char *peer, const char *service,
+                                const char *port_name, struct error *err);
+/* Likewise, on the leader, for a flow of that peer's to what we export or relay. */
+MUST_USE bool tunnels_can_serve(struct tunnels *tunnels, const char *peer, const char *service,
                                 struct error *err);
 
 /* No flow is ever connected to the address that this listening socket is bound to, until it is

@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from support.gateway import leader_among, pair
+from support.peer import SERVICE, service
 from support.ports import endpoint, free_address, free_port
 from support.tunnels import add_listener, connect, export, heard, offer, place, serve
 from support.waiting import wait_for
@@ -251,3 +252,38 @@ def test_explain_and_diagnose_say_why_a_service_cannot_be_reached(shared, east, 
     address = add_listener(west, "plain", "east")
     assert re.search(f"listener on {address}.*--tunnel", diagnosis(1))
     assert "--tunnel" in explanation(west, "plain", "east")
+
+
+def obstacle(gateway, name, peer, way):
+    """Why `services explain` says that no flow passes, or ""."""
+    said = gateway.cli("services", "explain", name, "--peer", peer, "--format", "json", status=None).stdout
+    verdict = json.loads(said)[way]["Tunnel"]
+    return "" if verdict["OK"] else verdict["Reason"]
+
+
+def test_a_hub_tells_whether_it_would_connect_to_a_consuls_instance(east, west, far, cleanup):
+    def problems(networks):
+        east.cli("peering", "update", "--name", "far", "--reachable-networks", networks)
+        return [obstacle(east, "web", "west", "Export"), listed(east)[address]["Problem"],
+                obstacle(east, "web", "far", "Import")]
+
+    pair(east, west)
+    web, resource = serve(cleanup, "web"), service("web", {"web-1": "passing", "web-2": "passing"})
+    for entry, host in zip(resource.entries, (web.host, "127.0.0.2")):
+        entry.service.address, entry.service.port = host, web.port
+    far.push(SERVICE, "web", resource)
+    export(east, "web", "west", "--from-peer", "far")
+    address = add_listener(east, "web", "far")
+    assert all(problems(""))
+    assert all("outside the --reachable-networks" in each for each in problems("127.0.0.3/32"))
+    assert "outside the" in east.cli("peering", "diagnose", "--name", "far", status=1).stdout
+    assert problems("127.0.0.1/32") == ["", "", ""] and heard(address) == "web"
+
+
+def test_an_exporter_tells_of_instances_that_it_would_not_connect_to(east, west):
+    pair(east, west)
+    east.register("portless", Address="127.0.0.1", Port=0)
+    east.register("own", Address="127.0.0.1", Port=endpoint(add_listener(east, "any", "west"))[1])
+    export(east, "portless,own", "west")
+    assert "with a port" in obstacle(east, "portless", "west", "Export")
+    assert "a tunnel never leads" in obstacle(east, "own", "west", "Export")

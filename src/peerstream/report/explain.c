@@ -12,6 +12,7 @@
 #include "peerstream/settings.h"
 #include "peerstream/stream.h"
 #include "peerstream/surroundings.h"
+#include "peerstream/tunnelling.h"
 
 PRINTF_LIKE(2, 3) static json_t *verdict(bool ok, const char *format, ...)
 {
@@ -112,8 +113,13 @@ static json_t *explain_inbound(const struct peering *peering, const struct permi
 
 static json_t *explain_outbound(const struct peering *peering, const struct service *service)
 {
-    json_t *obstacle = explain_no_tunnels(peering);
+    struct peering_terms terms;
+    struct error unused;
 
+    if (peering_terms(peering->ps, peering->name, &terms, &unused) && terms.is_reached_directly)
+        return explain_flows(peering, service->name, false);
+
+    json_t *obstacle = explain_no_tunnels(peering);
     if (obstacle != NULL)
         return obstacle;
     if (!instance_is_tunnelled(map_first(&service->instances)))

@@ -5,43 +5,15 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
-#include "catalog/catalog.h"
 #include "tunnel/tally.h"
 #include "tunnel/tunnels.h"
 
-#define MOST_INSTANCES_SEARCHED 100
-
-static bool may_have_port(const struct service *service, const char *name)
-{
-    const struct instance *instance;
-    struct endpoint endpoint;
-    size_t seen = 0;
-
-    MAP_FOREACH(&service->instances, instance) {
-        if (instance_real_endpoint(instance, name, &endpoint) || ++seen > MOST_INSTANCES_SEARCHED)
-            return true;
-    }
-    return false;
-}
-
-bool peer_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
-                    const Stored__Listener *listener, const char *peer, struct error *err)
-{
-    const struct service *service = catalog_service(catalog, peer, listener->service);
-
-    if (!tunnels_can_reach(tunnels, peer, listener->service, err))
-        return false;
-    return is_empty(listener->port) || service == NULL || may_have_port(service, listener->port) ||
-           failure(err, ERR_NOT_FOUND, "no instance of %.80s at %s has a port named \"%.80s\"",
-                   listener->service, peer, listener->port);
-}
-
-bool listener_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
-                        const Stored__Listener *listener, struct error *err)
+bool listener_can_serve(struct tunnels *tunnels, const Stored__Listener *listener,
+                        struct error *err)
 {
     /* Backwards, so that the error is that of the peer which is preferred. */
     for (size_t i = listener->n_peers; i-- > 0;) {
-        if (peer_can_serve(tunnels, catalog, listener, listener->peers[i], err))
+        if (tunnels_can_reach(tunnels, listener->peers[i], listener->service, listener->port, err))
             return true;
     }
     if (listener->n_peers > 1)

@@ -3,15 +3,12 @@
 
 #include "tunnel/front/listener.h"
 
-struct catalog;
 struct tally;
 struct tunnels;
 
-/* Whether this peer, or any of the listener's, would be tried for a client that came now. */
-MUST_USE bool peer_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
-                             const Stored__Listener *listener, const char *peer, struct error *err);
-MUST_USE bool listener_can_serve(struct tunnels *tunnels, const struct catalog *catalog,
-                                 const Stored__Listener *listener, struct error *err);
+/* Whether any of its peers would be tried for a client that came now. */
+MUST_USE bool listener_can_serve(struct tunnels *tunnels, const Stored__Listener *listener,
+                                 struct error *err);
 
 /* Tells in `finding` of the last flow with this peer that failed within a minute, or that none did.
  * Returns that flow's tally, or NULL. `service` may be NULL for any, in either direction. */

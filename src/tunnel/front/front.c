@@ -82,8 +82,8 @@ static bool explain(void *arg, const char *peer, const char *service, bool inbou
                     struct error *finding)
 {
     const struct tunnel_front *front = arg;
-    bool is_open = inbound ? peering_has_tunnels(front->ps, peer, finding)
-                           : tunnels_can_reach(front->tunnels, peer, service, finding) &&
+    bool is_open = inbound ? tunnels_can_serve(front->tunnels, peer, service, finding)
+                           : tunnels_can_reach(front->tunnels, peer, service, "", finding) &&
                                  tunnel_ports_check(front->ports, peer, service, finding);
 
     return is_open && find_recent_failure(front->tunnels, peer, service, inbound, finding) == NULL;
@@ -97,7 +97,7 @@ struct tunnel_front *tunnel_front_new(const struct tunnel_front_options *options
 
     front->ps = ps;
     front->tunnels = tunnels;
-    front->listeners = listeners_new(db, cluster, catalog, tunnels);
+    front->listeners = listeners_new(db, cluster, tunnels);
     front->ports = tunnel_ports_new(options, db, catalog, cluster, tunnels, front->listeners);
     peerstream_diagnose_tunnels(ps, diagnose, front);
     peerstream_explain_tunnels(ps, explain, front);

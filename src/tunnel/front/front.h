@@ -5,6 +5,7 @@
 
 #include "tunnel/front/listeners.h"
 
+struct catalog;
 struct peerstream;
 struct tunnel_front;
 

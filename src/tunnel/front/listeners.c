@@ -21,7 +21,6 @@ struct own_listener {
 struct listeners {
     struct db *db;
     const struct cluster *cluster;
-    const struct catalog *catalog;
     struct tunnels *tunnels;
     struct map all; /* Stored__Listener, by its record's key. */
     struct map own; /* By address. */
@@ -318,9 +317,7 @@ static json_t *own_json(const struct listeners *listeners, const struct own_list
     struct error err;
 
     if (problem == NULL)
-        problem = listener_can_serve(listeners->tunnels, listeners->catalog, own->stored, &err)
-                      ? ""
-                      : err.text;
+        problem = listener_can_serve(listeners->tunnels, own->stored, &err) ? "" : err.text;
     json_object_set_new(json, "Listening", json_boolean(own->entrance.port != NULL));
     json_object_set_new(json, "Problem", json_string(problem));
     return json;
@@ -364,7 +361,7 @@ bool listeners_check_peer(const struct listeners *listeners, const char *peer, s
         if (own->entrance.problem != NULL)
             return failure(err, ERR_UNAVAILABLE, "a listener is not open: %s",
                            own->entrance.problem);
-        if (!peer_can_serve(listeners->tunnels, listeners->catalog, stored, peer, err))
+        if (!tunnels_can_reach(listeners->tunnels, peer, stored->service, stored->port, err))
             return failure_in(err, "the listener on %s", stored->listen);
         ++*count;
     }
@@ -403,8 +400,7 @@ static struct description describe(struct arena *arena, const void *message)
     };
 }
 
-struct listeners *listeners_new(struct db *db, struct cluster *cluster,
-                                const struct catalog *catalog, struct tunnels *tunnels)
+struct listeners *listeners_new(struct db *db, struct cluster *cluster, struct tunnels *tunnels)
 {
     static const struct table table = {
         .name = TABLE,
@@ -415,8 +411,7 @@ struct listeners *listeners_new(struct db *db, struct cluster *cluster,
     };
     struct listeners *listeners = NEW(struct listeners);
 
-    *listeners =
-        (struct listeners){ .db = db, .cluster = cluster, .catalog = catalog, .tunnels = tunnels };
+    *listeners = (struct listeners){ .db = db, .cluster = cluster, .tunnels = tunnels };
     listeners->adoption = timer_new(adopt, listeners);
     db_add_table(db, &table, listeners);
     return listeners;

@@ -8,14 +8,13 @@
 #define MAX_LISTENERS 1024 /* For one member. */
 #define LISTENERS_SCOPE ((struct scope){ "listeners", NULL })
 
-struct catalog;
 struct cluster;
 struct listeners;
 struct tunnels;
 
 /* Adds its table to the db, which is not open yet. */
 NEVER_NULL struct listeners *listeners_new(struct db *db, struct cluster *cluster,
-                                           const struct catalog *catalog, struct tunnels *tunnels);
+                                           struct tunnels *tunnels);
 void listeners_free(struct listeners *listeners);
 
 /* All that one source, such as --config or one owner's `apply`, wants this member to have. */
