@@ -202,6 +202,22 @@ def test_a_listener_belongs_to_the_member_that_was_asked(start_cluster, etcd, ea
     wait_for(lambda: heard(address), "refused")
 
 
+def test_a_followers_listeners_are_judged_by_what_the_leader_knows(start_cluster, etcd, east, cleanup):
+    members = start_cluster("west", etcd)
+    leader = leader_among(members)
+    follower = next(each for each in members if each is not leader)
+    pair(east, leader)
+    offer(east, "pg", serve(cleanup, "pg"), follower)
+    address, typo = add_listener(follower, "pg", "east"), add_listener(follower, "typo", "east")
+    diagnosis = follower.cli("peering", "diagnose", "--name", "east", status=1).stdout
+    assert f"{follower.node}'s listener on {typo}" in diagnosis
+
+    east.kill()
+    wait_for(lambda: "no link" in listed(follower)[address]["Problem"])
+    east.start()
+    wait_for(lambda: listed(follower)[address]["Problem"], "")
+
+
 def test_flows_bytes_and_failures_are_counted(shared, east, west):
     def rows(gateway, *flags):
         found = json.loads(gateway.cli("tunnels", "list", "--format", "json", *flags).stdout)

@@ -11,21 +11,24 @@
 #include "tunnel/tunnels.h"
 
 #define TABLE "listener"
+#define QUESTION_PROBLEMS "listeners.problems"
+#define ASK_EVERY SECOND
 
 /* One of this member's. */
 struct own_listener {
     struct entrance entrance;
     const Stored__Listener *stored;
+    char *leaders_problem; /* What the leader last said of it, or NULL. */
 };
 
 struct listeners {
     struct db *db;
-    const struct cluster *cluster;
+    struct cluster *cluster;
     struct tunnels *tunnels;
     struct map all; /* Stored__Listener, by its record's key. */
     struct map own; /* By address. */
     bool has_unopened;
-    struct timer *adoption;
+    struct timer *adoption, *inquiry;
 };
 
 static const char *own_node(const struct listeners *listeners)
@@ -59,8 +62,10 @@ static void own_listener_free(void *arg)
 {
     struct own_listener *own = arg;
 
-    if (own != NULL)
-        entrance_close(&own->entrance);
+    if (own == NULL)
+        return;
+    entrance_close(&own->entrance);
+    free(own->leaders_problem);
     free(own);
 }
 
@@ -86,6 +91,8 @@ static void on_changed(void *arg, const struct record *old, const struct record 
             listeners->has_unopened = true;
         }
         own->stored = stored;
+        replace_string(&own->leaders_problem, NULL);
+        timer_start(listeners->inquiry, 0);
     }
 }
 
@@ -308,6 +315,47 @@ static void adopt(void *arg)
         db_submit(listeners->db, LISTENERS_SCOPE, &ops, listeners);
 }
 
+/* Only the leader knows of links, so a follower that has listeners keeps asking it. */
+
+static void answer_problems(void *arg, const json_t *request, struct question *question)
+{
+    const struct listeners *listeners = arg;
+    const char *node = json_string_value(json_object_get(request, "Node"));
+    json_t *problems = json_object();
+    const Stored__Listener *stored;
+    struct error err;
+
+    MAP_FOREACH(&listeners->all, stored) {
+        if (node != NULL && streq(stored->node, node) && stored->n_peers > 0 &&
+            !listener_can_serve(listeners->tunnels, stored, &err))
+            json_object_set_new(problems, stored->listen, json_string(err.text));
+    }
+    cluster_answer(question, problems, NULL);
+}
+
+static void on_problems(void *arg, json_t *problems, const struct error *err UNUSED)
+{
+    struct listeners *listeners = arg;
+    struct own_listener *own;
+
+    MAP_FOREACH(&listeners->own, own)
+        replace_string(&own->leaders_problem,
+                       json_string_value(json_object_get(problems, own->stored->listen)));
+    if (map_count(&listeners->own) > 0 && !is_empty(cluster_self(listeners->cluster)->id))
+        timer_start(listeners->inquiry, ASK_EVERY);
+}
+
+static void inquire(void *arg)
+{
+    struct listeners *listeners = arg;
+
+    if (cluster_is_leader(listeners->cluster))
+        on_problems(listeners, NULL, NULL);
+    else
+        cluster_ask(listeners->cluster, QUESTION_PROBLEMS,
+                    json_pack("{ss}", "Node", own_node(listeners)), on_problems, listeners);
+}
+
 /* Reads. */
 
 static json_t *own_json(const struct listeners *listeners, const struct own_listener *own)
@@ -317,9 +365,10 @@ static json_t *own_json(const struct listeners *listeners, const struct own_list
     struct error err;
 
     if (problem == NULL)
-        problem = listener_can_serve(listeners->tunnels, own->stored, &err) ? "" : err.text;
+        problem = listener_can_serve(listeners->tunnels, own->stored, &err) ? own->leaders_problem
+                                                                            : err.text;
     json_object_set_new(json, "Listening", json_boolean(own->entrance.port != NULL));
-    json_object_set_new(json, "Problem", json_string(problem));
+    json_object_set_new(json, "Problem", json_string(problem ? problem : ""));
     return json;
 }
 
@@ -350,19 +399,19 @@ json_t *listeners_list(const struct listeners *listeners, bool every_member)
 bool listeners_check_peer(const struct listeners *listeners, const char *peer, size_t *count,
                           struct error *err)
 {
-    const struct own_listener *own;
+    const Stored__Listener *stored;
 
     *count = 0;
-    MAP_FOREACH(&listeners->own, own) {
-        const Stored__Listener *stored = own->stored;
+    MAP_FOREACH(&listeners->all, stored) {
+        const struct own_listener *own = map_get(&listeners->own, stored->listen);
 
         if (!listener_names_peer(stored, peer))
             continue;
-        if (own->entrance.problem != NULL)
+        if (own != NULL && own->stored == stored && own->entrance.problem != NULL)
             return failure(err, ERR_UNAVAILABLE, "a listener is not open: %s",
                            own->entrance.problem);
         if (!tunnels_can_reach(listeners->tunnels, peer, stored->service, stored->port, err))
-            return failure_in(err, "the listener on %s", stored->listen);
+            return failure_in(err, "%s's listener on %s", stored->node, stored->listen);
         ++*count;
     }
     return true;
@@ -413,6 +462,8 @@ struct listeners *listeners_new(struct db *db, struct cluster *cluster, struct t
 
     *listeners = (struct listeners){ .db = db, .cluster = cluster, .tunnels = tunnels };
     listeners->adoption = timer_new(adopt, listeners);
+    listeners->inquiry = timer_new(inquire, listeners);
+    cluster_on_question(cluster, QUESTION_PROBLEMS, answer_problems, listeners);
     db_add_table(db, &table, listeners);
     return listeners;
 }
@@ -422,5 +473,6 @@ void listeners_free(struct listeners *listeners)
     map_fini(&listeners->own, own_listener_free);
     map_fini(&listeners->all, NULL);
     timer_free(listeners->adoption);
+    timer_free(listeners->inquiry);
     free(listeners);
 }

@@ -47,7 +47,7 @@ json_t *listeners_list(const struct listeners *listeners, bool every_member);
 /* This member's on that address, likewise; or NULL. */
 json_t *listeners_find(const struct listeners *listeners, const char *listen);
 
-/* Fails if one of this member's that names the peer could not serve by way of it. Otherwise `count`
+/* Fails if one of any member's that names the peer could not serve by way of it. Otherwise `count`
  * is how many name it. */
 MUST_USE bool listeners_check_peer(const struct listeners *listeners, const char *peer,
                                    size_t *count, struct error *err);
