@@ -39,6 +39,12 @@ void account_leave(struct account **account)
     *account = NULL;
 }
 
+void account_note_opened(struct account *account)
+{
+    if (account != NULL)
+        account->tally.last_opened_at = clock_wall();
+}
+
 void account_count_bytes(struct account *account, bool to_peer, size_t len)
 {
     if (account == NULL)

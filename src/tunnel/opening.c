@@ -96,6 +96,8 @@ static void refuse(struct flow *flow, const struct flow_failure *why, bool try_a
 
 static void succeed(struct flow *flow)
 {
+    account_note_opened(flow->inbound);
+    account_note_opened(flow->outbound);
     answer(flow, NULL);
     flow_begin(flow);
 }

@@ -32,8 +32,8 @@ struct tally {
     uint64_t bytes_sent, bytes_received; /* To the peer, and from it. */
     uint64_t failures[FLOW_CAUSES];
     enum flow_cause last_cause;
-    char *last_failure;      /* In words; NULL if none has failed. */
-    int64_t last_failure_at; /* Wall clock. */
+    char *last_failure;                      /* In words; NULL if none has failed. */
+    int64_t last_failure_at, last_opened_at; /* Wall clock. */
 };
 
 uint64_t tally_failures(const struct tally *tally);

@@ -303,3 +303,14 @@ def test_an_exporter_tells_of_instances_that_it_would_not_connect_to(east, west)
     export(east, "portless,own", "west")
     assert "with a port" in obstacle(east, "portless", "west", "Export")
     assert "a tunnel never leads" in obstacle(east, "own", "west", "Export")
+
+
+def test_a_failure_is_forgiven_once_a_later_flow_succeeds(shared, east, west):
+    pg, web = add_listener(west, "pg", "east"), add_listener(west, "web", "east")
+    east.kill()
+    assert heard(pg) == "reset"
+    east.start()
+    wait_for(lambda: heard(web), "web")
+    wait_for(lambda: west.cli("peering", "diagnose", "--name", "east", status=None).returncode, 0)
+    assert "failed" in obstacle(west, "pg", "east", "Import")
+    assert heard(pg) == "pg" and obstacle(west, "pg", "east", "Import") == ""

@@ -25,13 +25,17 @@ const struct tally *find_recent_failure(const struct tunnels *tunnels, const cha
                                         const char *service, bool inbound, struct error *finding)
 {
     const struct tally **tallies = tunnels_tallies(tunnels, peer), *latest = NULL;
+    int64_t opened_at[2] = { 0 }; /* Outbound, then inbound. */
 
     for (const struct tally **at = tallies; *at != NULL; at++) {
         const struct tally *tally = *at;
         bool is_meant = service == NULL ||
                         (tally->inbound == inbound && strcasecmp(tally->service, service) == 0);
 
-        if (is_meant && tally->last_failure != NULL &&
+        if (!is_meant)
+            continue;
+        opened_at[tally->inbound] = MAX(opened_at[tally->inbound], tally->last_opened_at);
+        if (tally->last_failure != NULL &&
             (latest == NULL || tally->last_failure_at > latest->last_failure_at))
             latest = tally;
     }
@@ -42,8 +46,11 @@ const struct tally *find_recent_failure(const struct tunnels *tunnels, const cha
         snprintf(finding->text, sizeof(finding->text), "no flow has failed within the last minute");
         return NULL;
     }
-    error_set(finding, ERR_UNAVAILABLE, "a flow of %s to %.80s failed %s ago: %s",
+
+    bool is_over = opened_at[latest->inbound] > latest->last_failure_at;
+    error_set(finding, ERR_UNAVAILABLE, "a flow of %s to %.80s failed %s ago%s: %s",
               latest->inbound ? "the peer's" : "ours", latest->service,
-              duration_text(age / SECOND * SECOND).text, latest->last_failure);
-    return latest;
+              duration_text(age / SECOND * SECOND).text,
+              is_over ? ", though a later one succeeded" : "", latest->last_failure);
+    return is_over ? NULL : latest;
 }

@@ -11,6 +11,7 @@ MUST_USE bool listener_can_serve(struct tunnels *tunnels, const Stored__Listener
                                  struct error *err);
 
 /* Tells in `finding` of the last flow with this peer that failed within a minute, or that none did.
- * Returns that flow's tally, or NULL. `service` may be NULL for any, in either direction. */
+ * Returns that flow's tally, unless a later flow has succeeded; or NULL. `service` may be NULL for
+ * any, in either direction. */
 const struct tally *find_recent_failure(const struct tunnels *tunnels, const char *peer,
                                         const char *service, bool inbound, struct error *finding);
