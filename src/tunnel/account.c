@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 
 static struct tally *total_of(const struct account *account)
 {
@@ -11,7 +12,8 @@ static struct tally *total_of(const struct account *account)
 
 struct account *account_join(struct partner *partner, const char *service, bool inbound)
 {
-    struct account *account = map_get(&partner->accounts[inbound], service);
+    char *key = text_lower(xstrdup(service));
+    struct account *account = map_get(&partner->accounts[inbound], key);
 
     if (account == NULL) {
         account = NEW(struct account);
@@ -19,8 +21,9 @@ struct account *account_join(struct partner *partner, const char *service, bool 
         account->tally = (struct tally){ .peer = partner->name,
                                          .service = xstrdup(service),
                                          .inbound = inbound };
-        map_put(&partner->accounts[inbound], service, account);
+        map_put(&partner->accounts[inbound], key, account);
     }
+    free(key);
     account->tally.flows++;
     account->tally.open++;
     partner->open_flows[inbound]++;

@@ -314,3 +314,8 @@ def test_a_failure_is_forgiven_once_a_later_flow_succeeds(shared, east, west):
     wait_for(lambda: west.cli("peering", "diagnose", "--name", "east", status=None).returncode, 0)
     assert "failed" in obstacle(west, "pg", "east", "Import")
     assert heard(pg) == "pg" and obstacle(west, "pg", "east", "Import") == ""
+
+
+def test_a_service_has_one_tally_in_any_letter_case(shared, west):
+    assert [heard(add_listener(west, name, "east")) for name in ("web", "WEB")] == ["web", "web"]
+    assert [(row["Service"], row["Flows"]) for row in west.get("/v1/tunnels")] == [("web", 2)]
