@@ -11,6 +11,8 @@
 
 #include "base/clock.h"
 #include "base/loop.h"
+#include "base/slices.h"
+#include "base/turns.h"
 #include "tls/session.h"
 
 #define RECORD_SIZE (16 * KIB)
@@ -18,6 +20,7 @@
 #define RECORDS_PER_SEND 8
 #define BYTES_PER_TURN (256 * KIB) /* Each way, for one connection. */
 #define HANDSHAKE_US_PER_TURN 4000
+#define READS_PER_TURN 400
 
 static uint8_t incoming[RECORDS_PER_SEND * RECORD_SIZE], outgoing[RECORD_SIZE];
 static size_t outgoing_len;
@@ -35,6 +38,14 @@ static struct {
     size_t fresh_count;
     struct timer *timer;
 } handshakes;
+
+/* When thousands speak or hang up at once, those past a turn's share are read in slices. */
+static struct {
+    uint64_t turn;
+    size_t in_turn;
+    struct transport *put_off;
+    struct sliced_work *work; /* While any are put off. */
+} reads;
 
 static void set_option(int fd, int level, int name, int value)
 {
@@ -184,7 +195,15 @@ static bool explain_end(struct transport *transport, struct error *err)
     return false;
 }
 
-/* Handshakes. */
+/* Waiting for a turn. */
+
+static void join_queue(struct transport *transport, struct transport **queue)
+{
+    event_del(&transport->read_event);
+    DL_APPEND(*queue, transport);
+    handshakes.fresh_count += queue == &handshakes.fresh;
+    transport->queue = queue;
+}
 
 static void leave_queue(struct transport *transport)
 {
@@ -197,7 +216,13 @@ static void leave_queue(struct transport *transport)
         timer_free(handshakes.timer);
         handshakes.timer = NULL;
     }
+    if (reads.put_off == NULL) {
+        sliced_work_free(reads.work);
+        reads.work = NULL;
+    }
 }
+
+/* Handshakes. */
 
 static void step_handshake(struct transport *transport)
 {
@@ -235,12 +260,9 @@ static void run_handshakes(void *arg UNUSED)
     } while (next != NULL && clock_now_us() < end);
 }
 
-static void join_queue(struct transport *transport, struct transport **queue)
+static void queue_handshake(struct transport *transport, struct transport **queue)
 {
-    event_del(&transport->read_event);
-    DL_APPEND(*queue, transport);
-    handshakes.fresh_count += queue == &handshakes.fresh;
-    transport->queue = queue;
+    join_queue(transport, queue);
     if (handshakes.timer == NULL) {
         handshakes.timer = timer_new(run_handshakes, NULL);
         timer_start(handshakes.timer, 0);
@@ -254,16 +276,43 @@ size_t transport_waiting_handshakes(void)
 
 /* The open transport. */
 
+static void read_now(struct transport *transport)
+{
+    transport->read_budget = BYTES_PER_TURN;
+    transport->handler->readable(transport);
+}
+
+static bool read_one_put_off(void *arg UNUSED)
+{
+    struct transport *transport = reads.put_off;
+
+    leave_queue(transport);
+    event_add(&transport->read_event, NULL);
+    read_now(transport);
+    return true; /* After the last, this work is no more. */
+}
+
+static void put_off(struct transport *transport)
+{
+    join_queue(transport, &reads.put_off);
+    if (reads.work == NULL)
+        reads.work = sliced_work_new("reading from many peers", read_one_put_off, NULL);
+    sliced_work_wake(reads.work);
+}
+
 static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
     struct transport *transport = arg;
 
-    if (!transport->is_open) {
-        join_queue(transport, &handshakes.under_way);
-        return;
-    }
-    transport->read_budget = BYTES_PER_TURN;
-    transport->handler->readable(transport);
+    if (reads.turn != turn_histogram()->count)
+        reads.in_turn = 0;
+    reads.turn = turn_histogram()->count;
+    if (!transport->is_open)
+        queue_handshake(transport, &handshakes.under_way);
+    else if (++reads.in_turn > READS_PER_TURN)
+        put_off(transport);
+    else
+        read_now(transport);
 }
 
 static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
@@ -297,7 +346,7 @@ void transport_start(struct transport *transport, int fd, SSL *tls,
         attach_tls(transport);
     /* A client's hello is cheap, and a server hangs up on a connection that stays silent. */
     bool speaks_first = tls != NULL && !SSL_is_server(tls);
-    join_queue(transport, speaks_first ? &handshakes.under_way : &handshakes.fresh);
+    queue_handshake(transport, speaks_first ? &handshakes.under_way : &handshakes.fresh);
 }
 
 void transport_move(struct transport *to, struct transport *from,

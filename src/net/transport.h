@@ -27,7 +27,7 @@ struct transport {
     size_t read_budget, written;
     int socket_error;
     bool is_open, at_end, is_bulk;
-    struct transport **queue, *prev, *next; /* While its handshake waits for its turn. */
+    struct transport **queue, *prev, *next; /* While its handshake or a read waits for its turn. */
 };
 
 /* Options for a socket that carries HTTP/2. Accepted sockets inherit them from their listener. */
