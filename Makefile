@@ -16,8 +16,8 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 endif
 
-LIBRARIES := libnghttp2 libevent libevent_openssl openssl libprotobuf-c sqlite3 jansson ldns \
-             libcurl yaml-0.1 libpcre2-8
+LIBRARIES := libnghttp2 libevent_core libevent_extra libevent_openssl openssl libprotobuf-c \
+             sqlite3 jansson ldns libcurl yaml-0.1 libpcre2-8
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
             -Wundef $(if $(WERROR),-Werror)
 GENERATED := build/generated

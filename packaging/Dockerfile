@@ -13,7 +13,7 @@ RUN make -j"$(nproc)"
 
 FROM debian:12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates \
-        libcurl4 libevent-2.1-7 libevent-openssl-2.1-7 libjansson4 libldns3 libnghttp2-14 \
+        libcurl4 libevent-extra-2.1-7 libevent-openssl-2.1-7 libjansson4 libldns3 libnghttp2-14 \
         libpcre2-8-0 libprotobuf-c1 libsqlite3-0 libssl3 libyaml-0-2 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 850 peerstream \
