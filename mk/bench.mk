@@ -1,4 +1,4 @@
-# make bench        every benchmark, in about 15 minutes; BENCH='hub --peers 1000' runs less
+# make bench        every benchmark, in about 20 minutes; BENCH='hub --peers 1000' runs less
 # make bench-docs   the same, and then the figures and the chart replace those in docs/ and the README
 
 FLOOR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard bench/floor/*.c))
