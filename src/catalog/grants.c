@@ -9,15 +9,20 @@ bool service_is_plain(const struct service *service)
     return service != NULL && !streq(service->key, "consul") && service->proxy_count == 0;
 }
 
-bool instance_may_leave(const struct instance *instance)
+const char *instance_relayed_from(const struct instance *instance)
 {
     if (instance->service->source->peer == NULL)
-        return true;
+        return NULL;
 
     const Wire__Service *service = instance_service(instance);
     const Wire__Node *node = instance_node(instance);
-    return pairs_get(service->meta, service->n_meta, ORIGIN_META_KEY) == NULL &&
-           pairs_get(node->meta, node->n_meta, ORIGIN_META_KEY) == NULL;
+    const char *origin = pairs_get(service->meta, service->n_meta, ORIGIN_META_KEY);
+    return origin != NULL ? origin : pairs_get(node->meta, node->n_meta, ORIGIN_META_KEY);
+}
+
+bool instance_may_leave(const struct instance *instance)
+{
+    return instance_relayed_from(instance) == NULL;
 }
 
 bool service_is_spent(const struct service *service)

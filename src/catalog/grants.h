@@ -25,6 +25,8 @@ const char *catalog_spent_origin(const struct catalog *catalog, const char *peer
 
 /* Whether EVERY_SERVICE covers it: it is no proxy or gateway, nor `consul`. Accepts NULL. */
 bool service_is_plain(const struct service *service);
+/* The site that our peer has it from, or NULL. It lasts as instance_service() does. */
+const char *instance_relayed_from(const struct instance *instance);
 /* False if it was relayed to us, and so has made its one hop. */
 bool instance_may_leave(const struct instance *instance);
 

@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include "catalog/grants.h"
-#include "catalog/pairs.h"
 #include "catalog/views.h"
 
 /* Past this we do not look, and say that there may be names below, which is always safe. */
@@ -175,13 +174,7 @@ static const char *origin_of(const struct service *service, const struct node *n
         MAP_FOREACH(&service->instances, instance)
             break;
     }
-    if (instance == NULL)
-        return NULL;
-
-    const Wire__Service *own = instance_service(instance);
-    const Wire__Node *host = instance_node(instance);
-    const char *origin = pairs_get(own->meta, own->n_meta, ORIGIN_META_KEY);
-    return origin != NULL ? origin : pairs_get(host->meta, host->n_meta, ORIGIN_META_KEY);
+    return instance != NULL ? instance_relayed_from(instance) : NULL;
 }
 
 /* What was relayed means its origin's db, and the peer may send us another site's by that name.

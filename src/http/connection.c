@@ -10,6 +10,7 @@
 #include "base/loop.h"
 #include "http/body.h"
 #include "http/sliced.h"
+#include "net/reset.h"
 
 #define SMALL_REQUEST (8 * KIB) /* One up to this size is read whatever others hold. */
 #define HEAD_TIME (10 * SECOND)
@@ -108,9 +109,7 @@ static void turn_away(struct http_connection *c, const struct http_refusal *refu
 
 void connection_cut(struct http_connection *c)
 {
-    static const struct linger reset = { .l_onoff = true };
-
-    setsockopt(socket_descriptor(c->socket), SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+    set_reset_on_close(socket_descriptor(c->socket), true);
     socket_close(c->socket);
 }
 

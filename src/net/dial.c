@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "net/lookup.h"
+#include "net/reset.h"
 
 struct dial {
     void (*done)(void *arg, const struct dial_result *result);
@@ -27,8 +28,7 @@ static void abandon_attempt(struct dial *dial)
         event_free(dial->connecting);
     if (dial->result.fd >= 0) {
         /* The other side may have accepted already, and must not take this for a clean end. */
-        setsockopt(dial->result.fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
-                   sizeof(struct linger));
+        set_reset_on_close(dial->result.fd, true);
         close(dial->result.fd);
     }
     dial->connecting = NULL;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/imports.h"
+#include "catalog/validate.h"
 #include "peerstream/core.h"
 #include "peerstream/dial/peer_flag.h"
 #include "peerstream/settings.h"
@@ -113,15 +114,11 @@ bool peering_pattern_check(const char *pattern, struct error *err)
 {
     if (!pattern_is_wild(pattern))
         return peering_name_check(pattern, err);
-
-    /* A prefix is one that some name can begin with. */
-    char *longer = xasprintf("%.*s0", (int)strlen(pattern) - 1, pattern);
-    bool ok = text_is_dns_label(longer);
-    free(longer);
-    return ok || failure(err, ERR_INVALID,
-                         "\"%.80s\" matches no valid peer name; write lower-case letters, digits "
-                         "and hyphens, and then one *",
-                         pattern);
+    return is_peer_pattern(pattern) ||
+           failure(err, ERR_INVALID,
+                   "\"%.80s\" matches no valid peer name; write lower-case letters, digits "
+                   "and hyphens, and then one *",
+                   pattern);
 }
 
 const struct map *peerings_by_name(const struct peerstream *ps)

@@ -10,6 +10,7 @@
 #include "base/loop.h"
 #include "base/slices.h"
 #include "base/turns.h"
+#include "net/reset.h"
 #include "tunnel/account.h"
 #include "tunnel/opening.h"
 #include "tunnel/trail.h"
@@ -24,11 +25,6 @@
 static struct side *other_side(struct side *side)
 {
     return side == &side->flow->near ? &side->flow->far : &side->flow->near;
-}
-
-static void set_reset_on_close(int fd, bool on)
-{
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = on }, sizeof(struct linger));
 }
 
 void tunnel_tune_socket(int fd)
